@@ -1,0 +1,1 @@
+"""The bundled agents. Their effects are real files, in the `demo` folder of the data folder."""

@@ -1,0 +1,1 @@
+"""Interlock puts people in control of LangGraph agents. Every submodule is internal."""

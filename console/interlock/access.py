@@ -1,0 +1,70 @@
+"""Who may do what. Pages, the API and the websocket all ask here."""
+
+from django.db.models import Q
+
+from interlock.models import Person, Review, Run, Thread
+from interlock.protocol.errors import Forbidden
+from interlock.protocol.states import ReviewKind, Role
+
+_READ_ALL = (Role.REVIEWER, Role.OPERATOR, Role.AUDITOR)
+_START = (Role.REQUESTER, Role.OPERATOR)
+
+
+def holds(person: Person, *roles: Role) -> bool:
+    return person.is_active and any(role in person.roles for role in (*roles, Role.ADMIN))
+
+
+def require(allowed: bool, needs: str) -> None:
+    if not allowed:
+        raise Forbidden(f"You are not allowed to do this: {needs}. Ask an admin for the role.")
+
+
+def require_entry(person: Person) -> None:
+    require(holds(person, *Role), "your account has no role")
+
+
+def may_start(person: Person, thread: Thread | None = None) -> bool:
+    if thread is None or thread.creator_id == person.pk:
+        return holds(person, *_START)
+    return holds(person, Role.OPERATOR)
+
+
+def may_read(person: Person, run: Run) -> bool:
+    return holds(person, *_READ_ALL) or _owns(person, run)
+
+
+def may_cancel(person: Person, run: Run) -> bool:
+    return holds(person, Role.OPERATOR) or _owns(person, run)
+
+
+def may_decide(person: Person, review: Review) -> bool:
+    return holds(person, Role.REVIEWER) or (
+        review.kind == ReviewKind.QUESTION and _owns(person, review.run)
+    )
+
+
+def has_inbox(person: Person) -> bool:
+    return holds(person, Role.REVIEWER, *_START)
+
+
+def may_audit(person: Person) -> bool:
+    return holds(person, Role.AUDITOR)
+
+
+def readable(person: Person, run: str = "") -> Q:
+    """`may_read` as a filter. `run` is the path to the run, such as "run__"."""
+    require_entry(person)
+    return Q() if holds(person, *_READ_ALL) else Q(**{f"{run}requester": person})
+
+
+def decidable(person: Person) -> Q:
+    """`may_decide` as a filter on reviews."""
+    if holds(person, Role.REVIEWER):
+        return Q()
+    if holds(person, *_START):
+        return Q(kind=ReviewKind.QUESTION, run__requester=person)
+    return Q(pk__in=[])
+
+
+def _owns(person: Person, run: Run) -> bool:
+    return run.requester_id == person.pk and holds(person, *_START)

@@ -1,0 +1,133 @@
+"""Claiming a run, holding its lease, and ending the attempt."""
+
+from collections.abc import Collection
+from datetime import timedelta
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models.functions import Now
+
+from interlock.actions import effects, reviews, runs
+from interlock.actions.transitions import lock_run, move
+from interlock.models import Attempt, Run
+from interlock.protocol.states import EffectStatus, Owner, RunStatus
+from interlock.protocol.wire import Ending, Failed, Job, Lost, Paused, Succeeded
+from interlock.queries import answers
+from interlock.queries.queue import claimable
+
+# A lost worker's runs go on elsewhere this long after its last heartbeat.
+LEASE = timedelta(seconds=15)
+# A run that takes its executor down this often would do so for ever.
+MAX_CRASHES = 3
+
+
+@transaction.atomic
+def claim(
+    run_id: UUID | str, *, worker: str, revisions: dict[str, str], versions: dict[str, str]
+) -> tuple[Attempt, Job] | None:
+    """None for a duplicate delivery, or for a run whose turn on its thread has not come."""
+    run = lock_run(run_id)
+    if run.agent not in revisions or not claimable().filter(pk=run.pk).exists():
+        return None
+    revision = revisions[run.agent]
+    last = run.attempts.order_by("number").last()
+    attempt = Attempt.objects.create(
+        run=run,
+        number=last.number + 1 if last else 1,
+        worker=worker,
+        revision=revision,
+        versions=versions,
+        lease_expires_at=Now() + LEASE,
+    )
+    # After a crash or a redeploy the graph may no longer be asking what was answered. It is
+    # then made to ask again, and its questions are matched to the stored decisions.
+    same_pause = last is not None and last.ending == "paused" and last.revision == revision
+    job = Job(
+        run_id=str(run.pk),
+        attempt_id=str(attempt.pk),
+        thread_id=str(run.thread_id),
+        agent=run.agent,
+        input=run.input,
+        answers=answers.to_pause(last) if last and same_pause else None,
+        passed_breakpoints=answers.passed_breakpoints(run) if last else frozenset(),
+        noted=frozenset(run.thread.messages.values_list("key", flat=True)),
+    )
+    detail = {"attempt": attempt.number, "worker": worker, "revision": revision}
+    move(run, RunStatus.RUNNING, owner=Owner.EXECUTOR, actor=None, **detail)
+    return attempt, job
+
+
+def renew(attempt_ids: Collection[UUID]) -> dict[UUID, str]:
+    """Extends the leases that still hold, and returns the status of each one's run."""
+    held = Attempt.objects.filter(pk__in=attempt_ids, ended_at=None, lease_expires_at__gt=Now())
+    held.update(lease_expires_at=Now() + LEASE)
+    return dict(held.values_list("pk", "run__status"))
+
+
+@transaction.atomic
+def end(attempt: Attempt, ending: Ending, *, stop_confirmed: bool, executor_alive: bool) -> bool:
+    """Returns False, having changed nothing, if a cancel needs the executor to be killed first."""
+    run = lock_run(attempt.run_id)
+    # FOR UPDATE waits out a checkpoint write that has passed its check of this row.
+    if not Attempt.objects.select_for_update().filter(pk=attempt.pk, ended_at=None).values("pk"):
+        return True
+    if run.status == RunStatus.CANCELLING and executor_alive:
+        return False
+    _end(run, attempt, ending, stop_confirmed)
+    return True
+
+
+def recover_lapsed() -> None:
+    """Ends the attempts whose worker no longer renews their lease."""
+    lapsed = Attempt.objects.filter(ended_at=None, lease_expires_at__lte=Now())
+    for attempt_id, run_id in lapsed.values_list("pk", "run_id"):
+        with transaction.atomic():
+            run = lock_run(run_id)
+            if attempt := lapsed.select_for_update(skip_locked=True).filter(pk=attempt_id).first():
+                lost = Lost(f"The worker {attempt.worker} was lost.")
+                _end(run, attempt, lost, attempt.stop_confirmed)
+
+
+def _end(run: Run, attempt: Attempt, ending: Ending, stop_confirmed: bool) -> None:
+    cancelling = run.status == RunStatus.CANCELLING
+    name = "crashed" if isinstance(ending, Lost) and ending.crash else type(ending).__name__.lower()
+    Attempt.objects.filter(pk=attempt.pk).update(
+        ended_at=Now(), ending="cancelled" if cancelling else name, stop_confirmed=stop_confirmed
+    )
+    if cancelling:
+        effects.lose_started(run, "The run was cancelled while the tool was running.")
+        runs.finish_cancel(run, owner=Owner.EXECUTOR)
+        return
+    effects.lose_started(run, ending.reason if isinstance(ending, Lost) else "The attempt ended.")
+    match ending:
+        case Succeeded(output):
+            effects.close_paused(run)
+            run.output = output
+            move(run, RunStatus.SUCCEEDED, owner=Owner.WORKFLOW)
+        case Paused(questions):
+            for question in questions:
+                if answers.stored_decision(run.pk, question) is None:
+                    reviews.open_review(run, attempt, question)
+            move(run, RunStatus.WAITING, owner=Owner.WORKFLOW)
+        case Failed():
+            _fail(run, ending)
+        case Lost(reason):
+            _recover(run, reason)
+
+
+def _recover(run: Run, reason: str) -> None:
+    unknown = run.effects.filter(status=EffectStatus.UNKNOWN)
+    if tools := ", ".join(sorted(set(unknown.values_list("tool", flat=True)))):
+        error = f"{reason} Whether {tools} took effect is unknown, so the run was not resumed."
+        _fail(run, Failed(error, Owner.EXECUTOR))
+    elif run.attempts.filter(ending="crashed").count() >= MAX_CRASHES:
+        error = f"{reason} It has died {MAX_CRASHES} times in this run, which is not tried again."
+        _fail(run, Failed(error, Owner.EXECUTOR))
+    else:
+        move(run, RunStatus.QUEUED, owner=Owner.EXECUTOR, reason=reason)
+
+
+def _fail(run: Run, failure: Failed) -> None:
+    effects.close_paused(run)
+    run.error, run.trace = failure.error, failure.trace
+    move(run, RunStatus.FAILED, owner=failure.owner, error=failure.error)

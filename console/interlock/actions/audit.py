@@ -1,0 +1,54 @@
+"""Appends to the audit chain."""
+
+import secrets
+
+from django.db import connection
+
+from interlock.models import AuditEntry, Run
+from interlock.protocol import chain, values
+from interlock.protocol.states import Owner
+
+# An arbitrary key for Postgres's advisory locks.
+_CHAIN_LOCK = 0x1E7E710C
+
+
+def record(
+    action: str,
+    *,
+    owner: Owner,
+    actor: str | None = None,
+    run: Run | None = None,
+    tool: str = "",
+    decision: str = "",
+    detail: dict[str, object] | None = None,
+) -> AuditEntry:
+    """Call it inside the transaction of the change. The chain stays locked until that ends."""
+    if not connection.in_atomic_block:
+        raise RuntimeError("An audit entry must commit together with its change.")
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_advisory_xact_lock(%s)", [_CHAIN_LOCK])
+        # A statement of its own: its snapshot must be taken after the lock is won.
+        cursor.execute(
+            "SELECT clock_timestamp(), seq, hash FROM (SELECT) AS always LEFT JOIN "
+            "(SELECT seq, hash FROM interlock_auditentry ORDER BY seq DESC LIMIT 1) AS head ON true"
+        )
+        at, last_seq, last_hash = cursor.fetchone()
+    entry = AuditEntry(
+        seq=(last_seq or 0) + 1,
+        version=chain.VERSION,
+        at=at,
+        action=action,
+        owner=owner.value,
+        actor=actor,
+        run_id=run.pk if run else None,
+        agent=run.agent if run else "",
+        tool=values.storable(tool),
+        decision=decision,
+        detail=values.plain(detail or {}),
+        salt=secrets.token_hex(16),
+        previous_hash=last_hash or chain.GENESIS,
+    )
+    entry.detail_digest = chain.detail_digest(entry.salt, entry.detail)
+    entry.hash = entry.header.hash()
+    entry.save(force_insert=True)
+    return entry

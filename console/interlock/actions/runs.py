@@ -1,0 +1,110 @@
+"""Starting and cancelling runs."""
+
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models.functions import Now
+
+from interlock import access, dispatch, live
+from interlock.actions import audit, effects
+from interlock.actions.transitions import lock_run, move
+from interlock.models import Person, Run, Thread
+from interlock.protocol import values
+from interlock.protocol.errors import Conflict, Invalid, NotFound
+from interlock.protocol.states import Owner, ReviewStatus, RunStatus
+from interlock.protocol.values import Json
+from interlock.queries import agents
+
+_TITLE_LENGTH = 160
+
+
+@transaction.atomic
+def start_run(*, person: Person, agent: str, input: Json, thread_id: UUID | None = None) -> Run:
+    access.require(access.may_start(person), "starting a run needs the requester or operator role")
+    try:
+        values.check(input, allow_nul=False)
+    except Invalid as error:
+        raise Invalid.at({"input": error.message}) from None
+    if input is None:
+        # LangGraph reads None as "go on from the checkpoint", which would revive a cancelled run.
+        raise Invalid.at({"input": "This must not be null. Send {} for an empty input."})
+    agents.require_runnable(agent)
+    if thread_id is None:
+        thread = Thread.objects.create(agent=agent, creator=person)
+    else:
+        thread = _lock_open_thread(person, agent, thread_id)
+    run = Run.objects.create(
+        thread=thread,
+        agent=agent,
+        requester=person,
+        requester_name=person.username,
+        title=_title(input),
+        input=input,
+    )
+    detail = {"thread_id": thread.pk, "input": input}
+    audit.record("run.created", owner=Owner.HUMAN, actor=person.username, run=run, detail=detail)
+    dispatch.send(run.pk, agent)
+    live.run_changed(run.pk)
+    return run
+
+
+def _lock_open_thread(person: Person, agent: str, thread_id: UUID) -> Thread:
+    thread = Thread.objects.select_for_update(no_key=True).filter(pk=thread_id).first()
+    if thread is None:
+        raise NotFound(f"There is no thread {thread_id}. Leave thread_id out to start a new one.")
+    access.require(access.may_start(person, thread), "only an operator may use others' threads")
+    if thread.agent != agent:
+        raise Conflict(f"This thread belongs to {thread.agent!r}. Start a new one for {agent!r}.")
+    # LangGraph would accept the message, and drop the calls that people are deciding on.
+    if waiting := thread.runs.filter(status=RunStatus.WAITING).first():
+        raise Conflict(
+            f"This thread is waiting for a decision. Decide or cancel run {waiting.pk} first."
+        )
+    return thread
+
+
+def _title(input: Json) -> str:
+    match input:
+        case {"messages": [*_, {"content": str(text)}] | [*_, [_, str(text)]] | str(text)}:
+            pass
+        case _:
+            text = values.canonical(input)
+    text = " ".join(text.split())
+    return text if len(text) <= _TITLE_LENGTH else text[: _TITLE_LENGTH - 1] + "…"
+
+
+@transaction.atomic
+def cancel_run(*, person: Person, run_id: UUID, reason: str = "") -> Run:
+    run = lock_run(run_id)
+    access.require(access.may_cancel(person, run), "only an operator may cancel others' runs")
+    if run.status in (RunStatus.SUCCEEDED, RunStatus.FAILED):
+        raise Conflict(f"This run has already {run.status}, so there is nothing to cancel.")
+    if run.status not in (RunStatus.CANCELLING, RunStatus.CANCELLED):
+        cancel_locked(run, actor=person.username, reason=reason)
+    return run
+
+
+def cancel_locked(run: Run, *, actor: str, reason: str) -> None:
+    owner = Owner.HUMAN
+    audit.record(
+        "run.cancel_requested", owner=owner, actor=actor, run=run, detail={"reason": reason}
+    )
+    if run.status == RunStatus.RUNNING:
+        move(run, RunStatus.CANCELLING, owner=owner, actor=actor)
+        dispatch.announce_cancel()
+        return
+    for review in run.reviews.filter(status=ReviewStatus.PENDING):
+        run.reviews.filter(pk=review.pk).update(
+            status=ReviewStatus.WITHDRAWN, closed_by=actor, closed_at=Now()
+        )
+        detail: dict[str, object] = {"review_id": review.pk, "call": review.call_key}
+        audit.record(
+            "review.withdrawn", owner=owner, actor=actor, run=run, tool=review.tool, detail=detail
+        )
+    finish_cancel(run, owner=owner, actor=actor)
+
+
+def finish_cancel(run: Run, *, owner: Owner, actor: str | None = None) -> None:
+    effects.close_paused(run)
+    run.stop_confirmed = not run.attempts.filter(stop_confirmed=False).exists()
+    move(run, RunStatus.CANCELLED, owner=owner, actor=actor, stop_confirmed=run.stop_confirmed)

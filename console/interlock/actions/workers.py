@@ -1,0 +1,23 @@
+"""What a worker tells the database about itself and its agents."""
+
+import dataclasses
+from datetime import timedelta
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models.functions import Now
+
+from interlock.models import Agent, Worker
+from interlock.protocol.wire import AgentInfo
+
+
+@transaction.atomic
+def publish(agents: list[AgentInfo]) -> None:
+    for info in sorted(agents, key=lambda info: info.name):
+        Agent.objects.update_or_create(name=info.name, defaults=dataclasses.asdict(info))
+    Worker.objects.filter(heartbeat_at__lt=Now() - timedelta(days=1)).delete()
+
+
+def beat(worker_id: UUID, *, name: str, agents: list[str], ready: bool) -> None:
+    if not Worker.objects.filter(pk=worker_id).update(heartbeat_at=Now(), ready=ready):
+        Worker.objects.create(pk=worker_id, name=name, agents=agents, ready=ready)

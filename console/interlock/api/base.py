@@ -1,0 +1,91 @@
+"""Tokens, body parsing and errors, for every route."""
+
+from typing import Any
+
+from django.core.exceptions import RequestDataTooBig
+from django.http import HttpRequest, HttpResponse
+from ninja import NinjaAPI, Swagger
+from ninja.errors import AuthenticationError, HttpError, ValidationError
+from ninja.parser import Parser
+from ninja.security import APIKeyHeader, HttpBearer
+
+from interlock.models import Person
+from interlock.protocol import values
+from interlock.protocol.errors import Invalid, Refusal, TooLarge
+from interlock.queries import people
+
+
+class Authenticated(HttpRequest):
+    auth: Person
+
+
+class _Bearer(HttpBearer):
+    def authenticate(self, request: HttpRequest, token: str) -> Person | None:
+        return people.by_token(token)
+
+
+class _ApiKey(APIKeyHeader):
+    param_name = "x-api-key"
+
+    def authenticate(self, request: HttpRequest, key: str | None) -> Person | None:
+        return people.by_token(key) if key else None
+
+
+class _StrictJson(Parser):
+    def parse_body(self, request: HttpRequest) -> Any:
+        body = values.parse(request.body)
+        if not isinstance(body, dict):
+            raise Invalid("The body must be a JSON object.")
+        return body
+
+
+api = NinjaAPI(
+    title="Interlock API",
+    version="1",
+    description="Get a token with `interlock token create NAME`. Lists are oldest first.",
+    auth=[_Bearer(), _ApiKey()],
+    parser=_StrictJson(),
+    docs=Swagger(settings={"validatorUrl": None}),
+)
+
+
+def _error(request: HttpRequest, status: int, detail: str, **more: object) -> HttpResponse:
+    return api.create_response(request, {"detail": detail, "fields": {}, **more}, status=status)
+
+
+@api.exception_handler(Refusal)
+def _refused(request: HttpRequest, error: Refusal) -> HttpResponse:
+    return _error(request, error.status, error.message, fields=error.fields)
+
+
+@api.exception_handler(AuthenticationError)
+def _no_token(request: HttpRequest, error: AuthenticationError) -> HttpResponse:
+    detail = (
+        "No valid token. Send `Authorization: Bearer TOKEN`; `interlock token create` makes one."
+    )
+    response = _error(request, 401, detail)
+    response["WWW-Authenticate"] = "Bearer"
+    return response
+
+
+@api.exception_handler(HttpError)
+def _unparsed(request: HttpRequest, error: HttpError) -> HttpResponse:
+    """Ninja wraps what a parser raises in a 400 that names no cause."""
+    if isinstance(error.__cause__, Refusal):
+        return _refused(request, error.__cause__)
+    return _error(request, error.status_code, str(error))
+
+
+@api.exception_handler(RequestDataTooBig)
+def _too_large(request: HttpRequest, error: RequestDataTooBig) -> HttpResponse:
+    return _refused(request, TooLarge())
+
+
+@api.exception_handler(ValidationError)
+def _invalid(request: HttpRequest, error: ValidationError) -> HttpResponse:
+    fields = {}
+    for problem in error.errors:
+        # A location starts with the source and, for a body, the route's name for it.
+        place = [str(part) for part in problem["loc"][2 if problem["loc"][0] == "body" else 1 :]]
+        fields[".".join(place) or "body"] = f"{problem['msg']}."
+    return _refused(request, Invalid.at(fields))

@@ -1,0 +1,148 @@
+"""The bodies of the API's requests and answers."""
+
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from ninja import Schema
+from pydantic import BaseModel, ConfigDict, Field
+
+from interlock.models import Review
+from interlock.protocol.states import EffectStatus, Owner, ReviewKind, ReviewStatus, RunStatus
+from interlock.queries import reviews
+
+
+class _Body(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class NewRun(_Body):
+    agent: str = Field(examples=["support"])
+    input: Any = Field(examples=[{"messages": [{"role": "user", "content": "Refund A-1001"}]}])
+    thread_id: UUID | None = None
+
+
+class Cancel(_Body):
+    reason: str | None = None
+
+
+class NewDecision(_Body):
+    type: str = Field(description="One of the review's `allowed`.", examples=["approve"])
+    args: dict[str, Any] | None = Field(None, description="To edit: all of the call's arguments.")
+    message: str | None = Field(None, description="A reason, or the text that answers a call.")
+    value: Any = Field(None, description="To respond to a question: any JSON.")
+    version: int = Field(1, strict=True, description="The version of the review that you read.")
+
+
+class Error(Schema):
+    detail: str
+    fields: dict[str, str] = Field(description="The problem with each field, by dotted path.")
+
+
+class RunOut(Schema):
+    id: UUID
+    thread_id: UUID
+    agent: str
+    status: RunStatus
+    output: Any
+    error: str | None
+    stop_confirmed: bool | None = Field(description="Null unless the run is cancelled.")
+    requester: str = Field(validation_alias="requester_name")
+    created_at: datetime
+
+    @staticmethod
+    def resolve_error(run: Any) -> str | None:
+        return run.error or None
+
+
+class ReviewOut(Schema):
+    id: UUID
+    run_id: UUID
+    kind: ReviewKind
+    status: ReviewStatus
+    version: int
+    tool: str | None
+    args: Any
+    value: Any
+    allowed: list[str]
+    repeat_of: UUID | None
+    description: str
+    decision: str | None
+    decided_by: str | None
+    created_at: datetime
+
+    @staticmethod
+    def resolve_tool(review: Review) -> str | None:
+        return review.tool or None
+
+    @staticmethod
+    def resolve_repeat_of(review: Review) -> UUID | None:
+        return reviews.repeat_of(review)
+
+    @staticmethod
+    def resolve_decision(review: Review) -> str | None:
+        return review.decision_type or None
+
+    @staticmethod
+    def resolve_decided_by(review: Review) -> str | None:
+        return review.closed_by if review.decision_type else None
+
+
+class EffectOut(Schema):
+    id: UUID
+    run_id: UUID
+    tool: str
+    args: Any
+    status: EffectStatus
+    tries: int
+    created_at: datetime
+
+
+class EntryOut(Schema):
+    seq: int
+    at: datetime
+    action: str
+    owner: Owner
+    actor: str | None
+    run_id: UUID | None
+    detail: Any
+
+
+class AgentOut(Schema):
+    name: str
+    description: str
+    revision: str
+    error: str | None
+
+    @staticmethod
+    def resolve_error(agent: Any) -> str | None:
+        return agent.error or None
+
+
+class Paging(Schema):
+    cursor: str | None = Field(None, description="The `next_cursor` of the page before.")
+    limit: int = Field(200, ge=1, le=1000)
+
+
+class _List(Schema):
+    next_cursor: str | None = Field(description="Null on the last page.")
+
+
+class RunList(_List):
+    items: list[RunOut]
+
+
+class ReviewList(_List):
+    items: list[ReviewOut]
+
+
+class EffectList(_List):
+    items: list[EffectOut]
+
+
+class EntryList(_List):
+    items: list[EntryOut]
+
+
+class AgentList(_List):
+    items: list[AgentOut]

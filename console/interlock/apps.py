@@ -1,0 +1,6 @@
+from django.apps import AppConfig
+
+
+class InterlockConfig(AppConfig):
+    name = "interlock"
+    default_auto_field = "django.db.models.BigAutoField"

@@ -1,0 +1,58 @@
+import getpass
+import sys
+from argparse import Namespace
+
+from interlock.actions import people
+from interlock.protocol.errors import Invalid
+from interlock.protocol.states import Role
+
+
+def add(options: Namespace) -> None:
+    password = _password(options)
+    if password is None and sys.stdin.isatty():
+        password = getpass.getpass("Password (empty for API tokens only): ") or None
+        if password and password != getpass.getpass("Again: "):
+            raise Invalid("The two passwords differ. Nobody was added.")
+    person = people.add_person(
+        options.name,
+        roles=[Role(name) for name in options.role or [Role.REQUESTER]],
+        groups=options.group or (),
+        password=password,
+    )
+    print(f"Added {person.username} as {', '.join(person.roles)}.")
+    if password is None:
+        print(f"They cannot sign in until: interlock user set {person.username} --new-password")
+    _show(options, password)
+
+
+def change(options: Namespace) -> None:
+    password = _password(options)
+    if (options.role, options.group, options.active, password) == (None,) * 4:
+        raise Invalid("Nothing to change. See `interlock user set --help`.")
+    person = people.change_person(
+        options.name,
+        roles=options.role and [Role(name) for name in options.role],
+        groups=options.group,
+        password=password,
+        active=options.active,
+    )
+    state = ", ".join(person.roles) if person.is_active else "deactivated"
+    print(f"{person.username} is {state}.")
+    _show(options, password)
+
+
+def token(options: Namespace) -> None:
+    print(people.create_token(options.name))
+
+
+def _password(options: Namespace) -> str | None:
+    if options.new_password:
+        return people.new_password()
+    if options.password_stdin:
+        return sys.stdin.readline().removeprefix("\ufeff").rstrip("\r\n")
+    return None
+
+
+def _show(options: Namespace, password: str | None) -> None:
+    if options.new_password:
+        print(f"Password: {password}")

@@ -1,0 +1,31 @@
+import sys
+from argparse import Namespace
+from importlib import import_module
+
+from interlock import project
+from interlock.local import checks
+from interlock.protocol.errors import SetupError
+from interlock.worker.main import run_worker
+
+
+def web(options: Namespace) -> None:
+    checks.port_is_free(options.host, options.port)
+    _warn_without_redis()
+    # Importing Daphne installs its event loop, which no other command should get.
+    import_module("daphne.cli").CommandLineInterface().run(
+        ["-v", "0", "-b", options.host, "-p", str(options.port), "interlock.asgi:application"]
+    )
+
+
+def worker(options: Namespace) -> None:
+    path = project.read(project.find(options.config)).path
+    _warn_without_redis()
+    run_worker(path)
+
+
+def _warn_without_redis() -> None:
+    """No reason not to start: deciding and cancelling work without Redis."""
+    try:
+        checks.redis_answers()
+    except SetupError as error:
+        print(f"interlock: {error} No run starts until it answers.", file=sys.stderr)

@@ -1,0 +1,32 @@
+"""Sets Django up for a command, once its database is known to answer."""
+
+import argparse
+import os
+import socket
+
+import django
+from django.db import connection
+from django.db.migrations.executor import MigrationExecutor
+
+from interlock import config
+from interlock.local import checks
+from interlock.protocol.errors import SetupError
+
+
+def prepare(options: argparse.Namespace) -> None:
+    checks.database_answers()
+    if options.handler == "serve:web":
+        config.make_secret_key()
+        _allow_host(options.host)
+    os.environ["DJANGO_SETTINGS_MODULE"] = "interlock.settings"
+    django.setup()
+    if options.handler != "migrate:run":
+        migrations = MigrationExecutor(connection)
+        if migrations.migration_plan(migrations.loader.graph.leaf_nodes()):
+            raise SetupError("The database's tables are not up to date. Run `interlock migrate`.")
+        connection.close()
+
+
+def _allow_host(host: str) -> None:
+    names = [f"[{host}]" if ":" in host else host, socket.gethostname()]
+    os.environ["INTERLOCK_ALLOWED_HOSTS"] = ",".join([config.text("ALLOWED_HOSTS"), *names])

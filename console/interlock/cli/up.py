@@ -1,0 +1,8 @@
+from argparse import Namespace
+
+from interlock import project
+from interlock.local.up import up
+
+
+def run(options: Namespace) -> None:
+    up(project.find(options.config), options.host, options.port)

@@ -1,0 +1,132 @@
+"""The INTERLOCK_* variables, and the defaults that follow from the data folder."""
+
+import hashlib
+import os
+import re
+import secrets
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+
+from interlock.protocol.errors import SetupError
+
+# A Unix socket's path holds 103 bytes on macOS, and our longest file name takes 23 of them.
+_SOCKET_FOLDER = re.compile(r"[\w./-]{1,80}", re.ASCII)
+# Long enough for a distant server, short enough that nobody wonders whether it hangs.
+CONNECT_SECONDS = 5
+
+
+def text(name: str) -> str:
+    return os.environ.get(f"INTERLOCK_{name}", "").strip()
+
+
+def _number(name: str, default: int, least: int, most: int = 100_000) -> int:
+    given = text(name)
+    if not given:
+        return default
+    if not (given.isascii() and given.isdigit()) or not least <= int(given) <= most:
+        raise SetupError(
+            f"INTERLOCK_{name} is {given!r}. Set a whole number from {least} to {most}."
+        )
+    return int(given)
+
+
+@dataclass(frozen=True)
+class WorkerLimits:
+    max_runs: int
+    grace_ms: int
+    drain_seconds: int
+
+
+def worker_limits() -> WorkerLimits:
+    return WorkerLimits(
+        max_runs=_number("MAX_RUNS", 32, least=1),
+        # The warden must be done inside the 5 s that it keeps in hand before a lease ends.
+        grace_ms=_number("CANCEL_GRACE_MS", 500, least=0, most=3000),
+        # With this, `up` stops inside 15 s, and a worker inside Docker's default of 10 s.
+        drain_seconds=_number("DRAIN_SECONDS", 7, least=0),
+    )
+
+
+def shipped(name: str) -> Path:
+    """A top-level folder, which a wheel carries inside the package."""
+    package = Path(__file__).resolve().parent
+    return package / name if (package / name).is_dir() else package.parents[1] / name
+
+
+def data_dir() -> Path:
+    return Path(text("DATA_DIR") or ".interlock").expanduser().resolve()
+
+
+def make_data_dir() -> Path:
+    folder = data_dir()
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not any(folder.iterdir()):
+            folder.chmod(0o700)
+            (folder / ".gitignore").write_text("*\n")
+    except OSError as error:
+        raise SetupError(
+            f"Cannot use {folder} as the data folder: {error.strerror}. "
+            "Choose another with --data-dir or INTERLOCK_DATA_DIR."
+        ) from None
+    return folder
+
+
+def socket_dir() -> Path:
+    """Where the private Postgres and Redis listen. They open no TCP port."""
+    inside = data_dir() / "sockets"
+    if _SOCKET_FOLDER.fullmatch(str(inside)):
+        return inside
+    return Path("/tmp") / f"interlock-{hashlib.sha256(os.fsencode(inside)).hexdigest()[:20]}"
+
+
+def private_database_url(name: str = "interlock") -> str:
+    return f"postgresql:///{name}?user=interlock&port=5432&host={socket_dir()}/postgres"
+
+
+def database_url() -> str:
+    return text("DATABASE_URL") or private_database_url()
+
+
+def database_options() -> dict[str, str]:
+    try:
+        return {key: str(value) for key, value in conninfo_to_dict(database_url()).items()}
+    except psycopg.ProgrammingError:
+        # The driver's message would repeat the URL, password included.
+        raise SetupError(
+            "INTERLOCK_DATABASE_URL is not a PostgreSQL address. "
+            "Write it as postgresql://user:password@host:5432/database."
+        ) from None
+
+
+def redis_url() -> str:
+    url = text("REDIS_URL") or f"unix://{socket_dir()}/redis.sock"
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in ("redis", "rediss", "unix") and parts.port != 0
+    except ValueError:
+        valid = False
+    if not valid:
+        raise SetupError(
+            "INTERLOCK_REDIS_URL is not a Redis address. Write it as redis://host:6379/0."
+        )
+    return url
+
+
+def secret_key() -> str:
+    """Empty until `make_secret_key` has run; Django refuses to sign with an empty key."""
+    stored = data_dir() / "secret_key"
+    return text("SECRET_KEY") or (stored.read_text().strip() if os.path.isfile(stored) else "")
+
+
+def make_secret_key() -> None:
+    if secret_key():
+        return
+    draft = make_data_dir() / f"secret_key.{os.getpid()}"
+    draft.touch(mode=0o600)
+    draft.write_text(secrets.token_urlsafe(50))
+    draft.replace(draft.with_name("secret_key"))

@@ -1,0 +1,55 @@
+"""Wakes workers. A queued row is the outbox, so a message that is lost here is sent again."""
+
+import logging
+from uuid import UUID
+
+from celery import Celery
+from django.conf import settings
+from django.db import connection, transaction
+from kombu.exceptions import OperationalError
+from redis import RedisError
+
+TASK = "interlock.attempt"
+CANCEL_CHANNEL = "interlock_cancel"
+
+logger = logging.getLogger(__name__)
+
+app = Celery("interlock", set_as_current=False, fixups=[])
+app.conf.update(
+    broker_url=settings.REDIS_URL.replace("unix://", "redis+socket://", 1).replace(
+        "?db=", "?virtual_host="
+    ),
+    broker_connection_max_retries=None,
+    broker_transport_options={"socket_connect_timeout": 1, "socket_timeout": 5},
+    # Late acknowledgement starts a long task a second time. The lease does that job instead.
+    task_acks_late=False,
+    task_ignore_result=True,
+    task_publish_retry=False,
+    worker_disable_prefetch=True,
+    worker_enable_remote_control=False,
+    worker_hijack_root_logger=False,
+    worker_redirect_stdouts=False,
+)
+
+
+def queue_of(agent: str) -> str:
+    return f"interlock.{agent}"
+
+
+def send(run_id: UUID, agent: str) -> None:
+    def publish() -> None:
+        try:
+            with app.pool.acquire(block=True) as broker:
+                # Left to itself, kombu keeps the caller waiting while it tries to reconnect.
+                broker.ensure_connection(max_retries=0)
+                app.send_task(TASK, [str(run_id)], queue=queue_of(agent), connection=broker)
+        except (OperationalError, RedisError) as error:
+            logger.info("Run %s stays queued until Redis is back: %s", run_id, error)
+
+    transaction.on_commit(publish, robust=True)
+
+
+def announce_cancel() -> None:
+    """Through Postgres and at the commit, so that cancel works with Redis down."""
+    with connection.cursor() as cursor:
+        cursor.execute(f"NOTIFY {CANCEL_CHANNEL}")

@@ -1,0 +1,117 @@
+"""The executor runs agent code, one attempt at a time."""
+
+import asyncio
+import os
+import signal
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import psycopg
+from langgraph.runtime import RunControl
+
+from interlock import linux, project
+from interlock.graphs import checkpoints, drive, load, results, selfcheck
+from interlock.protocol.control import Setup
+from interlock.protocol.wire import Done, Ending, Failed, Job, Lost, Reply, Request, SelfCheck
+
+# Blocking tools and the checkpointer share these. The default of cores + 4 would deadlock when
+# that many subagents each hold a thread and wait for a checkpoint.
+_THREADS = 256
+# An idle thread ends within a millisecond of being told to. A busy one is a leftover.
+_THREAD_EXIT_SECONDS = 0.2
+
+
+def start(channel: Connection, setup: Setup, graphs: dict[str, load.Graph]) -> None:
+    if linux.AVAILABLE:
+        _Executor(channel, setup.database_url, graphs).serve()
+        return
+    # macOS's system libraries crash in a forked child, so it takes a new interpreter.
+    os.set_inheritable(channel.fileno(), True)
+    command = ["-P", "-m", __name__, str(channel.fileno()), str(setup.config_path)]
+    environment = {**os.environ, "INTERLOCK_DATABASE_URL": setup.database_url}
+    os.execve(sys.executable, [sys.executable, *command], environment)
+
+
+class _Executor:
+    def __init__(self, channel: Connection, url: str, graphs: dict[str, load.Graph]) -> None:
+        self.channel, self.url, self.graphs = channel, url, graphs
+        self.control = RunControl()
+        self.database: psycopg.AsyncConnection[Any] | None = None
+        self._asking = threading.Lock()
+        # One loop for life: agents' HTTP clients keep connections that belong to it.
+        self.loop = asyncio.new_event_loop()
+
+    def serve(self) -> None:
+        checkpoints.allow_subgraphs_without_checkpoints()
+        asyncio.set_event_loop(self.loop)
+        signal.signal(signal.SIGUSR1, lambda *_: self.control.request_drain())
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGUSR1])
+        with suppress(EOFError, ConnectionError):
+            while True:
+                match self.channel.recv():
+                    case SelfCheck():
+                        self.channel.send(self.loop.run_until_complete(selfcheck.problem()))
+                    case Job() as job:
+                        done = self._attempt(job)
+                        with self._asking:
+                            self.channel.send(done)
+
+    def ask(self, request: Request[Reply]) -> Reply:
+        with self._asking:
+            try:
+                self.channel.send(request)
+                reply: Reply = self.channel.recv()
+            except (EOFError, OSError):
+                # The worker is gone. An exception here could be taken for the tool's own.
+                os._exit(1)
+            return reply
+
+    def _attempt(self, job: Job) -> Done:
+        before = set(threading.enumerate())
+        threads = ThreadPoolExecutor(_THREADS)
+        self.loop.set_default_executor(threads)
+        try:
+            ending = self.loop.run_until_complete(self._drive(job))
+        except (SystemExit, KeyboardInterrupt) as error:
+            return Done(Failed(f"The agent's code raised {results.describe(error)}"), True)
+        threads.shutdown(wait=False)
+        deadline = time.monotonic() + _THREAD_EXIT_SECONDS
+        for thread in set(threading.enumerate()) - before:
+            with suppress(RuntimeError):
+                thread.join(max(0, deadline - time.monotonic()))
+        # The warden may be about to kill this process.
+        sys.stdout.flush()
+        return Done(
+            ending, bool(set(threading.enumerate()) - before or asyncio.all_tasks(self.loop))
+        )
+
+    async def _drive(self, job: Job) -> Ending:
+        try:
+            database = await self._connected()
+        except psycopg.OperationalError as error:
+            return Lost(f"The executor could not connect to Postgres: {error}", crash=True)
+        saver = checkpoints.FencedSaver(database, job.attempt_id)
+        return await drive.drive(self.graphs[job.agent], job, self, saver, self.control)
+
+    async def _connected(self) -> psycopg.AsyncConnection[Any]:
+        if self.database is not None:
+            with suppress(psycopg.Error):
+                await self.database.execute("")
+                return self.database
+        self.database = await checkpoints.connect(self.url)
+        return self.database
+
+
+if __name__ == "__main__":
+    _descriptor = int(sys.argv[1])
+    os.set_inheritable(_descriptor, False)
+    _url = os.environ.pop("INTERLOCK_DATABASE_URL")
+    _Executor(
+        Connection(_descriptor), _url, load.load(project.read(Path(sys.argv[2]))).graphs
+    ).serve()

@@ -1,0 +1,58 @@
+"""The warm parent imports the agents once, and forks a warden whenever its worker asks.
+
+It keeps one thread and no connection, since neither survives a fork.
+"""
+
+import functools
+import gc
+import os
+import signal
+import socket
+import sys
+import traceback
+from importlib import metadata
+from multiprocessing.connection import Connection
+
+from interlock import project
+from interlock.execution import executor, warden
+from interlock.graphs import load
+from interlock.protocol.control import Catalogue, Setup
+
+_LIBRARIES = (
+    "interlock-console",
+    "langchain",
+    "langchain-core",
+    "langgraph",
+    "langgraph-checkpoint-postgres",
+)
+
+
+def main(descriptor: int) -> None:
+    os.set_inheritable(descriptor, False)
+    with Connection(os.dup(descriptor)) as worker:
+        setup: Setup = worker.recv()
+        loaded = load.load(project.read(setup.config_path))
+        worker.send(Catalogue(loaded.infos, {name: metadata.version(name) for name in _LIBRARIES}))
+    gc.collect()
+    gc.freeze()
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    requests = socket.socket(fileno=descriptor)
+    while descriptors := socket.recv_fds(requests, 1, 2)[1]:
+        for each in descriptors:
+            os.set_inheritable(each, False)
+        with Connection(descriptors[0]) as control, Connection(descriptors[1]) as channel:
+            if os.fork() == 0:
+                try:
+                    requests.close()
+                    serve = functools.partial(executor.start, channel, setup, loaded.graphs)
+                    warden.watch(control, channel, setup, serve)
+                except BaseException:
+                    traceback.print_exc()
+                finally:
+                    os._exit(0)
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]))
+    # An agent's import may have started a thread that would keep this process alive.
+    os._exit(0)

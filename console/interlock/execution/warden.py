@@ -1,0 +1,138 @@
+"""The warden runs no agent code, so it can always stop its executor and all that it started."""
+
+import os
+import signal
+import socket
+import time
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from multiprocessing.connection import Connection, wait
+
+import psutil
+import psycopg
+
+from interlock import linux
+from interlock.config import CONNECT_SECONDS
+from interlock.protocol.control import Clean, Drain, Hold, Release, Setup, Started, Stop, Stopped
+
+_POLL_SECONDS = 0.002
+
+
+def watch(worker: Connection, channel: Connection, setup: Setup, serve: Callable[[], None]) -> None:
+    os.setsid()
+    linux.adopt_orphans()
+    for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, signal.SIG_DFL)
+    # The executor unblocks this once it can act on it. Until then it would be fatal.
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+    own_pid = os.getpid()
+    executor = os.fork()
+    if executor == 0:
+        try:
+            worker.close()
+            os.setpgid(0, 0)
+            linux.die_with(own_pid, signal.SIGKILL)
+            serve()
+        except BaseException:
+            traceback.print_exc()
+        finally:
+            os._exit(1)
+    channel.close()
+    _Warden(worker, executor, setup).run()
+
+
+class _Warden:
+    def __init__(self, worker: Connection, executor: int, setup: Setup) -> None:
+        self.worker, self.executor, self.setup = worker, executor, setup
+        self.hold: Hold | None = None
+        self.exit_code: int | None = None
+        self.worker_lost = False
+        self.signals, self._wakeup = socket.socketpair()
+        self._wakeup.setblocking(False)
+        signal.set_wakeup_fd(self._wakeup.fileno(), warn_on_full_buffer=False)
+        for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: None)
+
+    def run(self) -> None:
+        try:
+            self.worker.send(Started(self.executor))
+            stopped = self._until_stop()
+        except (EOFError, OSError):
+            stopped = Stopped("The worker was lost.")
+        finally:
+            self._sweep()
+        try:
+            self.worker.send(stopped)
+        except OSError:
+            self.worker_lost = True
+        if self.worker_lost and self.hold:
+            self._hand_back(self.hold.attempt_id)
+
+    def _until_stop(self) -> Stopped:
+        while self._reap() and self.exit_code is None:
+            left = self.hold.deadline - time.monotonic() if self.hold else None
+            if left is not None and left <= 0:
+                self.worker_lost = True
+                return Stopped("The worker missed its heartbeats.")
+            ready = wait([self.worker, self.signals], left)
+            if self.signals in ready and set(self.signals.recv(4096)) - {signal.SIGCHLD}:
+                return Stopped("The warden was told to end.")
+            match self.worker.recv() if self.worker in ready else None:
+                case Hold() as hold:
+                    self.hold = hold
+                case Drain():
+                    os.kill(self.executor, signal.SIGUSR1)
+                case Stop(reason):
+                    return Stopped(reason)
+                case Release() if len(psutil.Process().children(recursive=True)) > 1:
+                    return Stopped("The attempt left processes running.")
+                case Release():
+                    self.hold = None
+                    self.worker.send(Clean())
+        code = self.exit_code or 0
+        how = f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"
+        return Stopped(f"The executor {how}.", crash=True)
+
+    def _reap(self) -> bool:
+        """False once no child is left. Orphans become our children, so that means no descendant."""
+        while True:
+            try:
+                pid, status = os.waitpid(-1, os.WNOHANG)
+            except ChildProcessError:
+                return False
+            if pid == 0:
+                return True
+            if pid == self.executor:
+                self.exit_code = os.waitstatus_to_exitcode(status)
+
+    def _sweep(self) -> None:
+        self._signal_all(signal.SIGTERM)
+        deadline = time.monotonic() + self.setup.grace_seconds
+        while self._reap():
+            if time.monotonic() >= deadline:
+                self._signal_all(signal.SIGKILL)
+            time.sleep(_POLL_SECONDS)
+        if not linux.AVAILABLE:
+            # Orphans are not ours here. Their process group is all that is left to go by.
+            with suppress(OSError):
+                os.killpg(self.executor, signal.SIGKILL)
+
+    def _signal_all(self, number: signal.Signals) -> None:
+        # The executor comes first, or a tool would see its child die and carry on.
+        if self.exit_code is None:
+            os.kill(self.executor, number)
+        for process in psutil.Process().children(recursive=True):
+            if process.pid != self.executor:
+                with suppress(psutil.Error):
+                    process.send_signal(number)
+
+    def _hand_back(self, attempt_id: str) -> None:
+        """Confirms the stop, and gives up the lease so that the run need not wait for its end."""
+        url = self.setup.database_url
+        with suppress(psycopg.Error), psycopg.connect(url, connect_timeout=CONNECT_SECONDS) as db:
+            db.execute(
+                "UPDATE interlock_attempt SET stop_confirmed = true, lease_expires_at = now() "
+                "WHERE id = %s AND ended_at IS NULL",
+                [attempt_id],
+            )

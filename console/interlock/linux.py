@@ -1,0 +1,62 @@
+"""The Linux process controls that the standard library lacks."""
+
+import ctypes
+import os
+import sys
+
+AVAILABLE = sys.platform == "linux"
+
+_PR_SET_PDEATHSIG = 1
+_PR_CAPBSET_READ = 23
+_PR_SET_SECUREBITS = 28
+_PR_SET_CHILD_SUBREAPER = 36
+_PR_CAP_AMBIENT = 47
+_PR_CAP_AMBIENT_RAISE = 2
+_SECBIT_NO_SETUID_FIXUP = 4
+_CAP_DAC_OVERRIDE = 1
+_CAP_DAC_READ_SEARCH = 2
+_CAPABILITY_VERSION_3 = 0x20080522
+
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def _checked(result: int) -> int:
+    if result < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return result
+
+
+def _prctl(option: int, first: int, second: int = 0) -> int:
+    return _checked(_libc.prctl(option, *map(ctypes.c_ulong, (first, second, 0, 0))))
+
+
+def adopt_orphans() -> None:
+    """Makes this process the parent of every descendant whose own parent ends."""
+    if AVAILABLE:
+        _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+
+
+def die_with(parent: int, signal: int) -> None:
+    """The signal comes when the forking *thread* ends, so fork from the main thread only."""
+    if AVAILABLE:
+        _prctl(_PR_SET_PDEATHSIG, signal)
+    if os.getppid() != parent:
+        os._exit(1)
+
+
+def leave_root(uid: int, gid: int) -> None:
+    """Becomes another user, who may still pass through root's closed folders.
+
+    Docker grants the wider of the two capabilities only. Without the secure bit, access(2)
+    would ignore either.
+    """
+    narrow = _prctl(_PR_CAPBSET_READ, _CAP_DAC_READ_SEARCH)
+    capability = _CAP_DAC_READ_SEARCH if narrow else _CAP_DAC_OVERRIDE
+    _prctl(_PR_SET_SECUREBITS, _SECBIT_NO_SETUID_FIXUP)
+    os.setgroups([])
+    os.setgid(gid)
+    os.setuid(uid)
+    header = (ctypes.c_uint32 * 2)(_CAPABILITY_VERSION_3, 0)
+    effective_permitted_inheritable = (ctypes.c_uint32 * 6)(*[1 << capability] * 3)
+    _checked(_libc.capset(header, effective_permitted_inheritable))
+    _prctl(_PR_CAP_AMBIENT, _PR_CAP_AMBIENT_RAISE, capability)

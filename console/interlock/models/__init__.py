@@ -1,0 +1,20 @@
+from interlock.models.audit import AuditEntry
+from interlock.models.effects import Effect
+from interlock.models.people import Person, Token
+from interlock.models.reviews import Review
+from interlock.models.runs import Attempt, Message, Run, Thread
+from interlock.models.workers import Agent, Worker
+
+__all__ = [
+    "Agent",
+    "Attempt",
+    "AuditEntry",
+    "Effect",
+    "Message",
+    "Person",
+    "Review",
+    "Run",
+    "Thread",
+    "Token",
+    "Worker",
+]

@@ -1,0 +1,34 @@
+import hashlib
+
+from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
+from django.contrib.postgres.fields import ArrayField
+from django.db import models
+from django.db.models.functions import Lower
+
+from interlock.models.fields import Record
+
+
+class Person(AbstractBaseUser):
+    username = models.CharField(max_length=150, unique=True)
+    email = models.EmailField(blank=True)
+    is_active = models.BooleanField(default=True)
+    roles = ArrayField(models.TextField(), default=list)
+    groups = ArrayField(models.TextField(), default=list)
+
+    USERNAME_FIELD = "username"
+    objects = BaseUserManager["Person"]()
+
+    class Meta:
+        # The audit trail names people, so "Rita" must not pass for "rita".
+        constraints = [models.UniqueConstraint(Lower("username"), name="one_person_per_name")]
+
+
+class Token(Record):
+    """An API token. It is random and long, so a fast hash is enough to hide it."""
+
+    person = models.ForeignKey(Person, models.CASCADE, related_name="tokens")
+    digest = models.TextField(unique=True)
+
+    @staticmethod
+    def digest_of(secret: str) -> str:
+        return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

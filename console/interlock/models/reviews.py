@@ -1,0 +1,91 @@
+import pgtrigger
+from django.contrib.postgres.fields import ArrayField
+from django.db import models
+
+from interlock.models.fields import AnyText, ExactJson, Record
+from interlock.models.runs import Attempt, Run
+from interlock.protocol.decisions import VERDICTS, Decision, DecisionType
+from interlock.protocol.interrupts import Question, Shape
+from interlock.protocol.states import ReviewStatus
+
+
+class Review(Record):
+    run = models.ForeignKey(Run, models.CASCADE, related_name="reviews")
+    attempt = models.ForeignKey(Attempt, models.CASCADE, related_name="reviews")
+    kind = models.TextField()
+    status = models.TextField(default=ReviewStatus.PENDING.value)
+    version = models.PositiveIntegerField(default=1)
+
+    # The question.
+    interrupt_id = models.TextField()
+    shape = models.TextField()
+    position = models.PositiveIntegerField()
+    of = models.PositiveIntegerField()
+    namespace = AnyText()
+    call_key = models.TextField(db_index=True)
+    tool = AnyText()
+    args = ExactJson(default=None)
+    description = AnyText()
+    value = ExactJson(default=None)
+    schema = ExactJson(default=None)
+    allowed = ArrayField(models.TextField())
+    digest = models.TextField()
+
+    # The decision.
+    decision_type = models.TextField(default="")
+    decision_message = AnyText(default="")
+    decision_args = ExactJson(default=None)
+    decision_value = ExactJson(default=None)
+    closed_by = models.TextField(default="")
+    closed_at = models.DateTimeField(null=True)
+
+    class Meta:
+        indexes = [models.Index(fields=["status", "created_at", "id"], name="review_queue")]
+        triggers = [
+            pgtrigger.Protect(
+                name="decided_once",
+                operation=pgtrigger.Update,
+                condition=~pgtrigger.Q(old__status=ReviewStatus.PENDING.value),
+            )
+        ]
+
+    @property
+    def is_pending(self) -> bool:
+        return self.status == ReviewStatus.PENDING
+
+    @property
+    def question(self) -> Question:
+        return Question(
+            interrupt_id=self.interrupt_id,
+            shape=Shape(self.shape),
+            allowed=tuple(self.allowed),
+            position=self.position,
+            of=self.of,
+            namespace=self.namespace,
+            call_key=self.call_key,
+            tool=self.tool,
+            args=self.args,
+            description=self.description,
+            value=self.value,
+            schema=self.schema,
+        )
+
+    @property
+    def decision(self) -> Decision | None:
+        if not self.decision_type:
+            return None
+        return Decision(
+            DecisionType(self.decision_type),
+            self.decision_message,
+            self.decision_args,
+            self.decision_value,
+        )
+
+    @property
+    def approved_args(self) -> object:
+        return self.decision_args if self.decision_type == DecisionType.EDIT else self.args
+
+    @property
+    def verdict(self) -> str:
+        """How it was closed, in the words that go before "by NAME"."""
+        return VERDICTS.get(self.decision_type, self.status)

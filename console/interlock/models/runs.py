@@ -1,0 +1,107 @@
+import pgtrigger
+from django.db import models
+from django.db.models import Q
+from django.db.models.functions import Now
+
+from interlock.models.fields import AnyText, ExactJson, Record
+from interlock.models.people import Person
+from interlock.protocol.states import ACTIVE, ENDED, TRANSITIONS, Owner, RunStatus
+
+_EDGES = ", ".join(
+    f"'{old}>{new}>{owner}'" for (old, new), owners in TRANSITIONS.items() for owner in owners
+)
+
+
+class Thread(Record):
+    agent = models.TextField()
+    creator = models.ForeignKey(Person, models.SET_NULL, null=True, related_name="+")
+
+
+class Run(Record):
+    thread = models.ForeignKey(Thread, models.CASCADE, related_name="runs")
+    agent = models.TextField()
+    requester = models.ForeignKey(Person, models.SET_NULL, null=True, related_name="+")
+    requester_name = models.TextField()
+    title = AnyText()
+    input = ExactJson(default=None)
+    status = models.TextField(default=RunStatus.QUEUED.value)
+    status_owner = models.TextField(default=Owner.HUMAN.value)
+    status_at = models.DateTimeField(db_default=Now())
+    output = ExactJson(default=None)
+    error = AnyText(default="")
+    trace = AnyText(default="")
+    stop_confirmed = models.BooleanField(null=True)
+
+    class Meta:
+        indexes = [
+            models.Index(fields=["created_at", "id"], name="run_order"),
+            models.Index(fields=["status", "created_at", "id"], name="run_order_by_status"),
+        ]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["thread"],
+                condition=Q(status__in=[status.value for status in ACTIVE]),
+                name="one_active_run_per_thread",
+            )
+        ]
+        triggers = [
+            pgtrigger.Trigger(
+                name="follow_transitions",
+                when=pgtrigger.Before,
+                operation=pgtrigger.Update,
+                condition=pgtrigger.AnyChange("status"),
+                func=f"""
+                    IF concat_ws('>', OLD.status, NEW.status, NEW.status_owner) NOT IN ({_EDGES})
+                    THEN RAISE EXCEPTION USING MESSAGE = concat(
+                        NEW.status_owner, ' may not move a run: ', OLD.status, ' to ', NEW.status
+                    );
+                    END IF;
+                    RETURN NEW;
+                """,
+            )
+        ]
+
+    @property
+    def has_ended(self) -> bool:
+        return self.status in ENDED
+
+
+class Attempt(Record):
+    """One stretch of execution. While it is open, its worker holds the run's lease."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="attempts")
+    number = models.PositiveIntegerField()
+    worker = models.TextField()
+    revision = models.TextField()
+    versions = ExactJson()
+    model = AnyText(default="")
+    lease_expires_at = models.DateTimeField()
+    ended_at = models.DateTimeField(null=True)
+    ending = models.TextField(default="")
+    # True once the warden has seen that nothing of this attempt is left running.
+    stop_confirmed = models.BooleanField(default=False)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["run", "number"], name="attempts_are_numbered"),
+            models.UniqueConstraint(
+                fields=["run"], condition=Q(ended_at=None), name="one_open_attempt_per_run"
+            ),
+        ]
+
+
+class Message(Record):
+    """Interlock's own transcript: summarising middleware erases messages from checkpoints."""
+
+    thread = models.ForeignKey(Thread, models.CASCADE, related_name="messages")
+    run = models.ForeignKey(Run, models.CASCADE, related_name="messages")
+    key = models.TextField()
+    namespace = AnyText()
+    role = AnyText()
+    name = AnyText()
+    text = AnyText()
+    is_error = models.BooleanField()
+    tool_calls = ExactJson()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["thread", "key"], name="said_once")]

@@ -1,0 +1,28 @@
+from django.contrib.postgres.fields import ArrayField
+from django.db import models
+from django.db.models.functions import Now
+
+from interlock.models.fields import AnyText, ExactJson, Record
+
+
+class Worker(Record):
+    name = models.TextField()
+    agents = ArrayField(models.TextField())
+    heartbeat_at = models.DateTimeField(db_default=Now())
+    ready = models.BooleanField(default=False)
+
+
+class Agent(models.Model):
+    """What the latest worker to load an agent found. The web process knows no more than this."""
+
+    name = models.TextField(primary_key=True)
+    description = AnyText()
+    revision = models.TextField()
+    error = AnyText()
+    tools = ExactJson()
+    takes_messages = models.BooleanField()
+    examples = ExactJson()
+    notice = AnyText()
+
+    def __str__(self) -> str:
+        return self.name

@@ -1,0 +1,1 @@
+"""Pure rules and shapes: no database, no LangGraph, no I/O."""

@@ -1,0 +1,165 @@
+"""Turns an interrupt's payload into questions, and decisions into the answer it expects."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from interlock.protocol import values
+from interlock.protocol.decisions import Decision, DecisionType
+from interlock.protocol.states import ReviewKind
+from interlock.protocol.values import Json
+
+
+class Shape(StrEnum):
+    """The format of an interrupt, which fixes the format of its answer."""
+
+    BATCHED = "batched"
+    PER_CALL = "per_call"
+    PLAIN = "plain"
+    BREAKPOINT = "breakpoint"
+
+
+_KINDS = {Shape.PLAIN: ReviewKind.QUESTION, Shape.BREAKPOINT: ReviewKind.BREAKPOINT}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Question:
+    """One thing to put to a person. A batched interrupt holds `of` of them."""
+
+    interrupt_id: str
+    shape: Shape
+    allowed: tuple[str, ...]
+    position: int = 0
+    of: int = 1
+    namespace: str = ""
+    call_key: str = ""
+    tool: str = ""
+    args: dict[str, Json] | None = None
+    description: str = ""
+    value: Json = None
+    schema: Json = None
+
+    @property
+    def kind(self) -> ReviewKind:
+        return _KINDS.get(self.shape, ReviewKind.TOOL_CALL)
+
+    @property
+    def digest(self) -> str:
+        """Of what is shown. An interrupt's id does not depend on its payload."""
+        return values.digest([self.tool, self.args, self.value])
+
+
+def read(interrupt_id: str, value: Json, response_schema: Json) -> list[Question]:
+    if _is_batch(value):
+        pairs = list(zip(value["action_requests"], value["review_configs"], strict=True))
+        return [
+            Question(
+                interrupt_id=interrupt_id,
+                shape=Shape.BATCHED,
+                position=position,
+                of=len(pairs),
+                tool=request["name"],
+                args=request["args"],
+                description=str(request.get("description") or ""),
+                allowed=_known(config["allowed_decisions"]),
+            )
+            for position, (request, config) in enumerate(pairs)
+        ]
+    if _is_call(value) and value.get("type") == "tool_approval":
+        branches = _branches(response_schema)
+        if allowed := _known(list(branches)):
+            return [
+                Question(
+                    interrupt_id=interrupt_id,
+                    shape=Shape.PER_CALL,
+                    tool=value["name"],
+                    args=value["args"],
+                    description=str(value.get("description") or ""),
+                    allowed=allowed,
+                    schema=_edit_schema(response_schema, branches.get("edit")),
+                )
+            ]
+    return [
+        Question(
+            interrupt_id=interrupt_id,
+            shape=Shape.PLAIN,
+            value=value,
+            schema=response_schema,
+            allowed=(DecisionType.RESPOND.value,),
+        )
+    ]
+
+
+def at_breakpoint(checkpoint_id: str, nodes: Sequence[str]) -> Question:
+    return Question(
+        interrupt_id=checkpoint_id,
+        shape=Shape.BREAKPOINT,
+        value={"next": list(nodes)},
+        allowed=(DecisionType.APPROVE.value, DecisionType.REJECT.value),
+    )
+
+
+def answer(decided: Sequence[tuple[Question, Decision]]) -> Json:
+    """The resume value for one interrupt, from all of its questions in order."""
+    question, decision = decided[0]
+    if question.shape == Shape.BATCHED:
+        return {"decisions": [_for_middleware(*pair) for pair in decided]}
+    if question.shape == Shape.PER_CALL:
+        return _for_middleware(question, decision)
+    return decision.value
+
+
+def _for_middleware(question: Question, decision: Decision) -> Json:
+    if decision.type == DecisionType.EDIT:
+        return {"type": "edit", "edited_action": {"name": question.tool, "args": decision.args}}
+    # A gate may allow no refusal. It is then opened, and the guard behind it refuses the call.
+    if decision.type == DecisionType.APPROVE or decision.type not in question.allowed:
+        return {"type": "approve"}
+    if decision.type == DecisionType.REJECT:
+        return {"type": "reject", "message": decision.rejection}
+    return {"type": "respond", "message": decision.message}
+
+
+def _is_call(value: Json) -> bool:
+    return (
+        isinstance(value, dict)
+        and isinstance(value.get("name"), str)
+        and isinstance(value.get("args"), dict)
+    )
+
+
+def _is_batch(value: Json) -> bool:
+    match value:
+        case {"action_requests": [_, *_] as requests, "review_configs": [*configs]}:
+            return (
+                len(requests) == len(configs)
+                and all(map(_is_call, requests))
+                and all(isinstance(c, dict) and _known(c.get("allowed_decisions")) for c in configs)
+            )
+    return False
+
+
+def _known(names: Json) -> tuple[str, ...]:
+    return tuple(t.value for t in DecisionType if isinstance(names, list) and t in names)
+
+
+def _resolve(root: Json, part: Json) -> Json:
+    name = part.get("$ref", "").removeprefix("#/$defs/")
+    return root.get("$defs", {}).get(name, part)
+
+
+def _branches(schema: Json) -> dict[str, Json]:
+    """A per-call `response_schema` is one decision's schema, or a `oneOf` of several."""
+    if not isinstance(schema, dict):
+        return {}
+    parts = [_resolve(schema, part) for part in schema.get("oneOf", [schema])]
+    return {part.get("properties", {}).get("type", {}).get("const"): part for part in parts}
+
+
+def _edit_schema(root: Json, branch: Json) -> Json:
+    try:
+        action = _resolve(root, branch["properties"]["edited_action"])
+        args = _resolve(root, action["properties"]["args"])
+    except (KeyError, TypeError):
+        return None
+    return {**args, "$defs": root.get("$defs", {}) | args.get("$defs", {})}

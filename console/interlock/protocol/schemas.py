@@ -1,0 +1,126 @@
+"""Checks what a person typed against a tool's or a question's JSON Schema."""
+
+import difflib
+from datetime import datetime
+
+from jsonschema import Draft202012Validator, FormatChecker
+from jsonschema.exceptions import SchemaError, ValidationError, best_match
+from jsonschema.validators import validator_for
+from referencing import Registry
+from referencing.exceptions import Unresolvable
+
+from interlock.protocol.errors import Invalid
+from interlock.protocol.values import Json
+
+_FORMATS = FormatChecker()
+_TYPE_WORDS = {
+    "string": "text",
+    "integer": "a whole number",
+    "number": "a number",
+    "boolean": "true or false",
+    "array": "a list",
+    "object": "an object",
+    "null": "null",
+}
+_JSON_TYPES = {
+    str: "string",
+    bool: "boolean",
+    int: "number",
+    float: "number",
+    list: "array",
+    dict: "object",
+}
+
+
+@_FORMATS.checks("date-time", raises=ValueError)
+def _is_date_time(value: object) -> bool:
+    return not isinstance(value, str) or bool(datetime.fromisoformat(value))
+
+
+def inferred(args: dict[str, Json]) -> Json:
+    """Stands in for a tool's unknown schema: the proposed keys, with the proposed types."""
+    return {
+        "type": "object",
+        "properties": {
+            name: {} if value is None else {"type": _JSON_TYPES[type(value)]}
+            for name, value in args.items()
+        },
+    }
+
+
+def check_edit(schema: Json, proposed: dict[str, Json], edited: dict[str, Json]) -> None:
+    """A missing or misspelt argument would fall to the tool's default unseen, so both are
+    refused even where the schema allows them."""
+    known = schema.get("properties", {})
+    problems = {
+        f"args.{name}": "This argument is missing. An edit carries all arguments."
+        for name in proposed
+        if name in known and name not in edited
+    }
+    problems |= _problems(_closed(schema), edited, "args")
+    if problems:
+        raise Invalid.at(problems)
+
+
+def check_answer(schema: Json, value: Json) -> None:
+    if problems := _problems(schema, value, "value"):
+        raise Invalid.at(problems)
+
+
+def _closed(schema: Json) -> Json:
+    """The schema, refusing unknown keys wherever it lists properties and is silent on others."""
+    if not isinstance(schema, dict):
+        return schema
+    closed = dict(schema)
+    for keyword in ("properties", "$defs", "definitions"):
+        if isinstance(schema.get(keyword), dict):
+            closed[keyword] = {name: _closed(part) for name, part in schema[keyword].items()}
+    for keyword in ("anyOf", "oneOf", "prefixItems"):
+        if isinstance(schema.get(keyword), list):
+            closed[keyword] = [_closed(part) for part in schema[keyword]]
+    for keyword in ("items", "additionalProperties"):
+        if keyword in schema:
+            closed[keyword] = _closed(schema[keyword])
+    if "properties" in schema and "allOf" not in schema:
+        closed.setdefault("additionalProperties", False)
+    return closed
+
+
+def _problems(schema: Json, value: Json, root: str) -> dict[str, str]:
+    kind = validator_for(schema, default=Draft202012Validator)
+    try:
+        kind.check_schema(schema)
+        # The empty registry keeps jsonschema from fetching a remote $ref.
+        validator = kind(schema, registry=Registry(), format_checker=_FORMATS)
+        errors = list(validator.iter_errors(value))
+    except (SchemaError, Unresolvable):
+        return {root: "This cannot be checked, because the agent's schema for it is broken."}
+    problems: dict[str, str] = {}
+    for error in errors:
+        problems |= _explain(best_match([error]), root)
+    return problems
+
+
+def _explain(error: ValidationError, root: str) -> dict[str, str]:
+    place = ".".join([root, *map(str, error.absolute_path)])
+    rule: Json = error.validator_value
+    instance: Json = error.instance
+    schema: Json = error.schema
+    if error.validator == "required":
+        return {f"{place}.{name}": "This is required." for name in rule if name not in instance}
+    if error.validator == "additionalProperties" and "patternProperties" not in schema:
+        known = list(schema.get("properties", {}))
+        return {f"{place}.{name}": _unknown(name, known) for name in instance if name not in known}
+    if error.validator == "type":
+        names = [rule] if isinstance(rule, str) else rule
+        return {place: f"This must be {' or '.join(_TYPE_WORDS[name] for name in names)}."}
+    if error.validator == "anyOf" and all(c.validator == "type" for c in error.context):
+        words = [_TYPE_WORDS.get(str(c.validator_value), "another type") for c in error.context]
+        return {place: f"This must be {' or '.join(words)}."}
+    message = error.message
+    return {place: f"{message[:150]} … {message[-100:]}." if len(message) > 300 else f"{message}."}
+
+
+def _unknown(name: str, known: list[str]) -> str:
+    close = difflib.get_close_matches(name, known, n=1)
+    return "There is no such field." + (f" Did you mean {close[0]!r}?" if close else "")

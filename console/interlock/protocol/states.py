@@ -1,0 +1,77 @@
+"""The states of runs, reviews and effects, and who may move a run between them."""
+
+from enum import StrEnum
+
+
+class Role(StrEnum):
+    REQUESTER = "requester"
+    REVIEWER = "reviewer"
+    OPERATOR = "operator"
+    AUDITOR = "auditor"
+    ADMIN = "admin"
+
+
+class Owner(StrEnum):
+    """Who made a transition."""
+
+    MODEL = "model"
+    WORKFLOW = "workflow"
+    POLICY = "policy"
+    HUMAN = "human"
+    EXECUTOR = "executor"
+
+
+class RunStatus(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    WAITING = "waiting"
+    CANCELLING = "cancelling"
+    CANCELLED = "cancelled"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+
+
+class ReviewKind(StrEnum):
+    TOOL_CALL = "tool_call"
+    QUESTION = "question"
+    BREAKPOINT = "breakpoint"
+
+
+class ReviewStatus(StrEnum):
+    PENDING = "pending"
+    DECIDED = "decided"
+    WITHDRAWN = "withdrawn"
+    EXPIRED = "expired"
+
+
+class EffectStatus(StrEnum):
+    STARTED = "started"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    UNKNOWN = "unknown"
+
+
+# A thread has at most one run in these states.
+ACTIVE = (RunStatus.RUNNING, RunStatus.WAITING, RunStatus.CANCELLING)
+ENDED = (RunStatus.CANCELLED, RunStatus.SUCCEEDED, RunStatus.FAILED)
+
+# A database trigger is generated from this table, so changing it needs a migration.
+TRANSITIONS: dict[tuple[RunStatus, RunStatus], tuple[Owner, ...]] = {
+    (RunStatus.QUEUED, RunStatus.RUNNING): (Owner.EXECUTOR,),
+    (RunStatus.QUEUED, RunStatus.CANCELLED): (Owner.HUMAN, Owner.POLICY),
+    (RunStatus.QUEUED, RunStatus.FAILED): (Owner.EXECUTOR, Owner.POLICY),
+    (RunStatus.RUNNING, RunStatus.QUEUED): (Owner.EXECUTOR,),
+    (RunStatus.RUNNING, RunStatus.WAITING): (Owner.WORKFLOW, Owner.POLICY, Owner.EXECUTOR),
+    (RunStatus.RUNNING, RunStatus.SUCCEEDED): (Owner.WORKFLOW,),
+    (RunStatus.RUNNING, RunStatus.FAILED): (
+        Owner.MODEL,
+        Owner.WORKFLOW,
+        Owner.POLICY,
+        Owner.EXECUTOR,
+    ),
+    (RunStatus.RUNNING, RunStatus.CANCELLING): (Owner.HUMAN, Owner.POLICY),
+    (RunStatus.WAITING, RunStatus.QUEUED): (Owner.HUMAN, Owner.POLICY),
+    (RunStatus.WAITING, RunStatus.CANCELLED): (Owner.HUMAN, Owner.POLICY),
+    (RunStatus.WAITING, RunStatus.FAILED): (Owner.EXECUTOR, Owner.POLICY),
+    (RunStatus.CANCELLING, RunStatus.CANCELLED): (Owner.EXECUTOR,),
+}

@@ -1,0 +1,57 @@
+"""Stored decisions, as the answers that a graph is resumed with."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from uuid import UUID
+
+from interlock.models import Attempt, Review, Run
+from interlock.protocol import interrupts
+from interlock.protocol.decisions import Decision, DecisionType
+from interlock.protocol.interrupts import Question, Shape
+from interlock.protocol.states import ReviewKind, ReviewStatus
+from interlock.protocol.values import Json
+
+
+def to_pause(attempt: Attempt) -> dict[str, Json]:
+    """For the interrupts on which this attempt paused."""
+    reviews = attempt.reviews.exclude(kind=ReviewKind.BREAKPOINT).order_by("position")
+    return _by_interrupt((review.question, review.decision) for review in reviews)
+
+
+def to_questions(run_id: UUID, questions: list[Question]) -> dict[str, Json]:
+    """For interrupts that the graph raises again: after a crash, or from a retry's second try."""
+    return _by_interrupt((question, stored_decision(run_id, question)) for question in questions)
+
+
+def stored_decision(run_id: UUID, question: Question) -> Decision | None:
+    if question.shape == Shape.BREAKPOINT:
+        return None
+    decided = Review.objects.filter(run=run_id, status=ReviewStatus.DECIDED, digest=question.digest)
+    if question.call_key:
+        decided = decided.filter(call_key=question.call_key)
+    else:
+        decided = decided.filter(interrupt_id=question.interrupt_id, position=question.position)
+    review = decided.order_by("created_at").last()
+    decision = review.decision if review else None
+    if decision is None or decision.type in question.allowed:
+        return decision
+    # The gate has changed. A refusal still stands where the guard can enforce it.
+    enforced = question.call_key and DecisionType.APPROVE in question.allowed
+    return decision if enforced and not decision.lets_it_run else None
+
+
+def passed_breakpoints(run: Run) -> frozenset[str]:
+    approved = run.reviews.filter(kind=ReviewKind.BREAKPOINT, decision_type=DecisionType.APPROVE)
+    return frozenset(approved.values_list("interrupt_id", flat=True))
+
+
+def _by_interrupt(pairs: Iterable[tuple[Question, Decision | None]]) -> dict[str, Json]:
+    decided: dict[str, list[tuple[Question, Decision]]] = defaultdict(list)
+    for question, decision in pairs:
+        if decision is not None:
+            decided[question.interrupt_id].append((question, decision))
+    return {
+        interrupt_id: interrupts.answer(group)
+        for interrupt_id, group in decided.items()
+        if len(group) == group[0][0].of
+    }

@@ -1,0 +1,20 @@
+"""Which queued runs may start."""
+
+from django.db.models import Exists, OuterRef, Q, QuerySet
+
+from interlock.models import Run
+from interlock.protocol.states import ACTIVE, RunStatus
+
+
+def claimable() -> QuerySet[Run]:
+    """Oldest first. A run waits for its thread's active run and for all queued before it."""
+    ahead = Run.objects.filter(
+        Q(status__in=ACTIVE) | Q(status=RunStatus.QUEUED, created_at__lt=OuterRef("created_at")),
+        thread=OuterRef("thread"),
+    )
+    return Run.objects.filter(~Exists(ahead), status=RunStatus.QUEUED).order_by("created_at")
+
+
+def run_ahead_of(run: Run) -> Run | None:
+    earlier = Run.objects.filter(thread=run.thread_id, created_at__lt=run.created_at)
+    return earlier.filter(status__in=[*ACTIVE, RunStatus.QUEUED]).order_by("created_at").first()

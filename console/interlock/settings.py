@@ -1,0 +1,162 @@
+"""Django's settings. All that a user may change comes from `interlock.config`."""
+
+import hashlib
+
+from redis.asyncio.retry import Retry
+from redis.backoff import ExponentialBackoff
+
+from interlock import config
+from interlock.protocol.values import MAX_BODY
+
+DEBUG = False
+SECRET_KEY = config.secret_key()
+ALLOWED_HOSTS = [
+    "localhost",
+    "127.0.0.1",
+    "[::1]",
+    *config.text("ALLOWED_HOSTS").replace(",", " ").split(),
+]
+ROOT_URLCONF = "interlock.urls"
+ASGI_APPLICATION = "interlock.asgi.application"
+USE_I18N = False
+TIME_ZONE = "UTC"
+DATA_UPLOAD_MAX_MEMORY_SIZE = MAX_BODY
+
+INSTALLED_APPS = [
+    "interlock",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.sessions",
+    "django.contrib.messages",
+    "django.contrib.staticfiles",
+    "allauth",
+    "allauth.account",
+    "ninja",
+    "pgtrigger",
+]
+
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "servestatic.middleware.ServeStaticMiddleware",
+    "csp.middleware.CSPMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "django_htmx.middleware.HtmxMiddleware",
+    "interlock.web.errors.ErrorMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "allauth.account.middleware.AccountMiddleware",
+]
+
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [config.shipped("templates")],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "builtins": ["django.templatetags.static", "interlock.web.tags"],
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.messages.context_processors.messages",
+            ],
+        },
+    }
+]
+
+# Served from where they are installed, so that there is no collectstatic step.
+STATIC_URL = "/static/"
+STATICFILES_DIRS = [config.shipped("static")]
+SERVESTATIC_USE_FINDERS = True
+
+_database = config.database_options()
+DATABASES = {
+    "default": {
+        "ENGINE": "interlock.database",
+        "NAME": _database.pop("dbname", "interlock"),
+        "USER": _database.pop("user", ""),
+        "PASSWORD": _database.pop("password", ""),
+        "HOST": _database.pop("host", ""),
+        "PORT": _database.pop("port", ""),
+        "OPTIONS": {
+            "connect_timeout": config.CONNECT_SECONDS,
+            "pool": {
+                "min_size": 1,
+                "max_size": 12,
+                "timeout": config.CONNECT_SECONDS,
+                # By default the pool backs off for minutes, and misses the end of an outage.
+                "reconnect_timeout": 2,
+            },
+            **_database,
+            # A frozen process must not keep the audit chain's lock from everyone else.
+            "options": f"-c idle_in_transaction_session_timeout=5s {_database.get('options', '')}",
+        },
+    }
+}
+
+# Sign-in throttling counts here and not in Redis: an operator must get in while Redis is down.
+CACHES = {
+    "default": {
+        "BACKEND": "django.core.cache.backends.db.DatabaseCache",
+        "LOCATION": "interlock_cache",
+        "OPTIONS": {"MAX_ENTRIES": 100_000},
+    }
+}
+
+REDIS_URL = config.redis_url()
+# Redis shares pub/sub channels between its numbered databases, so the prefix tells them apart.
+LIVE_PREFIX = f"interlock-{DATABASES['default']['NAME']}"
+# The default layer closes idle sockets and drops bursts; this one, with a retry, does neither.
+CHANNEL_LAYERS = {
+    "default": {
+        "BACKEND": "channels_redis.pubsub.RedisPubSubChannelLayer",
+        "CONFIG": {
+            "prefix": LIVE_PREFIX,
+            "hosts": [{"address": REDIS_URL, "retry": Retry(ExponentialBackoff(1, 0.05), 5)}],
+        },
+    }
+}
+
+AUTH_USER_MODEL = "interlock.Person"
+AUTHENTICATION_BACKENDS = ["allauth.account.auth_backends.AuthenticationBackend"]
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+]
+LOGIN_URL = "account_login"
+LOGIN_REDIRECT_URL = "inbox"
+ACCOUNT_ADAPTER = "interlock.web.signin.Adapter"
+ACCOUNT_EMAIL_VERIFICATION = "none"
+ACCOUNT_LOGOUT_REDIRECT_URL = "account_login"
+ACCOUNT_SESSION_REMEMBER = True
+
+# Browsers share cookies between ports, so two consoles on one host need different names.
+_console = hashlib.sha256(f"cookies:{SECRET_KEY}".encode()).hexdigest()[:8]
+SESSION_COOKIE_NAME = f"interlock_session_{_console}"
+CSRF_COOKIE_NAME = f"interlock_csrf_{_console}"
+CSRF_FAILURE_VIEW = "interlock.web.errors.csrf_failure"
+MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
+
+CONTENT_SECURITY_POLICY = {
+    "DIRECTIVES": {
+        "default-src": ["'none'"],
+        "script-src": ["'self'"],
+        "style-src": ["'self'"],
+        "img-src": ["'self'", "data:"],
+        "connect-src": ["'self'"],
+        "form-action": ["'self'"],
+        "base-uri": ["'none'"],
+        "frame-ancestors": ["'none'"],
+    }
+}
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    # The pool would log every try during an outage, which its users report themselves.
+    "loggers": {"django": {"level": "ERROR"}, "psycopg.pool": {"level": "ERROR"}},
+}

@@ -1,0 +1,126 @@
+"""All that one review's card shows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from interlock import access
+from interlock.models import Agent, Message, Person, Review
+from interlock.protocol import values
+from interlock.protocol.decisions import NOT_EXECUTED, DecisionType
+from interlock.protocol.errors import Invalid, Refusal
+from interlock.protocol.states import ReviewKind
+from interlock.protocol.values import Json
+from interlock.queries import reviews
+from interlock.web import editing
+
+_CONTEXT_MESSAGES = 3
+
+
+@dataclass
+class Card:
+    """`draft` is what was posted, shown again with the `refusal` that it met."""
+
+    person: Person
+    review: Review
+    draft: Mapping[str, str] = field(default_factory=dict)
+    refusal: Refusal | None = None
+
+    not_executed = NOT_EXECUTED
+
+    @property
+    def may_decide(self) -> bool:
+        return access.may_decide(self.person, self.review)
+
+    @property
+    def description(self) -> str:
+        """Without the copy of the arguments that LangChain's default description ends in."""
+        text = self.review.description.partition(f"\n\nTool: {self.review.tool}\nArgs: {{")[0]
+        return "" if text == "Tool execution requires approval" else text
+
+    @property
+    def subagent(self) -> str:
+        """The nodes on the way to the graph that asked, without their task ids."""
+        return " / ".join(part.partition(":")[0] for part in self.review.namespace.split("|"))
+
+    @property
+    def answer_format(self) -> str:
+        schema = self.review.schema
+        wants_json = isinstance(schema, dict) and schema.get("type") != "string"
+        return self.draft.get("format") or ("json" if wants_json else "text")
+
+    @property
+    def messages(self) -> list[Message]:
+        return reviews.messages_before(self.review, _CONTEXT_MESSAGES)
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        review, found = self.review, []
+        if reviews.repeat_of(review):
+            found.append("An identical call has already succeeded on this thread.")
+        revision = Agent.objects.filter(name=review.run.agent).values_list("revision", flat=True)
+        if review.is_pending and revision.first() != review.attempt.revision:
+            found.append("The agent's code has changed since it asked.")
+        return found
+
+    @cached_property
+    def others_pending(self) -> int:
+        return reviews.pending_of(self.review.run).exclude(pk=self.review.pk).count()
+
+    @cached_property
+    def fields(self) -> list[editing.Field]:
+        if DecisionType.EDIT not in self.review.allowed:
+            return []
+        return editing.fields(self.review.schema, self.review.args)
+
+    @property
+    def rows(self) -> list[tuple[editing.Field, str, str]]:
+        """Each field with its text and its problem."""
+        return [
+            (
+                each,
+                self.draft.get(each.input_name, each.initial),
+                self._problem(f"args.{each.name}"),
+            )
+            for each in self.fields
+        ]
+
+    @property
+    def problems(self) -> dict[str, str]:
+        return {name: self._problem(name) for name in ("message", "value")}
+
+    @property
+    def notice(self) -> str:
+        """A refusal that no field shows. The banner of a closed card already tells of a race."""
+        if self.refusal is None or not self.review.is_pending:
+            return ""
+        shown = any(problem for _, _, problem in self.rows) or any(self.problems.values())
+        return "" if shown else self.refusal.message
+
+    def decision(self) -> dict[str, Json]:
+        """The draft as a decision's body."""
+        body: dict[str, Json] = {"type": self.draft.get("type")}
+        if body["type"] == DecisionType.EDIT:
+            body["args"] = editing.read(self.fields, self.draft)
+        elif self.review.kind == ReviewKind.QUESTION:
+            body["value"] = self._answer()
+        elif "message" in self.draft:
+            body["message"] = self.draft["message"].replace("\r\n", "\n")
+        return body
+
+    def _answer(self) -> Json:
+        typed = self.draft.get("value", "").replace("\r\n", "\n")
+        if not typed.strip():
+            raise Invalid.at({"value": "Write an answer."})
+        try:
+            return values.parse(typed) if self.draft.get("format") == "json" else typed
+        except Invalid as error:
+            raise Invalid.at({"value": error.message}) from None
+
+    def _problem(self, path: str) -> str:
+        found = self.refusal.fields if self.refusal else {}
+        return " ".join(
+            problem if place == path else f"{place.removeprefix(path + '.')}: {problem}"
+            for place, problem in found.items()
+            if place == path or place.startswith(path + ".")
+        )

@@ -1,0 +1,68 @@
+"""Errors, in the form that each caller can show: JSON, a line of text for htmx, or a page."""
+
+from collections.abc import Callable
+from http import HTTPStatus
+
+from django.core.exceptions import DisallowedHost, RequestDataTooBig
+from django.db import InterfaceError, OperationalError
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.template.loader import render_to_string
+
+from interlock.protocol import values
+from interlock.protocol.errors import Refusal, TooLarge
+from interlock.web.pages import is_htmx
+
+
+class ErrorMiddleware:
+    def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:
+        self.get_response = get_response
+
+    def __call__(self, request: HttpRequest) -> HttpResponse:
+        length = request.headers.get("content-length", "")
+        if length.isdecimal() and int(length) > values.MAX_BODY:
+            return _refused(request, TooLarge())
+        return self.get_response(request)
+
+    def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
+        if isinstance(error, Refusal):
+            return _refused(request, error)
+        if isinstance(error, OperationalError | InterfaceError):
+            message = "The database is not answering. Check that it is running, then try again."
+            return _answer(request, 503, message)
+        return None
+
+
+def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
+    if isinstance(exception, RequestDataTooBig):
+        return _refused(request, TooLarge())
+    if isinstance(exception, DisallowedHost):
+        message = "Interlock does not answer to this host name. Add it to INTERLOCK_ALLOWED_HOSTS."
+        return _answer(request, 400, message)
+    return _answer(request, 400, "This request could not be read.")
+
+
+def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
+    return _answer(request, 404, "There is nothing at this address.")
+
+
+def server_error(request: HttpRequest) -> HttpResponse:
+    return _answer(request, 500, "Interlock met an error. The server's log has the details.")
+
+
+def csrf_failure(request: HttpRequest, reason: str = "") -> HttpResponse:
+    return _answer(request, 403, f"This form could not be verified. Reload the page. ({reason})")
+
+
+def _refused(request: HttpRequest, refusal: Refusal) -> HttpResponse:
+    return _answer(request, refusal.status, refusal.message)
+
+
+def _answer(request: HttpRequest, status: int, message: str) -> HttpResponse:
+    message = values.storable(message)
+    if request.path.startswith("/api/"):
+        return JsonResponse({"detail": message, "fields": {}}, status=status)
+    if is_htmx(request):
+        return HttpResponse(message, status=status, content_type="text/plain; charset=utf-8")
+    # Without the request, so that this page needs no database.
+    context = {"status": status, "phrase": HTTPStatus(status).phrase, "message": message}
+    return HttpResponse(render_to_string("error.html", context), status=status)

@@ -1,0 +1,70 @@
+"""One subscription for all of a web process's sockets, with polling behind it."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeAlias
+
+from channels.db import database_sync_to_async
+from channels.layers import get_channel_layer
+from django.db import Error
+from redis import RedisError
+
+from interlock import live
+from interlock.queries import audit
+
+logger = logging.getLogger(__name__)
+
+Hint: TypeAlias = dict[str, Any]
+
+# With Redis down, pages follow the audit trail at this pace instead.
+_POLL_SECONDS = 2
+# Even when nothing changes, sessions expire and workers come and go.
+_POLLS_PER_REFRESH = 8
+_ANYTHING: Hint = {"type": "anything"}
+
+_listeners: set[Callable[[Hint], None]] = set()
+_tasks: list[asyncio.Task[None]] = []
+
+
+def join(listener: Callable[[Hint], None]) -> None:
+    _listeners.add(listener)
+    if not _tasks:
+        _tasks.extend(map(asyncio.create_task, (_listen(), _poll())))
+
+
+def leave(listener: Callable[[Hint], None]) -> None:
+    _listeners.discard(listener)
+
+
+def _tell(hint: Hint) -> None:
+    for listener in list(_listeners):
+        listener(hint)
+
+
+async def _listen() -> None:
+    layer = get_channel_layer()
+    while True:
+        try:
+            channel = await layer.new_channel()
+            await layer.group_add(live.GROUP, channel)
+            # Subscribe, then take a snapshot: a change between the two would be missed.
+            _tell(_ANYTHING)
+            while True:
+                _tell(await layer.receive(channel))
+        except (RedisError, OSError) as error:
+            logger.info("Pages are polled until Redis is back: %s", error)
+            await asyncio.sleep(_POLL_SECONDS)
+
+
+async def _poll() -> None:
+    seen, quiet = None, 0
+    while True:
+        await asyncio.sleep(_POLL_SECONDS)
+        with suppress(Error):
+            head = await database_sync_to_async(audit.head)() if _listeners else seen
+            quiet += 1
+            if head != seen or quiet >= _POLLS_PER_REFRESH:
+                seen, quiet = head, 0
+                _tell(_ANYTHING)

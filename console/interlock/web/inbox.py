@@ -1,0 +1,78 @@
+"""The reviewer's queue, and deciding a card."""
+
+from collections.abc import Mapping
+from urllib.parse import urlencode
+from uuid import UUID
+
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import reverse
+from django.views.decorators.http import require_POST, require_safe
+
+from interlock import access
+from interlock.actions import reviews as actions
+from interlock.models import Person
+from interlock.protocol import values
+from interlock.protocol.errors import Conflict, Invalid
+from interlock.queries import agents, paging, reviews
+from interlock.web import pages
+from interlock.web.cards import Card
+
+
+def live(person: Person, params: Mapping[str, str]) -> pages.Live:
+    filters = pages.filters_in(params, "agent")
+    cursor = params.get("cursor")
+    queue = paging.page(reviews.inbox(person, **filters), cursor=cursor, limit=pages.PAGE_SIZE)
+    shown = pages.id_in(params, "review") or next((review.pk for review in queue.items), None)
+    context = {
+        "queue": queue.items,
+        "card": shown and Card(person, reviews.get_review(person, shown)),
+        "filters": filters,
+        "queue_query": urlencode(pages.filters_in(params, "agent", "cursor")),
+        "back": f"{reverse('inbox')}?{urlencode(filters)}".rstrip("?"),
+        "pager": pages.pager(filters, cursor, queue.next_cursor),
+    }
+    return pages.Live("inbox/live.html", context, [shown] if shown else [])
+
+
+@require_safe
+@pages.signed_in
+def show(request: HttpRequest, person: Person) -> HttpResponse:
+    if not access.has_inbox(person) and "review" not in request.GET:
+        return redirect("audit")
+    params = request.GET.dict()
+    context = live(person, params).context | {"agents": agents.offered()}
+    return pages.show(
+        request, person, "inbox/page.html", context, socket=params | {"page": "inbox"}
+    )
+
+
+@require_POST
+@pages.signed_in
+def decide(request: HttpRequest, person: Person, review_id: UUID) -> HttpResponse:
+    draft = request.POST.dict()
+    back = draft.get("back", "")
+    back = back if back == "/" or back.startswith("/?") else ""
+    version = draft.get("version", "1")
+    refusal = None
+    try:
+        body = Card(person, reviews.get_review(person, review_id), draft).decision()
+        if not version.isdecimal():
+            raise Invalid("This form is damaged. Reload the page.")
+        review = actions.decide(person=person, review_id=review_id, body=body, version=int(version))
+    except (Conflict, Invalid) as error:
+        if not pages.is_htmx(request):
+            raise
+        refusal = error
+    else:
+        if back:
+            subject = values.storable(review.tool or f"the {review.kind} of {review.run.agent}")
+            messages.success(request, f"You {review.verdict} {subject}.")
+        if back or not pages.is_htmx(request):
+            return pages.go(request, back or reverse("run", args=[review.run_id]))
+    card = Card(person, reviews.get_review(person, review_id), draft if refusal else {}, refusal)
+    status = refusal.status if refusal else 200
+    response = render(request, "cards/card.html", {"card": card, "back": back}, status=status)
+    response["Interlock-Card"] = str(review_id)
+    return response

@@ -1,0 +1,105 @@
+"""What every page shares: the signed-in person, the navigation, and the live region."""
+
+import functools
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Concatenate, ParamSpec
+from urllib.parse import urlencode
+from uuid import UUID
+
+from django.contrib.auth.views import redirect_to_login
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.shortcuts import render
+from django.utils.cache import add_never_cache_headers
+from django_htmx.http import HttpResponseClientRedirect
+
+from interlock import access
+from interlock.models import Person
+from interlock.protocol.errors import Invalid, SignedOut
+from interlock.queries import reviews
+
+Route = ParamSpec("Route")
+PAGE_SIZE = 50
+
+
+@dataclass(frozen=True)
+class Live:
+    """The part of a page that the socket renders again. `cards` are the reviews on show: they
+    stay there once somebody else decides them, so that nothing moves and no draft is lost."""
+
+    template: str
+    context: dict[str, Any]
+    cards: list[UUID] = field(default_factory=list)
+
+
+def signed_in(
+    view: Callable[Concatenate[HttpRequest, Person, Route], HttpResponse],
+) -> Callable[Concatenate[HttpRequest, Route], HttpResponse]:
+    @functools.wraps(view)
+    def checked(request: HttpRequest, /, *args: Route.args, **kwargs: Route.kwargs) -> HttpResponse:
+        if not isinstance(request.user, Person):
+            if request.method == "POST":
+                raise SignedOut("Your session has ended. Sign in in another tab, then try again.")
+            return redirect_to_login(request.get_full_path())
+        access.require_entry(request.user)
+        response = view(request, request.user, *args, **kwargs)
+        add_never_cache_headers(response)
+        return response
+
+    return checked
+
+
+def navigation(person: Person) -> dict[str, Any]:
+    has_inbox = access.has_inbox(person)
+    return {
+        "person": person,
+        "has_inbox": has_inbox,
+        "inbox_count": reviews.inbox(person).count() if has_inbox else 0,
+        "may_audit": access.may_audit(person),
+        "may_start": access.may_start(person),
+    }
+
+
+def show(
+    request: HttpRequest,
+    person: Person,
+    template: str,
+    context: dict[str, Any],
+    *,
+    socket: Mapping[str, str] | None = None,
+) -> HttpResponse:
+    """`socket` is the query that lets the websocket render this page's live region."""
+    shared = navigation(person) | {"socket_query": urlencode(socket or {})}
+    return render(request, template, shared | context)
+
+
+def go(request: HttpRequest, url: str) -> HttpResponse:
+    return HttpResponseClientRedirect(url) if is_htmx(request) else HttpResponseRedirect(url)
+
+
+def is_htmx(request: HttpRequest) -> bool:
+    return bool(getattr(request, "htmx", False))
+
+
+def ids_in(params: Mapping[str, str], name: str) -> list[UUID]:
+    try:
+        return [UUID(part.strip()) for part in params.get(name, "").split(",") if part.strip()]
+    except ValueError:
+        problem = "This is not an id. Paste the whole id, such as the end of a run's address."
+        raise Invalid.at({name: problem}) from None
+
+
+def id_in(params: Mapping[str, str], name: str) -> UUID | None:
+    return next(iter(ids_in(params, name)), None)
+
+
+def filters_in(params: Mapping[str, str], *names: str) -> dict[str, str]:
+    typed = {name: params.get(name, "").replace("\0", "").strip() for name in names}
+    return {name: value for name, value in typed.items() if value}
+
+
+def pager(filters: dict[str, str], cursor: str | None, next_cursor: str | None) -> dict[str, str]:
+    return {
+        "first": f"?{urlencode(filters)}" if cursor else "",
+        "next": f"?{urlencode(filters | {'cursor': next_cursor})}" if next_cursor else "",
+    }

@@ -1,0 +1,101 @@
+"""The list of runs, and one run's timeline."""
+
+from collections.abc import Mapping
+from uuid import UUID
+
+from django.db.models import Q
+from django.http import HttpRequest, HttpResponse
+from django.urls import reverse
+from django.views.decorators.http import require_POST, require_safe
+
+from interlock import access
+from interlock.actions.runs import cancel_run
+from interlock.models import Agent, Person, Run
+from interlock.protocol.errors import Invalid
+from interlock.protocol.states import ReviewStatus, RunStatus
+from interlock.queries import agents, paging, queue, runs
+from interlock.queries.timeline import timeline
+from interlock.web import pages, steps
+from interlock.web.cards import Card
+
+_STEPS = 200
+_MOST_STEPS = 20_000
+
+
+def live_list(person: Person, params: Mapping[str, str]) -> pages.Live:
+    filters = pages.filters_in(params, "status", "agent", "thread")
+    found = runs.list_runs(
+        person,
+        thread=pages.id_in(filters, "thread"),
+        status=filters.get("status"),
+        agent=filters.get("agent"),
+    ).defer("input", "output", "trace")
+    cursor = params.get("cursor")
+    page = paging.page(found, cursor=cursor, limit=pages.PAGE_SIZE, newest_first=True)
+    context = {
+        "runs": page.items,
+        "filters": filters,
+        "pager": pages.pager(filters, cursor, page.next_cursor),
+    }
+    return pages.Live("runs/table.html", context)
+
+
+@require_safe
+@pages.signed_in
+def index(request: HttpRequest, person: Person) -> HttpResponse:
+    params = request.GET.dict()
+    context = live_list(person, params).context
+    context |= {"agents": agents.offered(), "statuses": list(RunStatus)}
+    return pages.show(request, person, "runs/index.html", context, socket=params | {"page": "runs"})
+
+
+def live_run(person: Person, params: Mapping[str, str]) -> pages.Live:
+    run_id = pages.id_in(params, "run")
+    if run_id is None:
+        raise Invalid("No run is named.")
+    run = runs.get_run(person, run_id)
+    lost_to_others = Q(pk__in=pages.ids_in(params, "review")) & ~Q(closed_by=person.username)
+    shown = run.reviews.filter(Q(status=ReviewStatus.PENDING) | lost_to_others)
+    cards = [Card(person, review) for review in shown.order_by("created_at")]
+    wanted = params.get("steps", "")
+    limit = min(int(wanted[:9]), _MOST_STEPS) if wanted.isdecimal() else _STEPS
+    history = timeline(run, max(limit, 1))
+    thread = runs.list_runs(person, thread=run.thread_id).only("title", "status", "created_at")
+    context = {
+        "run": run,
+        "agent": Agent.objects.filter(name=run.agent).first(),
+        "cards": cards,
+        "steps": steps.of(history.items),
+        "more_steps": history.has_earlier and limit < _MOST_STEPS and limit * 5,
+        "before": thread.filter(created_at__lt=run.created_at).order_by("created_at").last(),
+        "after": thread.filter(created_at__gt=run.created_at).order_by("created_at").first(),
+        "held_up": _held_up(run),
+        "may_cancel": access.may_cancel(person, run) and not run.has_ended,
+        "may_continue": access.may_start(person, run.thread),
+    }
+    return pages.Live("runs/live.html", context, [card.review.pk for card in cards])
+
+
+def _held_up(run: Run) -> str:
+    if run.status != RunStatus.QUEUED:
+        return ""
+    if queue.run_ahead_of(run):
+        return "It starts when the run before it on this thread has ended."
+    if not agents.has_ready_worker(run.agent):
+        return "No worker can run this agent now. It starts when one can."
+    return ""
+
+
+@require_safe
+@pages.signed_in
+def show(request: HttpRequest, person: Person, run_id: UUID) -> HttpResponse:
+    params = request.GET.dict() | {"page": "run", "run": str(run_id)}
+    context = live_run(person, params).context
+    return pages.show(request, person, "runs/show.html", context, socket=params)
+
+
+@require_POST
+@pages.signed_in
+def cancel(request: HttpRequest, person: Person, run_id: UUID) -> HttpResponse:
+    cancel_run(person=person, run_id=run_id, reason=request.POST.get("reason", ""))
+    return pages.go(request, reverse("run", args=[run_id]))

@@ -1,0 +1,113 @@
+"""Puts a run's messages and audit entries into words, for its timeline."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from interlock.models import AuditEntry, Message
+from interlock.protocol.decisions import VERDICTS
+from interlock.protocol.values import Json
+
+# By action: icon, tone and headline.
+_ENTRIES = {
+    "run.created": ("play", "", "{actor} started the run"),
+    "run.running": ("loader", "", "Attempt {attempt} began on {worker}"),
+    "run.queued": ("clock", "", "Back in the queue"),
+    "run.waiting": ("pause", "", "Waiting for a person"),
+    "run.cancel_requested": ("ban", "bad", "{actor} asked to cancel"),
+    "run.cancelling": ("ban", "", "Stopping its processes"),
+    "run.cancelled": ("ban", "bad", "Cancelled"),
+    "run.succeeded": ("circle-check", "good", "Succeeded"),
+    "run.failed": ("circle-x", "bad", "Failed"),
+    "review.opened": ("hand", "wait", "Asked about {subject}"),
+    "review.decided": ("user-check", "accent", "{actor} {verdict} {subject}"),
+    "review.withdrawn": ("x", "", "Withdrew the review of {subject}"),
+    "call.refused": ("shield-check", "bad", "Refused to run {subject}"),
+    "effect.started": ("wrench", "", "Running {subject}{again}"),
+    "effect.resumed": ("wrench", "", "Went on with {subject}"),
+    "effect.paused": ("pause", "", "{subject} paused to ask"),
+    "effect.succeeded": ("check", "good", "{subject} succeeded"),
+    "effect.failed": ("x", "bad", "{subject} failed"),
+    "effect.unknown": ("triangle-alert", "wait", "The outcome of {subject} is unknown"),
+}
+ACTIONS = sorted([*_ENTRIES, "person.added", "person.changed", "token.created"])
+_ROLES = {"human": ("user", "User", "human"), "ai": ("bot", "Agent", "model")}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Step:
+    key: str
+    at: datetime
+    icon: str
+    headline: str
+    owner: str
+    tone: str = ""
+    text: str = ""
+    data: Json = None
+    is_speech: bool = False
+    nested: bool = False
+
+
+def of(items: list[Message | AuditEntry]) -> list[Step]:
+    steps = [_said(item) if isinstance(item, Message) else _recorded(item) for item in items]
+    return [step for step in steps if step.text or not step.is_speech]
+
+
+def _said(message: Message) -> Step:
+    other = (
+        ("corner-down-right", f"Result of {message.name or 'a tool'}", "workflow")
+        if message.role == "tool"
+        else ("message-square", message.role.capitalize(), "workflow")
+    )
+    icon, headline, owner = _ROLES.get(message.role, other)
+    return Step(
+        key=str(message.pk),
+        at=message.created_at,
+        icon=icon,
+        headline=headline,
+        owner=owner,
+        tone="bad" if message.is_error else "",
+        text=message.text,
+        is_speech=True,
+        nested=bool(message.namespace),
+    )
+
+
+def _recorded(entry: AuditEntry) -> Step:
+    icon, tone, _ = _ENTRIES.get(entry.action, ("info", "", ""))
+    detail = entry.detail
+    data = None
+    if entry.action == "effect.started" or entry.decision == "edit":
+        data = detail.get("approved_args", detail.get("args"))
+    elif "answer" in detail:
+        data = {"answer": detail["answer"]}
+    return Step(
+        key=str(entry.seq),
+        at=entry.at,
+        icon=icon,
+        headline=headline(entry),
+        owner=entry.owner,
+        tone=tone,
+        text=remark(entry),
+        data=data,
+    )
+
+
+def headline(entry: AuditEntry) -> str:
+    detail = entry.detail
+    if entry.action not in _ENTRIES:
+        return f"{entry.action.replace('.', ' ').capitalize()}: {detail.get('person', '')}"
+    words = _ENTRIES[entry.action][2].format(
+        actor=entry.actor,
+        attempt=detail.get("attempt"),
+        worker=detail.get("worker"),
+        subject=entry.tool or f"a {detail.get('kind', 'question')}",
+        verdict=VERDICTS.get(entry.decision),
+        again=f", try {detail['try']}" if detail.get("try", 1) > 1 else "",
+    )
+    if "stop_confirmed" in detail:
+        words += ", and confirmed stopped" if detail["stop_confirmed"] else ", stop not confirmed"
+    return words
+
+
+def remark(entry: AuditEntry) -> str:
+    return str(next(filter(None, map(entry.detail.get, ("message", "reason", "error"))), ""))

@@ -1,0 +1,128 @@
+"""Template tags. Text from models and tools goes through `visible` or `value`, never `safe`."""
+
+import json
+import re
+import unicodedata
+from datetime import datetime
+
+from django import template
+from django.conf import settings
+from django.templatetags.static import static
+from django.utils import timezone
+from django.utils.html import escape, format_html
+from django.utils.safestring import SafeString, mark_safe
+
+from interlock.protocol import values
+from interlock.protocol.values import Json
+
+register = template.Library()
+
+_NOT_PLAIN_ASCII = re.compile(r"[^\t\n\r -~]")
+# Control, format, surrogate and separator characters; and letters and marks that show nothing.
+_HIDDEN_CATEGORIES = {"Cc", "Cf", "Cs", "Zl", "Zp"}
+_HIDDEN = re.compile("[\u034f\u115f\u1160\u2800\u3164\uffa0\ufe00-\ufe0d\U000e0100-\U000e01ef]")
+_FOLD_CHARACTERS = 600
+_FOLD_LINES = 12
+_STATUS_ICONS = {
+    "queued": "clock",
+    "running": "loader",
+    "waiting": "hand",
+    "cancelling": "loader",
+    "cancelled": "ban",
+    "succeeded": "circle-check",
+    "failed": "circle-x",
+}
+
+
+@register.filter
+def visible(text: object) -> SafeString:
+    """Escaped text, in which invisible and direction-changing characters are shown."""
+    return mark_safe(_NOT_PLAIN_ASCII.sub(_reveal, escape(text)))
+
+
+def _reveal(found: re.Match[str]) -> str:
+    character = found[0]
+    if unicodedata.category(character) not in _HIDDEN_CATEGORIES and not _HIDDEN.match(character):
+        return character
+    name = unicodedata.name(character, "control character").capitalize()
+    return f'<span class="unseen" title="{name}">U+{ord(character):04X}</span>'
+
+
+@register.filter
+def value(thing: Json) -> SafeString:
+    """Any JSON value. A long one folds, and is never cut."""
+    is_text = isinstance(thing, str) and thing.strip() != ""
+    text = thing if is_text else json.dumps(thing, indent=2, ensure_ascii=False)
+    body = format_html(
+        '<div class="{}">{}</div>', "text" if is_text else "text json", visible(text)
+    )
+    if len(text) <= _FOLD_CHARACTERS and text.count("\n") < _FOLD_LINES:
+        return body
+    return format_html(
+        '<details class="fold"><summary><span class="text preview">{}…</span>'
+        '<span class="more">All {} characters</span></summary>{}</details>',
+        visible("\n".join(text[: _FOLD_CHARACTERS // 2].split("\n")[:4])),
+        f"{len(text):,}",
+        body,
+    )
+
+
+@register.filter
+def pairs(thing: Json) -> list[tuple[str, Json]]:
+    """A template's `thing.items` would find an argument that is called "items"."""
+    return list(thing.items()) if isinstance(thing, dict) else []
+
+
+@register.filter
+def gist(thing: Json) -> str:
+    """One line, for a list."""
+    parts = [part for _, part in pairs(thing)] or [thing]
+    words = (part if isinstance(part, str) else json.dumps(part) for part in parts[:8])
+    return " · ".join(" ".join(word[:120].split()) for word in words)
+
+
+@register.filter
+def storable(text: object) -> str:
+    """For attributes and form controls, where `visible` cannot be used."""
+    return values.storable(str(text))
+
+
+@register.filter
+def when(moment: datetime) -> SafeString:
+    """app.js keeps the words current, by the same steps."""
+    seconds = (timezone.now() - moment).total_seconds()
+    units = ((86400, "d"), (3600, "h"), (60, "min"))
+    words = next(
+        (f"{seconds // n:.0f} {unit} ago" for n, unit in units if seconds >= n), "just now"
+    )
+    return format_html(
+        '<time datetime="{}" title="{}" data-relative>{}</time>',
+        moment.isoformat(timespec="milliseconds"),
+        exactly(moment),
+        words,
+    )
+
+
+@register.filter
+def exactly(moment: datetime) -> str:
+    return timezone.localtime(moment).strftime("%Y-%m-%d %H:%M:%S %Z")
+
+
+@register.simple_tag
+def icon(name: str) -> SafeString:
+    sprite = static("vendor/lucide/icons.svg")
+    return format_html(
+        '<svg class="icon" aria-hidden="true"><use href="{}#{}"/></svg>', sprite, name
+    )
+
+
+@register.simple_tag
+def status(name: str) -> SafeString:
+    return format_html(
+        '<span class="status {}">{}{}</span>', name, icon(_STATUS_ICONS[name]), name.capitalize()
+    )
+
+
+@register.simple_tag
+def csrf_cookie_name() -> str:
+    return settings.CSRF_COOKIE_NAME

@@ -1,0 +1,1 @@
+"""The worker: a Celery task per attempt, and the threads that hold leases and sweep."""

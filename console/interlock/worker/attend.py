@@ -1,0 +1,110 @@
+"""The body of the Celery task: claims a run, serves its executor, and records the ending."""
+
+import logging
+import time
+from multiprocessing.connection import wait
+from typing import Any
+
+from interlock.actions import attempts, effects, transcript
+from interlock.actions.transitions import Stale
+from interlock.models import Attempt
+from interlock.protocol.states import Owner
+from interlock.protocol.wire import (
+    Answers,
+    Begin,
+    Done,
+    Ending,
+    Failed,
+    Finish,
+    Job,
+    Lost,
+    Note,
+    Recall,
+    Request,
+)
+from interlock.queries import answers, calls
+from interlock.worker.database import persistently
+from interlock.worker.slot import Slot
+
+logger = logging.getLogger(__name__)
+
+
+def attend(slot: Slot, run_id: str, worker: str) -> None:
+    revisions = {agent.name: agent.revision for agent in slot.catalogue.agents if not agent.error}
+    claimed_at = 0.0
+
+    def claim() -> tuple[Attempt, Job] | None:
+        nonlocal claimed_at
+        claimed_at = time.monotonic()
+        return attempts.claim(
+            run_id, worker=worker, revisions=revisions, versions=slot.catalogue.versions
+        )
+
+    if claimed := persistently(claim):
+        attempt, job = claimed
+        slot.begin(attempt.pk, claimed_at)
+        ending = _execute(slot, attempt, job)
+        # A cancel that arrives just as the attempt ends still has the executor killed first.
+        while not persistently(
+            attempts.end,
+            attempt,
+            ending,
+            stop_confirmed=slot.stopped is None or slot.stopped.confirmed,
+            executor_alive=slot.stopped is None,
+        ):
+            slot.stop("The run was cancelled.")
+
+
+def _execute(slot: Slot, attempt: Attempt, job: Job) -> Ending:
+    """Returns only when nothing that the attempt started is still running."""
+    try:
+        done = _converse(slot, attempt, job)
+    except Stale:
+        return Lost(slot.stop("The attempt lost its lease.").reason)
+    except Exception as error:
+        logger.exception("Run %s met a fault in Interlock", job.run_id)
+        done = Done(Failed(f"Interlock could not record a step: {error}", Owner.EXECUTOR), True)
+    if done is None:
+        # The warden sees the executor go a moment after we do, and knows why.
+        slot.warden.poll(1)
+        stopped = slot.stop("The executor closed its connection.")
+        return Lost(stopped.reason, stopped.crash)
+    if done.left_running:
+        slot.stop("The attempt left work running.")
+    else:
+        slot.release()
+    return done.ending
+
+
+def _converse(slot: Slot, attempt: Attempt, job: Job) -> Done | None:
+    """None if the executor ended first."""
+    outgoing: Any = job
+    while True:
+        try:
+            slot.executor.send(outgoing)
+            # The executor goes first: its last words may be a tool's outcome.
+            if slot.executor not in wait([slot.executor, slot.warden]):
+                return None
+            incoming = slot.executor.recv()
+        except (EOFError, OSError):
+            return None
+        if isinstance(incoming, Done):
+            return incoming
+        outgoing = persistently(_serve, attempt, incoming)
+
+
+def _serve(attempt: Attempt, request: Request[Any]) -> object:
+    match request:
+        case Begin():
+            return effects.begin(attempt, request)
+        case Finish():
+            effects.finish(attempt, request)
+        case Note(messages):
+            transcript.note(attempt, messages)
+        case Recall(call_key):
+            return calls.recall(attempt.run.thread_id, call_key)
+        case Answers(questions):
+            return answers.to_questions(attempt.run_id, questions)
+        case _:
+            raise TypeError(f"Unknown request {type(request).__name__}")
+    return None

@@ -1,0 +1,88 @@
+"""The two loops beside the tasks: one keeps leases and hears of cancels, the other sweeps."""
+
+import logging
+import time
+import uuid
+from collections.abc import Callable
+from datetime import timedelta
+from typing import NoReturn
+
+import psycopg
+from django.db.models.functions import Now
+
+from interlock import config, dispatch
+from interlock.actions import attempts, workers
+from interlock.protocol.states import RunStatus
+from interlock.queries.queue import claimable
+from interlock.worker.database import persistently
+from interlock.worker.pool import Pool
+
+logger = logging.getLogger(__name__)
+
+_TICK_SECONDS = 1
+# A delivery takes milliseconds, so a run that is still queued after this has been missed.
+_MISSED = timedelta(seconds=1)
+
+
+class Upkeep:
+    def __init__(self, pool: Pool, name: str) -> None:
+        self.pool, self.name = pool, name
+        self.consuming = False
+        self._id = uuid.uuid4()
+
+    def keep_forever(self) -> NoReturn:
+        _forever(self._listen)
+
+    def sweep_forever(self) -> NoReturn:
+        _forever(lambda: persistently(self._sweep))
+
+    def beat(self) -> None:
+        agents = [agent.name for agent in self.pool.catalogue.agents]
+        ready = self.consuming and not self.pool.draining
+        workers.beat(self._id, name=self.name, agents=agents, ready=ready)
+
+    def send_queued(self, older_than: timedelta = timedelta()) -> None:
+        """Sends no more runs than this worker has room for, so that repeats cannot pile up."""
+        agents = [agent.name for agent in self.pool.catalogue.agents if not agent.error]
+        due = claimable().filter(agent__in=agents, status_at__lte=Now() - older_than)
+        for run_id, agent in due.values_list("pk", "agent")[: self.pool.free]:
+            dispatch.send(run_id, agent)
+
+    def _listen(self) -> None:
+        persistently(self._keep)
+        with psycopg.connect(
+            config.database_url(), autocommit=True, connect_timeout=config.CONNECT_SECONDS
+        ) as listener:
+            listener.execute(f"LISTEN {dispatch.CANCEL_CHANNEL}")
+            while True:
+                persistently(self._keep)
+                list(listener.notifies(timeout=_TICK_SECONDS, stop_after=1))
+
+    def _keep(self) -> None:
+        slots = {attempt: slot for slot in self.pool.busy() if (attempt := slot.attempt_id)}
+        renewed_at = time.monotonic()
+        statuses = attempts.renew(slots) if slots else {}
+        for attempt_id, slot in slots.items():
+            if attempt_id not in statuses:
+                slot.ask_to_stop("The attempt lost its lease.", attempt_id)
+            elif statuses[attempt_id] == RunStatus.CANCELLING:
+                slot.ask_to_stop("The run was cancelled.", attempt_id)
+            else:
+                slot.hold(attempt_id, renewed_at)
+        self.beat()
+
+    def _sweep(self) -> None:
+        attempts.recover_lapsed()
+        self.send_queued(_MISSED)
+        self.pool.trim()
+
+
+def _forever(step: Callable[[], None]) -> NoReturn:
+    while True:
+        try:
+            step()
+        except psycopg.OperationalError as error:
+            logger.warning("Waiting for Postgres: %s", str(error).partition("\n")[0])
+        except Exception:
+            logger.exception("The worker's upkeep failed, and is tried again")
+        time.sleep(_TICK_SECONDS)

@@ -1,0 +1,104 @@
+// What htmx leaves to us: the connection's state, errors that keep a draft, and small comforts.
+
+const all = (selector, root = document) => [...root.querySelectorAll(selector)];
+const on = (name, handler) => document.addEventListener(name, handler);
+
+// The connection.
+
+function showConnection(state) {
+  document.documentElement.dataset.connection = state;
+  for (const banner of all("#connection [data-when]")) banner.hidden = banner.dataset.when !== state;
+}
+
+on("htmx:ws:before:connection", ({ detail: { connection } }) => {
+  // The server keeps the cards that are on show, so a reconnect wipes no draft.
+  const url = new URL(connection.url);
+  url.searchParams.set("review", all("[data-review]").map((card) => card.dataset.review).join(","));
+  connection.url = url.href;
+});
+
+on("htmx:ws:after:message:incoming", () => {
+  showConnection("open");
+  const count = document.getElementById("inbox-count")?.textContent.trim();
+  document.title = (count ? `(${count}) ` : "") + document.title.replace(/^\(\d+\) /, "");
+});
+
+let leaving = false;
+window.addEventListener("pagehide", () => (leaving = true));
+window.addEventListener("pageshow", (event) => event.persisted && location.reload());
+
+on("htmx:ws:close", ({ detail: { code } }) => {
+  if (leaving) return;
+  if (code === 4401) showConnection("signed-out");
+  else showConnection(code >= 4400 && code < 4500 ? "refused" : "lost");
+});
+
+// Requests.
+
+function problemOf(form) {
+  return (form.closest("fieldset") ?? form).querySelector("[data-problem]");
+}
+
+on("htmx:config:request", ({ detail: { ctx } }) => {
+  // From the cookie: a pushed form has no token, and signing in again replaces the page's.
+  const name = document.querySelector("meta[name=csrf-cookie]").content;
+  const cookie = document.cookie.split("; ").find((each) => each.startsWith(`${name}=`));
+  ctx.request.body?.set?.("csrfmiddlewaretoken", cookie?.split("=")[1] ?? "");
+  problemOf(ctx.sourceElement)?.replaceChildren();
+});
+
+on("htmx:after:request", (event) => {
+  // htmx would swap an error in. Only a card that carries its own errors may replace a card.
+  const { response, text, sourceElement } = event.detail.ctx;
+  if (response.status < 400 || response.headers.has("Interlock-Card")) return;
+  event.preventDefault();
+  const isOurs = response.headers.get("Content-Type")?.startsWith("text/plain");
+  problemOf(sourceElement)?.replaceChildren(isOurs ? text : `The server answered ${response.status}. Try again.`);
+});
+
+on("htmx:error", ({ detail: { ctx } }) => {
+  if (ctx) problemOf(ctx.sourceElement)?.replaceChildren("No answer came from the server. Check the page's state, then try again.");
+});
+
+// Controls.
+
+on("click", (event) => {
+  const button = event.target.closest("button");
+  if (!button) return;
+  // The second click of a double click may land on the next card.
+  if (event.detail > 1 && button.closest("article")) return event.preventDefault();
+
+  if (button.dataset.fills) {
+    const field = document.getElementById(button.dataset.fills);
+    field.value = button.textContent;
+    field.focus();
+  }
+  if (button.hasAttribute("aria-controls")) {
+    const opening = button.getAttribute("aria-expanded") !== "true";
+    for (const toggle of all("[aria-controls]", button.parentElement)) {
+      const open = opening && toggle === button;
+      const drawer = document.getElementById(toggle.getAttribute("aria-controls"));
+      toggle.setAttribute("aria-expanded", open);
+      drawer.hidden = !open;
+      if (open) drawer.querySelector("textarea, select, input:not([type=hidden])")?.focus();
+    }
+  }
+});
+
+on("change", ({ target }) => target.closest("form[data-submit-on-change]")?.submit());
+
+on("keydown", (event) => {
+  if (event.key === "Enter" && (event.ctrlKey || event.metaKey) && !event.repeat) {
+    event.target.closest("textarea")?.form?.requestSubmit();
+  }
+});
+
+// Relative times, by the same steps as the `when` filter.
+
+setInterval(() => {
+  for (const time of all("time[data-relative]")) {
+    const seconds = (Date.now() - Date.parse(time.dateTime)) / 1000;
+    const [size, unit] = [[86400, "d"], [3600, "h"], [60, "min"]].find(([n]) => seconds >= n) ?? [];
+    time.textContent = size ? `${Math.floor(seconds / size)} ${unit} ago` : "just now";
+  }
+}, 15000);
