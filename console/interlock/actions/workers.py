@@ -13,8 +13,10 @@ from interlock.protocol.wire import AgentInfo
 
 @transaction.atomic
 def publish(agents: list[AgentInfo]) -> None:
-    for info in sorted(agents, key=lambda info: info.name):
-        Agent.objects.update_or_create(name=info.name, defaults=dataclasses.asdict(info))
+    # By name, so that two workers which start together lock the rows in one order.
+    for position, info in sorted(enumerate(agents), key=lambda pair: pair[1].name):
+        fields = dataclasses.asdict(info) | {"position": position}
+        Agent.objects.update_or_create(name=info.name, defaults=fields)
     Worker.objects.filter(heartbeat_at__lt=Now() - timedelta(days=1)).delete()
 
 

@@ -22,6 +22,7 @@ class Migration(migrations.Migration):
             name="Agent",
             fields=[
                 ("name", models.TextField(primary_key=True, serialize=False)),
+                ("position", models.PositiveIntegerField()),
                 ("description", interlock.models.fields.AnyText()),
                 ("revision", models.TextField()),
                 ("error", interlock.models.fields.AnyText()),

@@ -16,6 +16,7 @@ class Agent(models.Model):
     """What the latest worker to load an agent found. The web process knows no more than this."""
 
     name = models.TextField(primary_key=True)
+    position = models.PositiveIntegerField()
     description = AnyText()
     revision = models.TextField()
     error = AnyText()

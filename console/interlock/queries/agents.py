@@ -21,7 +21,7 @@ def ready_workers() -> QuerySet[Worker]:
 def offered() -> QuerySet[Agent]:
     recent = Worker.objects.filter(heartbeat_at__gt=Now() - _OFFERED)
     names = {name for names in recent.values_list("agents", flat=True) for name in names}
-    return Agent.objects.filter(name__in=names).order_by("name")
+    return Agent.objects.filter(name__in=names).order_by("position", "name")
 
 
 def require_runnable(name: str) -> None:

@@ -18,4 +18,7 @@ def ready(request: HttpRequest) -> JsonResponse:
     except Error:
         database = worker = False
     parts = {"database": database, "redis": live.redis_answers(), "worker": worker}
-    return JsonResponse(parts, status=200 if all(parts.values()) else 503)
+    response = JsonResponse(parts, status=200 if all(parts.values()) else 503)
+    # Django logs every 5xx as an error, and this one is routine during start-up.
+    response._has_been_logged = True  # type: ignore[attr-defined]
+    return response

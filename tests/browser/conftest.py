@@ -1,0 +1,53 @@
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support import chromium
+from tests.support.console import PASSWORD, Console
+
+expect.set_options(timeout=20_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Per module: Playwright keeps an event loop running, in which Django refuses to query."""
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium.on_machine(), args=chromium.FLAGS)
+
+
+@pytest.fixture(scope="session")
+def own(tmp_path_factory):
+    with Console(tmp_path_factory.mktemp("browser")) as up:
+        yield up
+
+
+@pytest.fixture
+def console(own):
+    """With an empty inbox, and no sign-ins counted against the next test."""
+    yield own
+    own.wait_until_ready()
+    own.sql("DELETE FROM interlock_cache")
+    for review in own.api("GET", "reviews", params={"status": "pending"})["items"]:
+        own.api("POST", f"runs/{review['run_id']}/cancel")
+
+
+@pytest.fixture
+def visit(browser, console):
+    """Signs a person in, in a browser of their own. A script error or a CSP breach fails."""
+    contexts, complaints = [], []
+
+    def open_as(name, path=None, **options):
+        contexts.append(browser.new_context(base_url=console.url, **options))
+        page = contexts[-1].new_page()
+        page.on("pageerror", lambda error: complaints.append(error.message))
+        page.on("console", lambda m: "Content Security" in m.text and complaints.append(m.text))
+        page.goto(path or "/")
+        page.get_by_label("Username").fill(name)
+        page.get_by_label("Password").fill(PASSWORD)
+        page.get_by_role("button", name="Sign in").click()
+        expect(page.locator("html")).to_have_attribute("data-connection", "open")
+        return page
+
+    yield open_as
+    for context in contexts:
+        context.close()
+    assert complaints == []

@@ -1,0 +1,44 @@
+from pathlib import Path
+
+from kit_model import Planned
+from kit_tools import ALL
+from langchain.agents import create_agent
+from langchain.agents.middleware import HumanInTheLoopMiddleware, ToolRetryMiddleware
+from langchain_core.tools import tool
+
+
+def build(*middleware):
+    return create_agent(Planned(), ALL, middleware=middleware)
+
+
+def gated(mode, **tools):
+    return HumanInTheLoopMiddleware(tools or {"transfer": True}, interrupt_mode=mode)
+
+
+def large_and_still_gated(request):
+    args = request.tool_call["args"]
+    return args["amount"] >= 100 and not Path(args["bench"], "ungate").exists()
+
+
+FICKLE = {"allowed_decisions": ["approve", "edit", "reject"], "when": large_and_still_gated}
+
+batched = build(gated("batched"))
+per_call = build(gated("per_call"))
+ungated = build()
+backing_off = build(ToolRetryMiddleware(initial_delay=60, jitter=False))
+retry_outside = build(
+    ToolRetryMiddleware(max_retries=5, initial_delay=0, jitter=False),
+    gated("per_call", stumble=True),
+)
+fickle_batched = build(gated("batched", transfer=FICKLE))
+fickle_per_call = build(gated("per_call", transfer=FICKLE))
+_clerk = build(gated("batched", transfer=FICKLE))
+
+
+@tool
+def hand_over(bench: str, plan: str) -> str:
+    """Have a subagent follow a plan."""
+    return _clerk.invoke({"messages": [("user", plan)]})["messages"][-2].text
+
+
+manager = create_agent(Planned(), [hand_over])

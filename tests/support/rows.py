@@ -1,0 +1,67 @@
+"""Runs in a given state, made through the same actions that a worker calls."""
+
+import uuid
+
+from interlock.actions import attempts, runs
+from interlock.protocol.interrupts import Question, Shape
+from interlock.protocol.wire import Begin, Paused
+
+SCHEMA = {
+    "type": "object",
+    "properties": {"amount": {"type": "integer"}, "memo": {"type": "string", "default": ""}},
+    "required": ["amount"],
+}
+INPUT = {"messages": [{"role": "user", "content": "Pay the invoice"}]}
+
+
+def call(key="call-1", **changes):
+    fields = {
+        "interrupt_id": f"interrupt-{key}",
+        "shape": Shape.PER_CALL,
+        "allowed": ("approve", "edit", "respond", "reject"),
+        "call_key": key,
+        "tool": "transfer",
+        "args": {"amount": 900},
+        "schema": SCHEMA,
+    }
+    return Question(**fields | changes)
+
+
+def question(value="Which city?"):
+    return Question(interrupt_id="asked", shape=Shape.PLAIN, allowed=("respond",), value=value)
+
+
+def begin(key="call-1", tool="transfer", **args):
+    return Begin(
+        entry=uuid.uuid4().hex, call_key=key, namespace="", tool=tool, args=args or {"amount": 900}
+    )
+
+
+def queued(person, thread_id=None):
+    return runs.start_run(person=person, agent="billing", input=INPUT, thread_id=thread_id)
+
+
+def claim(run, revision="r1"):
+    return attempts.claim(run.pk, worker="w:1", revisions={"billing": revision}, versions={})
+
+
+def running(person, thread_id=None):
+    """The attempt; its run is `attempt.run`."""
+    return claim(queued(person, thread_id))[0]
+
+
+def end(attempt, ending):
+    assert attempts.end(attempt, ending, stop_confirmed=True, executor_alive=False)
+    attempt.run.refresh_from_db()
+    return attempt.run
+
+
+def waiting(person, *questions):
+    """The reviews; their run is `review.run`."""
+    run = end(running(person), Paused(list(questions or [call()])))
+    return list(run.reviews.order_by("created_at"))
+
+
+def status(row):
+    row.refresh_from_db()
+    return row.status

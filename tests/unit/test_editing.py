@@ -1,0 +1,75 @@
+import pytest
+
+from interlock.protocol.errors import Invalid
+from interlock.web import editing, tags
+
+SCHEMA = {
+    "properties": {
+        "amount": {"type": "number"},
+        "body": {"type": "string"},
+        "urgent": {"type": "boolean"},
+        "limit": {"anyOf": [{"type": "integer"}, {"type": "null"}]},
+        "tags": {"type": "array"},
+        "note": {"type": "string"},
+    }
+}
+PROPOSED = {
+    "amount": 1.0,
+    "body": "a\r\nb\r\n",
+    "urgent": False,
+    "limit": 2**60 + 1,
+    "tags": ["\0"],
+}
+
+
+def submit(proposed=PROPOSED, **typed):
+    form = editing.fields(SCHEMA, proposed)
+    as_a_browser_sends = {
+        field.input_name: typed.get(field.name, field.initial)
+        .replace("\r", "")
+        .replace("\n", "\r\n")
+        for field in form
+    }
+    return editing.read(form, as_a_browser_sends)
+
+
+def test_untouched_fields_keep_their_exact_values():
+    assert repr(submit()) == repr(PROPOSED)
+
+
+def test_edited_text_keeps_its_kind_of_line_end():
+    assert submit(body="x\ny")["body"] == "x\r\ny"
+    assert submit({"body": "a\nb"}, body="x\ny") == {"body": "x\ny"}
+
+
+def test_each_field_is_read_as_its_type():
+    edited = submit(amount=" 12.5 ", urgent="true", limit="", tags='\ufeff["a"]', note="007")
+    assert edited == PROPOSED | {
+        "amount": 12.5,
+        "urgent": True,
+        "limit": None,
+        "tags": ["a"],
+        "note": "007",
+    }
+
+
+@pytest.mark.parametrize(
+    ("typed", "words"), [("1,000", "comma"), ("ten", "number"), ("nan", "number")]
+)
+def test_a_number_is_never_guessed(typed, words):
+    with pytest.raises(Invalid) as refused:
+        submit(amount=typed)
+    assert words in refused.value.fields["args.amount"]
+
+
+def test_invisible_characters_are_shown_and_markup_is_not():
+    shown = tags.visible("<b>pay\u202egnp.exe\u200b é")
+    assert "<b>" not in shown
+    assert "\u202e" not in shown
+    assert all(part in shown for part in ("&lt;b&gt;", "U+202E", "U+200B", "é"))
+
+
+def test_long_text_folds_but_is_all_there():
+    shown = tags.value("x" * 5000 + "END")
+    assert "<details" in shown
+    assert "x" * 5000 + "END" in shown
