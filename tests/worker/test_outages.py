@@ -90,7 +90,7 @@ def test_the_warden_stops_the_executor_of_a_frozen_worker_and_confirms_it(consol
     worker.suspend()
     try:
         assert run.cancel()["status"] == "cancelling"
-        query = "SELECT FROM interlock_attempt WHERE run_id = %s AND stop_confirmed"
+        query = "SELECT 1 FROM interlock_attempt WHERE run_id = %s AND stop_confirmed"
         eventually(lambda: console.sql(query, run.id))
         assert not is_running(executor.pid)
     finally:
