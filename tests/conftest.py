@@ -12,7 +12,7 @@ from interlock.actions import people as people_actions
 from interlock.actions import workers
 from interlock.local import parts, services
 from interlock.protocol.states import Role
-from interlock.protocol.wire import AgentInfo
+from tests.support import rows
 from tests.support.console import PASSWORD, ROLES, Bench, Console
 
 
@@ -44,9 +44,8 @@ def empty_tables():
 
 
 def populate():
-    info = AgentInfo(name="billing", revision="r1", takes_messages=True)
-    workers.publish([info, AgentInfo(name="broken", error="ImportError: no such module")])
-    workers.beat(uuid.uuid4(), name="w:1", agents=["billing", "broken"], ready=True)
+    workers.publish(rows.catalogue().agents)
+    workers.beat(uuid.uuid4(), name="w:1", catalogue=rows.catalogue(), ready=True)
     added = {
         name: people_actions.add_person(name, roles=[Role(role)], password=PASSWORD)
         for name, role in ROLES.items()

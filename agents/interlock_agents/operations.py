@@ -12,6 +12,7 @@ from langchain_core.messages import AIMessage
 from langchain_core.tools import tool
 from pydantic import Field
 
+from interlock import effect
 from interlock_agents import model
 from interlock_agents.files import demo_file
 from interlock_agents.model import Turn, call, outcome
@@ -43,6 +44,7 @@ def run_job(
 
 
 @tool
+@effect(kind="read_only")
 def check_service(name: str) -> str:
     """Check the health of a service: web, database or search."""
     time.sleep(1)

@@ -1,10 +1,8 @@
-"""The support agent's tools: five orders, a ledger and an outbox."""
+"""The support agent's tools: five orders, a flaky carrier, a payment gateway and an outbox."""
 
-import json
 import re
 import uuid
-from datetime import UTC, datetime
-from decimal import Decimal
+from collections import Counter
 from email.message import EmailMessage
 from typing import Annotated
 
@@ -12,6 +10,8 @@ from langchain_core.tools import ToolException, tool
 from langgraph.types import interrupt
 from pydantic import Field
 
+from interlock import DidNotHappen, EffectCall, Happened, effect, idempotency_key
+from interlock_agents import gateway
 from interlock_agents.files import demo_file
 
 ORDERS = {
@@ -22,7 +22,7 @@ ORDERS = {
     "A-1005": ("Desk lamp", "64.00", "lost in transit"),
 }
 ORDER_ID = re.compile(r"\b(?:A-?|order\s+#?|#)(\d{4})\b", re.IGNORECASE)
-_LEDGER = "ledger.jsonl"
+_carrier_tries: Counter[str | None] = Counter()
 
 
 def _known(order_id: str) -> str:
@@ -32,24 +32,48 @@ def _known(order_id: str) -> str:
     return f"A-{found[0]}"
 
 
-def _refunds() -> list[dict[str, str]]:
-    ledger = demo_file(_LEDGER)
-    return [json.loads(line) for line in ledger.read_text().splitlines()] if ledger.exists() else []
-
-
 @tool
+@effect(kind="read_only")
 def look_up_order(order_id: str | None = None) -> str:
     """Look up an order. Without an id, this asks the user for one."""
     if not order_id:
         order_id = str(interrupt(f"Which order is this about? The orders are {', '.join(ORDERS)}."))
     order_id = _known(order_id)
     item, total, status = ORDERS[order_id]
-    refunded = sum(Decimal(r["amount"]) for r in _refunds() if r["order_id"] == order_id)
-    customer = f"customer-{order_id[2:]}@example.com"
+    refunded, customer = gateway.refunded(order_id), f"customer-{order_id[2:]}@example.com"
     return f"Order {order_id}: {item}, ${total}, {status}. Refunded: ${refunded:.2f}. {customer}"
 
 
 @tool
+@effect(kind="read_only")
+def track_parcel(order_id: str) -> str:
+    """Ask the carrier where an order's parcel is."""
+    order_id = _known(order_id)
+    _carrier_tries[idempotency_key()] += 1
+    if _carrier_tries[idempotency_key()] % 3:
+        raise RuntimeError("The carrier answered 503: try again.")
+    return f"The carrier says that the parcel of {order_id} is {ORDERS[order_id][2]}."
+
+
+def _receipt(order_id: str, amount: float) -> str:
+    return f"Refunded ${amount:.2f} for order {order_id}. It is in {demo_file(gateway.LEDGER)}"
+
+
+def _find_refund(call: EffectCall) -> Happened | DidNotHappen:
+    order_id = _known(call.args["order_id"])
+    if gateway.has_booked(order_id, call.idempotency_key):
+        return Happened(_receipt(order_id, call.args["amount"]))
+    return DidNotHappen()
+
+
+def _reverse_refund(call: EffectCall) -> str:
+    order_id, amount = _known(call.args["order_id"]), call.args["amount"]
+    gateway.book(order_id, -amount, f"Reversal of {call.idempotency_key}", idempotency_key())
+    return f"Took back ${amount:.2f} for order {order_id}."
+
+
+@tool
+@effect(kind="irreversible", reconcile=_find_refund, compensate=_reverse_refund)
 def issue_refund(
     order_id: str,
     amount: Annotated[float, Field(gt=0, le=100_000, description="In US dollars.")],
@@ -57,25 +81,21 @@ def issue_refund(
 ) -> str:
     """Refund money to the customer of an order."""
     order_id = _known(order_id)
-    entry = {
-        "at": datetime.now(UTC).isoformat(timespec="seconds"),
-        "order_id": order_id,
-        "amount": f"{amount:.2f}",
-        "reason": reason,
-    }
-    with demo_file(_LEDGER).open("a") as ledger:
-        ledger.write(json.dumps(entry) + "\n")
-    return f"Refunded ${amount:.2f} for order {order_id}. It is in {demo_file(_LEDGER)}"
+    gateway.refund(order_id, amount, reason, idempotency_key())
+    return _receipt(order_id, amount)
 
 
 @tool
+@effect(kind="read_only")
 def read_ledger() -> str:
     """List the latest refunds."""
-    lines = [f"{r['at']}  {r['order_id']}  ${r['amount']}  {r['reason']}" for r in _refunds()]
-    return "\n".join(lines[-20:]) or "The ledger is empty."
+    entries = gateway.entries()[-20:]
+    lines = [f"{e['at']}  {e['order_id']}  ${e['amount']}  {e['reason']}" for e in entries]
+    return "\n".join(lines) or "The ledger is empty."
 
 
 @tool
+@effect(kind="irreversible")
 def send_email(to: str, subject: str, body: str) -> str:
     """Send an email to a customer."""
     message = EmailMessage()
@@ -89,6 +109,6 @@ def send_email(to: str, subject: str, body: str) -> str:
     return f"Sent to {to}. It is in {path}"
 
 
-TOOLS = [look_up_order, issue_refund, read_ledger, send_email]
+TOOLS = [look_up_order, track_parcel, issue_refund, read_ledger, send_email]
 for _tool in TOOLS:
     _tool.handle_tool_error = True

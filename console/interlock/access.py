@@ -37,8 +37,17 @@ def may_cancel(person: Person, run: Run) -> bool:
     return holds(person, Role.OPERATOR) or _owns(person, run)
 
 
+def may_undo(person: Person) -> bool:
+    """Rewind, compensate, and settle unknown outcomes."""
+    return holds(person, Role.OPERATOR)
+
+
+def deciding_role(review: Review) -> Role:
+    return Role.OPERATOR if review.kind == ReviewKind.UNKNOWN_OUTCOME else Role.REVIEWER
+
+
 def may_decide(person: Person, review: Review) -> bool:
-    return holds(person, Role.REVIEWER) or (
+    return holds(person, deciding_role(review)) or (
         review.kind == ReviewKind.QUESTION and _owns(person, review.run)
     )
 
@@ -59,11 +68,14 @@ def readable(person: Person, run: str = "") -> Q:
 
 def decidable(person: Person) -> Q:
     """`may_decide` as a filter on reviews."""
+    allowed = Q(pk__in=[])
     if holds(person, Role.REVIEWER):
-        return Q()
-    if holds(person, *_START):
-        return Q(kind=ReviewKind.QUESTION, run__requester=person)
-    return Q(pk__in=[])
+        allowed |= ~Q(kind=ReviewKind.UNKNOWN_OUTCOME)
+    elif holds(person, *_START):
+        allowed |= Q(kind=ReviewKind.QUESTION, run__requester=person)
+    if holds(person, Role.OPERATOR):
+        allowed |= Q(kind=ReviewKind.UNKNOWN_OUTCOME)
+    return allowed
 
 
 def _owns(person: Person, run: Run) -> bool:

@@ -1,4 +1,4 @@
-"""Reads a `langgraph.json`, without importing any of the code that it names."""
+"""Reads a `langgraph.json` and its `interlock.toml`, without importing the code that they name."""
 
 import re
 from dataclasses import dataclass
@@ -7,6 +7,8 @@ from pathlib import Path
 from dotenv import dotenv_values
 
 from interlock import config
+from interlock.policy import reading
+from interlock.policy.model import Policy
 from interlock.protocol import values
 from interlock.protocol.errors import Invalid, SetupError
 from interlock.protocol.values import Json
@@ -27,6 +29,7 @@ class Project:
     graphs: tuple[GraphSpec, ...]
     import_paths: tuple[Path, ...]
     env: dict[str, str]
+    policy: Policy
 
 
 def find(given: str | None) -> Path:
@@ -62,6 +65,7 @@ def read(path: Path) -> Project:
         graphs=tuple(_graph(path, name, entry) for name, entry in graphs.items()),
         import_paths=tuple(p for folder in folders for p in (folder, folder / "src") if p.is_dir()),
         env=_env(path, document.get("env")),
+        policy=_policy(path.with_name("interlock.toml")),
     )
 
 
@@ -85,3 +89,12 @@ def _env(path: Path, env: Json) -> dict[str, str]:
     if not isinstance(env, dict | None):
         raise SetupError(f'{path}: "env" must be a file name or a table of variables.')
     return {name: str(value) for name, value in (env or {}).items() if value is not None}
+
+
+def _policy(path: Path) -> Policy:
+    try:
+        return reading.parse(path.read_text(encoding="utf-8-sig"), str(path))
+    except FileNotFoundError:
+        return Policy()
+    except (OSError, UnicodeDecodeError) as error:
+        raise SetupError(f"Cannot read {path} as UTF-8 text: {error}") from None

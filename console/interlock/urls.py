@@ -2,7 +2,7 @@ from allauth.account import views as account
 from django.urls import path
 
 from interlock.api.routes import api
-from interlock.web import agents, audit, errors, health, inbox, runs
+from interlock.web import agents, audit, errors, health, inbox, runs, undoing, unknown
 
 urlpatterns = [
     path("", inbox.show, name="inbox"),
@@ -10,6 +10,9 @@ urlpatterns = [
     path("runs", runs.index, name="runs"),
     path("runs/<uuid:run_id>", runs.show, name="run"),
     path("runs/<uuid:run_id>/cancel", runs.cancel, name="cancel"),
+    path("messages/<uuid:message_id>/rewind", undoing.rewind, name="rewind"),
+    path("effects/<uuid:effect_id>/compensate", undoing.compensate, name="compensate"),
+    path("unknown", unknown.index, name="unknown"),
     path("agents", agents.index, name="agents"),
     path("agents/start", agents.start, name="start"),
     path("audit", audit.index, name="audit"),

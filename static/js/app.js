@@ -50,6 +50,8 @@ on("htmx:config:request", ({ detail: { ctx } }) => {
 on("htmx:after:request", (event) => {
   // htmx would swap an error in. Only a card that carries its own errors may replace a card.
   const { response, text, sourceElement } = event.detail.ctx;
+  // The socket shows what a request without an answer has changed, unless it is down.
+  if (response.status === 204 && document.documentElement.dataset.connection !== "open") location.reload();
   if (response.status < 400 || response.headers.has("Interlock-Card")) return;
   event.preventDefault();
   const isOurs = response.headers.get("Content-Type")?.startsWith("text/plain");
@@ -85,7 +87,12 @@ on("click", (event) => {
   }
 });
 
-on("change", ({ target }) => target.closest("form[data-submit-on-change]")?.submit());
+on("change", ({ target }) => {
+  target.closest("form[data-submit-on-change]")?.submit();
+  if (target.matches("[data-checks-all]")) {
+    for (const box of all("input[type=checkbox]", target.form)) box.checked = target.checked;
+  }
+});
 
 on("keydown", (event) => {
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey) && !event.repeat) {

@@ -4,10 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from django.db import DatabaseError, connection
 
-from interlock.actions import audit, effects, reviews, runs
+from interlock.actions import audit, effects, guard, reviews, runs
 from interlock.models import AuditEntry, Review
 from interlock.protocol.errors import Conflict, Refusal
-from interlock.protocol.states import EffectStatus
+from interlock.protocol.states import EffectKind, EffectStatus
 from interlock.protocol.wire import Finish, Proceed, Replay, Tell, Wait
 from interlock.queries import answers
 from interlock.queries.audit import verify
@@ -94,6 +94,13 @@ def test_of_reviewers_at_once_exactly_one_wins_and_the_chain_holds(committed):
     assert verify().problem == ""
 
 
+def test_of_identical_irreversible_calls_from_two_connections_one_starts(committed):
+    attempt = rows.running(committed.otto)
+    twins = [rows.begin(f"twin {n}", kind=EffectKind.IRREVERSIBLE) for n in range(4)]
+    verdicts = at_once(*(lambda call=call: guard.begin(attempt, call) for call in twins))
+    assert sorted(type(verdict).__name__ for verdict in verdicts) == ["Proceed"] + ["Wait"] * 3
+
+
 def test_a_cancel_racing_an_approval_leaves_the_run_cancelled(committed):
     for _ in range(5):
         [review] = rows.waiting(committed.otto)
@@ -114,7 +121,7 @@ def test_a_cancel_racing_an_approval_leaves_the_run_cancelled(committed):
 )
 def test_the_guard_refuses_a_call_that_was_not_approved_as_it_stands(people, type, more, told):
     attempt = resumed(people, type, **more)
-    verdict = effects.begin(attempt, rows.begin(amount=900))
+    verdict = guard.begin(attempt, rows.begin(amount=900))
     assert isinstance(verdict, Tell)
     assert told in verdict.text
     assert not attempt.run.effects.exists()
@@ -122,15 +129,15 @@ def test_the_guard_refuses_a_call_that_was_not_approved_as_it_stands(people, typ
 
 
 def test_an_approval_is_for_one_tool(people):
-    assert isinstance(effects.begin(resumed(people, "approve"), rows.begin(tool="wipe")), Tell)
+    assert isinstance(guard.begin(resumed(people, "approve"), rows.begin(tool="wipe")), Tell)
 
 
 def test_an_approved_call_starts_once_and_is_then_replayed(people):
     attempt, call = resumed(people, "approve"), rows.begin()
-    verdict = effects.begin(attempt, call)
+    verdict = guard.begin(attempt, call)
     assert isinstance(verdict, Proceed)
-    assert effects.begin(attempt, call) == verdict
-    assert effects.begin(attempt, rows.begin()) == Wait()
+    assert guard.begin(attempt, call) == verdict
+    assert guard.begin(attempt, rows.begin()) == Wait()
     done = Finish(effect_id=verdict.effect_id, status=EffectStatus.SUCCEEDED, result=("json", b"1"))
     effects.finish(attempt, done)
-    assert effects.begin(attempt, rows.begin()) == Replay(("json", b"1"))
+    assert guard.begin(attempt, rows.begin()) == Replay(("json", b"1"))

@@ -4,7 +4,7 @@ import pytest
 from django.db import DatabaseError, IntegrityError, transaction
 from django.db.models.functions import Now
 
-from interlock.actions import attempts, effects, runs, transcript
+from interlock.actions import attempts, guard, runs, transcript
 from interlock.actions.transitions import Stale
 from interlock.models import Attempt, AuditEntry, Run, Thread
 from interlock.protocol.errors import Conflict
@@ -67,7 +67,7 @@ def test_a_running_run_is_cancelled_once_and_only_after_its_executor_is_gone(peo
     attempt = rows.running(people.otto)
     for _ in range(2):
         runs.cancel_run(person=people.otto, run_id=attempt.run_id, reason="runaway")
-    assert isinstance(effects.begin(attempt, rows.begin()), Halt)
+    assert isinstance(guard.begin(attempt, rows.begin()), Halt)
     pause = Paused([rows.call()])
     assert not attempts.end(attempt, pause, stop_confirmed=True, executor_alive=True)
     assert rows.status(attempt.run) == "cancelling"
@@ -107,7 +107,7 @@ def test_an_attempt_that_lost_its_lease_can_write_nothing(people):
     new, job = rows.claim(old.run)
     assert (new.number, job.answers) == (2, None)
     with pytest.raises(Stale):
-        effects.begin(old, rows.begin())
+        guard.begin(old, rows.begin())
     with pytest.raises(Stale):
         transcript.note(old, [])
     assert rows.end(old, Succeeded("late")).status == "running"

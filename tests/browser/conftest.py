@@ -27,7 +27,10 @@ def console(own):
     own.wait_until_ready()
     own.sql("DELETE FROM interlock_cache")
     for review in own.api("GET", "reviews", params={"status": "pending"})["items"]:
-        own.api("POST", f"runs/{review['run_id']}/cancel")
+        if review["kind"] == "unknown_outcome":
+            own.decide(review, "give_up", who="otto")
+        else:
+            own.api("POST", f"runs/{review['run_id']}/cancel")
 
 
 @pytest.fixture

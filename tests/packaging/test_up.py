@@ -13,7 +13,7 @@ import psutil
 import pytest
 
 from interlock.local import binaries
-from tests.support.console import Console, clean_environment, eventually, free_port, is_running
+from tests.support.console import Console, Run, clean_environment, eventually, free_port, is_running
 
 ROOT = Path(__file__).parents[2]
 
@@ -106,12 +106,41 @@ def test_the_support_agent_asks_refunds_and_writes(newcomer):
         ("support", "Check A-1001 but do not refund it", "Refunded: $0.00"),
         ("support", "Refund A-9999", "no order A-9999"),
         ("support", "Refund $1,5 of A-1001", "cannot tell how much"),
+        ("support", "Has order A-1001 been refunded?", "Refunded: $0.00"),
+        ("support", "What is your refund policy for A-1001?", "Refunded: $0.00"),
+        ("support", "Refund twenty dollars of order A-1001", "cannot tell how much"),
+        ("support", "Refund €20 of order A-1001", "cannot tell how much"),
         ("operations", "what's the weather?", "I can run a job"),
         ("operations", "is the database ok?", "database is healthy"),
     ],
 )
 def test_the_stand_in_answers_free_text(newcomer, agent, text, words):
     assert words in reply(say(newcomer, agent, text))
+
+
+def test_the_support_agents_carrier_answers_on_its_third_try(newcomer):
+    run = say(newcomer, "support", "Track the parcel of A-1003")
+    assert "in transit" in reply(run)
+    assert [effect["tries"] for effect in run.list("effects")] == [1, 3]
+
+
+def booked(console, order):
+    lines = (console.folder / "data" / "demo" / "ledger.jsonl").read_text().splitlines()
+    return [entry["amount"] for entry in map(json.loads, lines) if entry["order_id"] == order]
+
+
+def test_the_support_agents_gateway_times_out_and_pays_once(newcomer):
+    asked = say(newcomer, "support", "Refund 10% of order A-1004")
+    asked.decide("approve")
+    asked.settle("happened")
+    assert (asked.ending(), booked(newcomer, "A-1004")) == ("succeeded", ["125.00"])
+
+    reconciled = say(newcomer, "support", "Refund order A-1005")
+    reconciled.decide("approve")
+    assert "Refunded $64.00" in reply(reconciled)
+    undo = newcomer.api("POST", f"effects/{reconciled.list('effects')[-1]['id']}/compensate")
+    assert Run(newcomer, undo["id"], undo["thread_id"]).ending() == "succeeded"
+    assert booked(newcomer, "A-1005") == ["64.00", "-64.00"]
 
 
 def test_the_operations_agents_job_is_a_process_that_cancel_stops(newcomer):

@@ -6,7 +6,7 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
@@ -82,7 +82,6 @@ class Console:
         self.http = httpx.Client(base_url=self.url, trust_env=False, timeout=30)
         self.program = [sys.executable, "-Pm", "interlock"]
         self.process = None
-        self.extras = []
 
     def __enter__(self):
         try:
@@ -98,9 +97,7 @@ class Console:
         return self
 
     def __exit__(self, *_):
-        for process in [*self.extras, self.process]:
-            process.terminate()
-            process.wait(30)
+        self.down()
         self.http.close()
 
     # Processes.
@@ -129,6 +126,17 @@ class Console:
             return self.log.count("is running at") > before
 
         eventually(announced, 240)
+
+    @contextmanager
+    def second_worker(self):
+        worker = self.spawn("worker", *self.config)
+        try:
+            query = "SELECT 1 FROM interlock_worker WHERE name LIKE %s AND ready"
+            eventually(lambda: self.sql(query, f"%:{worker.pid}"), 90)
+            yield worker
+        finally:
+            worker.terminate()
+            worker.wait(30)
 
     def down(self):
         self.process.terminate()
@@ -224,6 +232,11 @@ class Run:
 
     def cancel(self):
         return self.console.api("POST", f"runs/{self.id}/cancel", "otto", json={"reason": "enough"})
+
+    def settle(self, type, **more):
+        card = self.card()
+        assert card["kind"] == "unknown_outcome"
+        return self.console.decide(card, type, who="otto", **more)
 
     def actions(self):
         return [entry["action"] for entry in self.list("audit")]

@@ -3,8 +3,11 @@
 import uuid
 
 from interlock.actions import attempts, runs
+from interlock.protocol import values
+from interlock.protocol.budgets import Budgets
+from interlock.protocol.control import Catalogue
 from interlock.protocol.interrupts import Question, Shape
-from interlock.protocol.wire import Begin, Paused
+from interlock.protocol.wire import AgentInfo, Begin, Paused
 
 SCHEMA = {
     "type": "object",
@@ -24,25 +27,39 @@ def call(key="call-1", **changes):
         "args": {"amount": 900},
         "schema": SCHEMA,
     }
-    return Question(**fields | changes)
+    fields |= changes
+    return Question(**fields, call_digest=values.digest([fields["tool"], fields["args"]]))
 
 
 def question(value="Which city?"):
     return Question(interrupt_id="asked", shape=Shape.PLAIN, allowed=("respond",), value=value)
 
 
-def begin(key="call-1", tool="transfer", **args):
-    return Begin(
-        entry=uuid.uuid4().hex, call_key=key, namespace="", tool=tool, args=args or {"amount": 900}
-    )
+def begin(key="call-1", tool="transfer", amount=900, **more):
+    args = {"amount": amount}
+    fields = {"call_key": key, "tool": tool, "args": args, "digest": values.digest([tool, args])}
+    return Begin(entry=uuid.uuid4().hex, namespace="", **fields, **more)
 
 
 def queued(person, thread_id=None):
     return runs.start_run(person=person, agent="billing", input=INPUT, thread_id=thread_id)
 
 
-def claim(run, revision="r1"):
-    return attempts.claim(run.pk, worker="w:1", revisions={"billing": revision}, versions={})
+def catalogue(revision="r1", **budgets):
+    billing = AgentInfo(
+        name="billing",
+        revision=revision,
+        takes_messages=True,
+        compensable=["transfer"],
+        budgets=Budgets(**budgets),
+    )
+    return Catalogue(
+        [billing, AgentInfo(name="broken", error="ImportError: no such module")], {}, []
+    )
+
+
+def claim(run, revision="r1", **budgets):
+    return attempts.claim(run.pk, worker="w:1", catalogue=catalogue(revision, **budgets))
 
 
 def running(person, thread_id=None):

@@ -1,9 +1,12 @@
-from datetime import date
+from datetime import date, datetime, timedelta
+from decimal import Decimal
 from typing import Literal
 
 import pytest
-from pydantic import BaseModel
+from langchain_core.tools import StructuredTool
+from pydantic import BaseModel, PositiveInt
 
+from interlock.graphs import tools
 from interlock.protocol import decisions, interrupts, schemas
 from interlock.protocol.decisions import Decision, DecisionType
 from interlock.protocol.errors import Invalid
@@ -22,13 +25,17 @@ class Payment(BaseModel):
     payee: Payee
     speed: Literal["slow", "fast"] = "slow"
     due: date | None = None
+    fee: Decimal = Decimal()
+    wait: timedelta | None = None
+    at: datetime | None = None
+    copies: PositiveInt = 1
 
 
 PROPOSED = {"amount": 5, "payee": {"name": "A"}, "speed": "fast"}
 
 
 def problems(body, kind="tool_call", allowed=EVERY, schema=None):
-    schema = schema or Payment.model_json_schema()
+    schema = schema or tools.schema_of(StructuredTool(name="pay", args_schema=Payment))
     with pytest.raises(Invalid) as refused:
         decisions.validate(body, kind=kind, allowed=allowed, proposed=PROPOSED, schema=schema)
     return refused.value.fields
@@ -44,6 +51,10 @@ def problems(body, kind="tool_call", allowed=EVERY, schema=None):
         ({"payee": {}}, "args.payee.name", "required"),
         ({"speed": "warp"}, "args.speed", "not one of"),
         ({"due": "31/12/2030"}, "args.due", "date"),
+        ({"fee": "abc"}, "args.fee", "such as 12.50"),
+        ({"wait": "soon"}, "args.wait", "a duration"),
+        ({"at": "20300101T000000"}, "args.at", "a date and time"),
+        ({"copies": -5}, "args.copies", "more than 0"),
         ({"amount": 2**70}, "args", "64 bits"),
     ],
 )

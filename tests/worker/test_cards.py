@@ -55,8 +55,8 @@ def test_the_proposed_call_does_not_run_when_its_gate_disappears(console, bench,
 
 @modes
 def test_a_call_id_that_is_reused_in_a_later_turn_is_a_new_call(console, bench, mode):
-    call = bench.call("transfer", id="call_0", amount=7)
-    run = console.start(mode, bench.plan(call, call, call))
+    other, call = (bench.call("transfer", id="call_0", amount=n) for n in (6, 7))
+    run = console.start(mode, bench.plan(other, call, call))
     for type in ("reject", "approve"):
         run.decide(type)
     assert run.card()["repeat_of"] == run.list("effects")[0]["id"]
@@ -132,3 +132,37 @@ def test_a_breakpoint_is_a_card_and_not_a_success(console, bench, type, ending, 
     assert run.card()["value"] == {"next": ["act"]}
     run.decide(type)
     assert (run.ending(), bench.read()) == (ending, done)
+
+
+def test_tools_that_ask_side_by_side_each_get_their_own_answer(console, bench):
+    run = console.start("hand_built", bench.plan([bench.call("book"), bench.call("book")]))
+    for city in ("Lima", "Oslo"):
+        run.decide("respond", value=city)
+    assert (run.ending(), bench.read()) == ("succeeded", ["booked Lima", "booked Oslo"])
+
+
+def test_a_replayed_tool_does_not_leave_its_answer_to_the_next_question(console, bench):
+    run = console.start("tool_then_node", {"bench": str(bench.folder)})
+    for answer in ("Lima", "second", "third"):
+        run.decide("respond", value=answer)
+    assert (run.ending(), bench.read()) == ("succeeded", ["booked Lima"])
+    assert run["output"]["result"] == ["second", "third"]
+
+
+def test_an_answer_that_the_agents_own_validator_refuses_is_asked_for_again(console):
+    run = console.start("picky", {})
+    run.decide("respond", value=3)
+    [(problem,)] = console.sql(
+        "SELECT problem FROM interlock_review WHERE id = %s", run.card()["id"]
+    )
+    assert "it must be even" in problem
+    run.decide("respond", value=4)
+    assert (run.ending(), run["output"]) == ("succeeded", {"result": 4})
+
+
+def test_a_crash_at_a_subgraphs_breakpoint_does_not_pass_it(console, bench):
+    run = console.start("nested_breakpoint", {"bench": str(bench.folder)})
+    assert (run.card()["value"], bench.read()) == ({"next": ["act"]}, ["prepared"])
+    assert "run.queued" in run.actions()
+    run.decide("approve")
+    assert (run.ending(), bench.read()) == ("succeeded", ["prepared", "acted"])

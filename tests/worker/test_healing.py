@@ -35,7 +35,7 @@ def test_a_call_that_had_paused_is_not_reported_as_unknown(console, bench):
     run.card()
     run.cancel()
     assert run.effects() == [("book", "failed")]
-    assert "paused to ask" in console.start("open", bench.plan(), after=run).results()[0]
+    assert "had paused" in console.start("open", bench.plan(), after=run).results()[0]
 
 
 def test_a_subgraph_that_keeps_its_own_history_heals_too(console, bench):
@@ -76,3 +76,16 @@ def test_a_result_that_comes_with_the_next_input_is_not_answered_twice(console, 
     run.cancel()
     input = {"messages": [result("mine", "done by the caller"), *bench.plan()["messages"]]}
     assert console.start("batched", input, after=run).results() == ["done by the caller"]
+
+
+@pytest.mark.parametrize("messages", [5, [{"content": "x"}], [{"role": "bogus", "content": "x"}]])
+def test_an_input_that_the_graph_refuses_does_not_break_the_thread(console, bench, messages):
+    first = console.start("open", bench.plan(bench.call("transfer", amount=1)))
+    assert console.start("open", {"messages": messages}, after=first).ending() == "failed"
+    assert console.start("open", bench.plan(), after=first).results() == ["moved 1"]
+
+
+def test_writes_that_a_channel_refuses_do_not_break_the_thread(console):
+    first = console.start("clashing", {"bench": "clash"})
+    assert first.ending() == "failed"
+    assert console.start("clashing", {"bench": "calm"}, after=first).ending() == "succeeded"

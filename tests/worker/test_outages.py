@@ -24,14 +24,6 @@ def in_a_node(console, bench):
     return run, psutil.Process(bench.pids()[0])
 
 
-def test_a_run_that_lost_a_started_effect_fails_and_its_thread_heals(console, bench):
-    run = console.start("open", bench.plan(bench.call("hold")))
-    kill(psutil.Process(bench.pids()[0]))
-    assert (run.ending(), run.effects()) == ("failed", [("hold", "unknown")])
-    assert "unknown" in console.start("open", bench.plan(), after=run).results()[0]
-    assert bench.read() == ["held"]
-
-
 @pytest.mark.parametrize("victim", ["executor", "warden", "worker", "warm parent and executor"])
 def test_a_run_with_no_effect_in_flight_goes_on_from_its_checkpoint(console, bench, victim):
     run, executor = in_a_node(console, bench)
@@ -124,6 +116,48 @@ def test_an_attempt_that_lost_its_lease_writes_no_checkpoint(console, bench):
     finally:
         worker.resume()
     assert (run.ending(), bench.read()) == ("succeeded", ["prepared", "acted"])
+
+
+def test_on_term_a_worker_finishes_its_step_and_another_goes_on(console, bench):
+    run = console.start("open", bench.plan(bench.call("hold"), bench.call("transfer", amount=1)))
+    bench.pids()
+    first = console.part("worker")
+    with console.second_worker():
+        first.terminate()
+        query = "SELECT 1 FROM interlock_worker WHERE name LIKE %s AND NOT ready"
+        eventually(lambda: console.sql(query, f"%:{first.pid}"))
+        bench.touch("release")
+        assert (run.results(), bench.read()) == (["released", "moved 1"], ["held", "moved 1"])
+    workers = [e["detail"]["worker"] for e in run.list("audit") if e["action"] == "run.running"]
+    assert [name.endswith(f":{first.pid}") for name in workers] == [True, False]
+
+
+def test_a_frozen_machine_that_wakes_up_starts_and_writes_nothing(console, bench):
+    run = console.start("open", bench.plan(bench.call("hold"), bench.call("transfer", amount=1)))
+    executor = psutil.Process(bench.pids()[0])
+    frozen = [executor, *executor.parents()[:3]]
+    with console.second_worker():
+        try:
+            for process in frozen:
+                process.suspend()
+            run.settle("happened", message="seen at the bank")
+            assert run.results() == ["seen at the bank", "moved 1"]
+            trail = run.list("audit")
+            bench.touch("release")
+        finally:
+            for process in frozen:
+                process.resume()
+        eventually(lambda: not is_running(executor.pid))
+        assert console.start("open", bench.plan(), after=run).results() == run.results()
+    assert (run.list("audit"), bench.read()) == (trail, ["held", "moved 1"])
+
+
+def test_a_decision_made_while_redis_is_gone_is_carried_out(console, bench):
+    run = console.start("batched", bench.plan(bench.call("transfer", amount=1)))
+    card = run.card()
+    kill(console.part("redis-server", "valkey-server"))
+    console.decide(card, "approve")
+    assert run.results() == bench.read() == ["moved 1"]
 
 
 @pytest.mark.parametrize("how", ["term", "kill up", "kill everything"])

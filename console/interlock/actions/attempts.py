@@ -1,5 +1,6 @@
 """Claiming a run, holding its lease, and ending the attempt."""
 
+import dataclasses
 from collections.abc import Collection
 from datetime import timedelta
 from uuid import UUID
@@ -7,11 +8,12 @@ from uuid import UUID
 from django.db import transaction
 from django.db.models.functions import Now
 
-from interlock.actions import effects, reviews, runs
+from interlock.actions import cards, effects, runs
 from interlock.actions.transitions import lock_run, move
 from interlock.models import Attempt, Run
-from interlock.protocol.states import EffectStatus, Owner, RunStatus
-from interlock.protocol.wire import Ending, Failed, Job, Lost, Paused, Succeeded
+from interlock.protocol.control import Catalogue
+from interlock.protocol.states import Owner, ReviewStatus, RunStatus
+from interlock.protocol.wire import Ending, Failed, Job, Lost, Paused, Rewind, Succeeded
 from interlock.queries import answers
 from interlock.queries.queue import claimable
 
@@ -22,26 +24,28 @@ MAX_CRASHES = 3
 
 
 @transaction.atomic
-def claim(
-    run_id: UUID | str, *, worker: str, revisions: dict[str, str], versions: dict[str, str]
-) -> tuple[Attempt, Job] | None:
+def claim(run_id: UUID | str, *, worker: str, catalogue: Catalogue) -> tuple[Attempt, Job] | None:
     """None for a duplicate delivery, or for a run whose turn on its thread has not come."""
     run = lock_run(run_id)
-    if run.agent not in revisions or not claimable().filter(pk=run.pk).exists():
+    agent = next((a for a in catalogue.agents if a.name == run.agent and not a.error), None)
+    if agent is None or not claimable().filter(pk=run.pk).exists():
         return None
-    revision = revisions[run.agent]
+    revision = agent.revision
+    run.budgets = dataclasses.asdict(agent.budgets)
+    run.save(update_fields=["budgets"])
     last = run.attempts.order_by("number").last()
     attempt = Attempt.objects.create(
         run=run,
         number=last.number + 1 if last else 1,
         worker=worker,
         revision=revision,
-        versions=versions,
+        versions=catalogue.versions,
         lease_expires_at=Now() + LEASE,
     )
     # After a crash or a redeploy the graph may no longer be asking what was answered. It is
     # then made to ask again, and its questions are matched to the stored decisions.
     same_pause = last is not None and last.ending == "paused" and last.revision == revision
+    rewind_to = run.thread.rewind_to
     job = Job(
         run_id=str(run.pk),
         attempt_id=str(attempt.pk),
@@ -50,7 +54,9 @@ def claim(
         input=run.input,
         answers=answers.to_pause(last) if last and same_pause else None,
         passed_breakpoints=answers.passed_breakpoints(run) if last else frozenset(),
-        noted=frozenset(run.thread.messages.values_list("key", flat=True)),
+        noted=frozenset(run.thread.messages.filter(active=True).values_list("key", flat=True)),
+        rewind=Rewind(str(rewind_to.run_id), rewind_to.key) if rewind_to else None,
+        compensates=run.compensates.past if run.compensates else None,
     )
     detail = {"attempt": attempt.number, "worker": worker, "revision": revision}
     move(run, RunStatus.RUNNING, owner=Owner.EXECUTOR, actor=None, **detail)
@@ -94,33 +100,44 @@ def _end(run: Run, attempt: Attempt, ending: Ending, stop_confirmed: bool) -> No
     Attempt.objects.filter(pk=attempt.pk).update(
         ended_at=Now(), ending="cancelled" if cancelling else name, stop_confirmed=stop_confirmed
     )
+    began, ended = run.attempts.values_list("created_at", "ended_at").get(pk=attempt.pk)
+    run.active_time += ((ended or began) - began).total_seconds()
+    run.save(update_fields=["active_time"])
     if cancelling:
         effects.lose_started(run, "The run was cancelled while the tool was running.")
         runs.finish_cancel(run, owner=Owner.EXECUTOR)
         return
-    effects.lose_started(run, ending.reason if isinstance(ending, Lost) else "The attempt ended.")
     match ending:
         case Succeeded(output):
-            effects.close_paused(run)
+            effects.lose_started(run, "The run ended while the tool was running.")
             run.output = output
-            move(run, RunStatus.SUCCEEDED, owner=Owner.WORKFLOW)
-        case Paused(questions):
-            for question in questions:
-                if answers.stored_decision(run.pk, question) is None:
-                    reviews.open_review(run, attempt, question)
-            move(run, RunStatus.WAITING, owner=Owner.WORKFLOW)
-        case Failed():
+            runs.close(run, RunStatus.SUCCEEDED, owner=Owner.WORKFLOW)
+        case Paused():
+            effects.lose_started(run, "The run paused while the tool was running.")
+            _pause(run, attempt, ending)
+        case Failed(error):
+            effects.lose_started(run, error)
             _fail(run, ending)
-        case Lost(reason):
+        case Lost(reason, _, overdue_id):
+            effects.lose_started(run, reason, overdue_id)
             _recover(run, reason)
 
 
+def _pause(run: Run, attempt: Attempt, pause: Paused) -> None:
+    for question in pause.questions:
+        if answers.stored_decision(run.pk, question) is None:
+            cards.open_review(run, attempt, question)
+    cards.open_unknown(run, attempt, pause.held)
+    if run.reviews.filter(status=ReviewStatus.PENDING).exists():
+        move(run, RunStatus.WAITING, owner=Owner.WORKFLOW if pause.questions else Owner.EXECUTOR)
+    else:
+        reason = "The outcome that it paused for has been settled meanwhile."
+        move(run, RunStatus.QUEUED, owner=Owner.EXECUTOR, reason=reason)
+
+
 def _recover(run: Run, reason: str) -> None:
-    unknown = run.effects.filter(status=EffectStatus.UNKNOWN)
-    if tools := ", ".join(sorted(set(unknown.values_list("tool", flat=True)))):
-        error = f"{reason} Whether {tools} took effect is unknown, so the run was not resumed."
-        _fail(run, Failed(error, Owner.EXECUTOR))
-    elif run.attempts.filter(ending="crashed").count() >= MAX_CRASHES:
+    """The graph goes on from its checkpoint. The guard holds a call whose outcome was lost."""
+    if run.attempts.filter(ending="crashed").count() >= MAX_CRASHES:
         error = f"{reason} It has died {MAX_CRASHES} times in this run, which is not tried again."
         _fail(run, Failed(error, Owner.EXECUTOR))
     else:
@@ -128,6 +145,5 @@ def _recover(run: Run, reason: str) -> None:
 
 
 def _fail(run: Run, failure: Failed) -> None:
-    effects.close_paused(run)
     run.error, run.trace = failure.error, failure.trace
-    move(run, RunStatus.FAILED, owner=failure.owner, error=failure.error)
+    runs.close(run, RunStatus.FAILED, owner=failure.owner, error=failure.error)

@@ -1,4 +1,6 @@
-"""The journal: the guard's verdict on a tool call, and the call's outcome."""
+"""The journal: starting a tool call, and recording how it ended."""
+
+from typing import Any
 
 from django.db import transaction
 
@@ -6,76 +8,100 @@ from interlock import live
 from interlock.actions import audit
 from interlock.actions.transitions import lock_run_for
 from interlock.models import Attempt, Effect, Run
-from interlock.protocol.states import EffectStatus, Owner, RunStatus
-from interlock.protocol.wire import Begin, Finish, Halt, Proceed, Replay, Verdict, Wait
-from interlock.queries import calls
+from interlock.protocol.states import EffectStatus, Owner
+from interlock.protocol.wire import Begin, Finish, Proceed, Stored
 
 
-@transaction.atomic
-def begin(attempt: Attempt, call: Begin) -> Verdict:
-    """Decides, under the run's lock, whether a tool's body may be entered."""
-    run = lock_run_for(attempt)
-    if run.status != RunStatus.RUNNING:
-        return Halt("The run is being cancelled.")
-
-    effect = Effect.objects.filter(thread=run.thread_id, call_key=call.call_key).first()
+def start(run: Run, attempt: Attempt, call: Begin, effect: Effect | None) -> Proceed:
     if effect is None:
-        effect = Effect(thread_id=run.thread_id, call_key=call.call_key)
-    elif effect.status == EffectStatus.SUCCEEDED:
-        return Replay(effect.stored)
-    elif effect.status == EffectStatus.UNKNOWN:
-        return Halt(f"Whether {call.tool} took effect is unknown, so it is not run again.")
-    elif effect.status == EffectStatus.STARTED and not effect.paused:
-        return Proceed(str(effect.pk)) if effect.entry == call.entry else Wait()
-
-    if veto := calls.veto(run, call):
-        detail: dict[str, object] = {"call": call.call_key, "args": call.args, "reason": veto.text}
-        audit.record("call.refused", owner=Owner.EXECUTOR, run=run, tool=call.tool, detail=detail)
-        live.run_changed(run.pk)
-        return veto
-
+        effect = Effect(thread_id=run.thread_id, call_key=call.call_key, place=call.place)
+        run.tool_calls += 1
+        run.save(update_fields=["tool_calls"])
     action = "effect.resumed" if effect.paused else "effect.started"
-    effect.tries += not effect.paused
+    if not effect.paused:
+        effect.tries += 1
+        effect.in_doubt = effect.status == EffectStatus.UNKNOWN
     effect.run, effect.attempt, effect.entry = run, attempt, call.entry
-    effect.namespace, effect.tool, effect.args = call.namespace, call.tool, call.args
-    effect.status, effect.paused, effect.error = EffectStatus.STARTED, False, ""
-    _save(run, effect, action, args=call.args)
+    effect.outer_id, effect.namespace = call.outer_id, call.namespace
+    effect.tool, effect.args, effect.digest = call.tool, call.args, call.digest
+    effect.kind, effect.status, effect.paused = call.kind, EffectStatus.STARTED, False
+    effect.error = ""
+    record(effect, action, args=call.args, kind=call.kind)
     return Proceed(str(effect.pk))
 
 
 @transaction.atomic
-def finish(attempt: Attempt, outcome: Finish) -> None:
+def finish(attempt: Attempt, outcome: Finish) -> EffectStatus:
     """A run that is being cancelled still records this: it is the truth about the call."""
-    run = lock_run_for(attempt)
-    effect = run.effects.get(pk=outcome.effect_id)
-    if effect.status != EffectStatus.STARTED or effect.paused:
-        return
-    effect.status, effect.error = outcome.status, outcome.error
-    effect.paused = outcome.status == EffectStatus.STARTED
-    if outcome.result:
-        effect.result_format, effect.result = outcome.result
-    _save(run, effect, "effect.paused" if effect.paused else f"effect.{effect.status}")
+    effect = lock_run_for(attempt).effects.get(pk=outcome.effect_id)
+    if effect.status == EffectStatus.STARTED and not effect.paused:
+        if outcome.status == EffectStatus.STARTED:
+            _pause(effect)
+        elif outcome.result:
+            succeed(effect, outcome.result, "effect.succeeded")
+        else:
+            _fall_short(effect, outcome.error, in_doubt=outcome.status == EffectStatus.UNKNOWN)
+    return EffectStatus(effect.status)
 
 
-def lose_started(run: Run, reason: str) -> None:
+@transaction.atomic
+def mark_container(attempt: Attempt, effect_id: str) -> None:
+    lock_run_for(attempt).effects.filter(pk=effect_id).update(container=True)
+
+
+def succeed(effect: Effect, result: Stored, action: str, **entry: Any) -> None:
+    effect.status, effect.error, effect.in_doubt = EffectStatus.SUCCEEDED, "", False
+    effect.result_format, effect.result = result
+    record(effect, action, **entry)
+    if effect.outer_id is None and (undone := effect.run.compensates):
+        undone.compensated = True
+        record(undone, "effect.compensated", by_effect_id=effect.pk)
+
+
+def lose_started(run: Run, reason: str, overdue_id: str | None = None) -> None:
     """The attempt is over, so nobody will report on the calls that it left in flight."""
     for effect in run.effects.filter(status=EffectStatus.STARTED, paused=False):
-        effect.status, effect.error = EffectStatus.UNKNOWN, reason
-        _save(run, effect, "effect.unknown")
+        overdue = str(effect.pk) == overdue_id
+        if effect.container and not overdue:
+            _pause(effect)
+            continue
+        effect.timeouts += overdue and effect.leaves_no_doubt
+        _fall_short(effect, reason, in_doubt=True)
 
 
 def close_paused(run: Run) -> None:
     """The run is ending, so a call that paused will not be entered again."""
     for effect in run.effects.filter(status=EffectStatus.STARTED, paused=True):
-        effect.status, effect.paused = EffectStatus.FAILED, False
-        effect.error = "It paused to ask a person, and the run ended before it went on."
-        _save(run, effect, "effect.failed")
+        effect.paused = False
+        _fall_short(effect, "It had paused part of the way, and its run ended.", in_doubt=False)
 
 
-def _save(run: Run, effect: Effect, action: str, **more: object) -> None:
+def record(
+    effect: Effect,
+    action: str,
+    *,
+    owner: Owner = Owner.EXECUTOR,
+    actor: str | None = None,
+    **more: object,
+) -> None:
+    """Saves the effect, with its audit entry."""
     effect.save()
     detail = {"effect_id": effect.pk, "call": effect.call_key, "try": effect.tries, **more}
     if effect.error:
         detail["error"] = effect.error
-    audit.record(action, owner=Owner.EXECUTOR, run=run, tool=effect.tool, detail=detail)
-    live.run_changed(run.pk)
+    audit.record(action, owner=owner, actor=actor, run=effect.run, tool=effect.tool, detail=detail)
+    live.run_changed(effect.run_id)
+
+
+def _pause(effect: Effect) -> None:
+    effect.paused = True
+    record(effect, "effect.paused")
+
+
+def _fall_short(effect: Effect, error: str, *, in_doubt: bool) -> None:
+    effect.status, effect.error = EffectStatus.FAILED, error
+    if (in_doubt or effect.in_doubt) and not effect.leaves_no_doubt:
+        effect.status = EffectStatus.UNKNOWN
+        effect.doubts += 1
+        effect.held_calls = [key for key in effect.held_calls if key != effect.call_key]
+    record(effect, f"effect.{effect.status}")

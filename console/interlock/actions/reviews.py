@@ -1,35 +1,18 @@
-"""Opening and deciding reviews."""
+"""Deciding a review."""
 
-import dataclasses
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models.functions import Now
 
-from interlock import access, live
-from interlock.actions import audit, runs
+from interlock import access
+from interlock.actions import cards, runs, settling
 from interlock.actions.transitions import lock_run, move
-from interlock.models import Attempt, Person, Review, Run
+from interlock.models import Person, Review
 from interlock.protocol import decisions
-from interlock.protocol.decisions import Decision, DecisionType
-from interlock.protocol.errors import Conflict, NotFound
-from interlock.protocol.interrupts import Question
+from interlock.protocol.decisions import DecisionType
+from interlock.protocol.errors import Conflict, NotFound, Refusal
 from interlock.protocol.states import Owner, ReviewKind, ReviewStatus, RunStatus
 from interlock.protocol.values import Json
-
-
-def open_review(run: Run, attempt: Attempt, question: Question) -> Review:
-    review = Review.objects.create(
-        run=run,
-        attempt=attempt,
-        kind=question.kind.value,
-        digest=question.digest,
-        **dataclasses.asdict(question) | {"allowed": list(question.allowed)},
-    )
-    owner = Owner.MODEL if question.kind == ReviewKind.TOOL_CALL else Owner.WORKFLOW
-    detail = _subject(review) | {"allowed": review.allowed}
-    audit.record("review.opened", owner=owner, run=run, tool=review.tool, detail=detail)
-    return review
 
 
 @transaction.atomic
@@ -40,7 +23,8 @@ def decide(*, person: Person, review_id: UUID, body: dict[str, Json], version: i
     # Of two reviewers at once, the second waits here and then finds the review decided.
     run = lock_run(run_id)
     review = run.reviews.select_for_update(no_key=True).get(pk=review_id)
-    access.require(access.may_decide(person, review), "deciding this needs the reviewer role")
+    needs = f"deciding this needs the {access.deciding_role(review)} role"
+    access.require(access.may_decide(person, review), needs)
     if not review.is_pending:
         raise Conflict(f"This review was already {review.verdict} by {review.closed_by}.")
     if version != review.version:
@@ -51,52 +35,30 @@ def decide(*, person: Person, review_id: UUID, body: dict[str, Json], version: i
     decision = decisions.validate(
         body, kind=review.kind, allowed=review.allowed, proposed=review.args, schema=review.schema
     )
-    _close(review, decision, actor=person.username)
 
-    if review.kind == ReviewKind.BREAKPOINT and decision.type == DecisionType.REJECT:
-        runs.cancel_locked(run, actor=person.username, reason=decision.message)
-    elif run.reviews.filter(status=ReviewStatus.PENDING).exists():
-        live.run_changed(run.pk, inbox=True)
+    actor = person.username
+    if review.effect:
+        settling.settle(review.effect, decision, owner=Owner.HUMAN, actor=actor)
+        review.refresh_from_db()
     else:
-        move(run, RunStatus.QUEUED, owner=Owner.HUMAN, actor=person.username)
+        cards.close(review, decision, owner=Owner.HUMAN, actor=actor)
+    if review.kind == ReviewKind.BREAKPOINT and decision.type == DecisionType.REJECT:
+        runs.cancel_locked(run, owner=Owner.HUMAN, actor=actor, reason=decision.message)
+    # Settling an effect may free a later run of the thread than the one whose card this is.
+    for waiting in run.thread.runs.filter(status=RunStatus.WAITING):
+        if not waiting.reviews.filter(status=ReviewStatus.PENDING).exists():
+            move(waiting, RunStatus.QUEUED, owner=Owner.HUMAN, actor=actor)
     return review
 
 
-def _close(review: Review, decision: Decision, *, actor: str) -> None:
-    Review.objects.filter(pk=review.pk).update(
-        status=ReviewStatus.DECIDED,
-        decision_type=decision.type,
-        decision_message=decision.message,
-        decision_args=decision.args,
-        decision_value=decision.value,
-        closed_by=actor,
-        closed_at=Now(),
-    )
-    run = review.run
-    review.refresh_from_db()
-    detail = _subject(review) | {"type": decision.type, "message": decision.message or None}
-    if review.kind == ReviewKind.TOOL_CALL and decision.lets_it_run:
-        detail["approved_args"] = review.approved_args
-    if review.kind == ReviewKind.QUESTION:
-        detail["answer"] = decision.value
-    audit.record(
-        "review.decided",
-        owner=Owner.HUMAN,
-        actor=actor,
-        run=run,
-        tool=review.tool,
-        decision=decision.type.value,
-        detail=detail,
-    )
-
-
-def _subject(review: Review) -> dict[str, object]:
-    subject: dict[str, object] = {
-        "review_id": review.pk,
-        "kind": review.kind,
-        "call": review.call_key,
-        "proposed_args": review.args,
-    }
-    if review.kind != ReviewKind.TOOL_CALL:
-        subject["question"] = review.value
-    return subject
+def decide_each(
+    *, person: Person, review_ids: list[UUID], body: dict[str, Json]
+) -> dict[UUID, Review | Refusal]:
+    """One transaction for each review, so that one refusal holds none of the others back."""
+    outcomes: dict[UUID, Review | Refusal] = {}
+    for review_id in dict.fromkeys(review_ids):
+        try:
+            outcomes[review_id] = decide(person=person, review_id=review_id, body=body)
+        except Refusal as refusal:
+            outcomes[review_id] = refusal
+    return outcomes

@@ -3,15 +3,14 @@
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models.functions import Now
 
 from interlock import access, dispatch, live
-from interlock.actions import audit, effects
+from interlock.actions import audit, cards, effects
 from interlock.actions.transitions import lock_run, move
-from interlock.models import Person, Run, Thread
+from interlock.models import Effect, Person, Run, Thread
 from interlock.protocol import values
 from interlock.protocol.errors import Conflict, Invalid, NotFound
-from interlock.protocol.states import Owner, ReviewStatus, RunStatus
+from interlock.protocol.states import Owner, RunStatus
 from interlock.protocol.values import Json
 from interlock.queries import agents
 
@@ -32,23 +31,30 @@ def start_run(*, person: Person, agent: str, input: Json, thread_id: UUID | None
     if thread_id is None:
         thread = Thread.objects.create(agent=agent, creator=person)
     else:
-        thread = _lock_open_thread(person, agent, thread_id)
+        thread = lock_open_thread(person, agent, thread_id)
+    return create(person, thread, title=_title(input), input=input)
+
+
+def create(
+    person: Person, thread: Thread, *, title: str, input: Json, compensates: Effect | None = None
+) -> Run:
     run = Run.objects.create(
         thread=thread,
-        agent=agent,
+        agent=thread.agent,
         requester=person,
         requester_name=person.username,
-        title=_title(input),
+        title=title,
         input=input,
+        compensates=compensates,
     )
     detail = {"thread_id": thread.pk, "input": input}
     audit.record("run.created", owner=Owner.HUMAN, actor=person.username, run=run, detail=detail)
-    dispatch.send(run.pk, agent)
+    dispatch.send(run.pk, run.agent)
     live.run_changed(run.pk)
     return run
 
 
-def _lock_open_thread(person: Person, agent: str, thread_id: UUID) -> Thread:
+def lock_open_thread(person: Person, agent: str, thread_id: UUID) -> Thread:
     thread = Thread.objects.select_for_update(no_key=True).filter(pk=thread_id).first()
     if thread is None:
         raise NotFound(f"There is no thread {thread_id}. Leave thread_id out to start a new one.")
@@ -80,31 +86,31 @@ def cancel_run(*, person: Person, run_id: UUID, reason: str = "") -> Run:
     if run.status in (RunStatus.SUCCEEDED, RunStatus.FAILED):
         raise Conflict(f"This run has already {run.status}, so there is nothing to cancel.")
     if run.status not in (RunStatus.CANCELLING, RunStatus.CANCELLED):
-        cancel_locked(run, actor=person.username, reason=reason)
+        cancel_locked(run, owner=Owner.HUMAN, actor=person.username, reason=reason)
     return run
 
 
-def cancel_locked(run: Run, *, actor: str, reason: str) -> None:
-    owner = Owner.HUMAN
-    audit.record(
-        "run.cancel_requested", owner=owner, actor=actor, run=run, detail={"reason": reason}
-    )
+def cancel_locked(run: Run, *, owner: Owner, actor: str | None, reason: str) -> None:
+    detail: dict[str, object] = {"reason": reason}
+    audit.record("run.cancel_requested", owner=owner, actor=actor, run=run, detail=detail)
     if run.status == RunStatus.RUNNING:
         move(run, RunStatus.CANCELLING, owner=owner, actor=actor)
         dispatch.announce_cancel()
-        return
-    for review in run.reviews.filter(status=ReviewStatus.PENDING):
-        run.reviews.filter(pk=review.pk).update(
-            status=ReviewStatus.WITHDRAWN, closed_by=actor, closed_at=Now()
-        )
-        detail: dict[str, object] = {"review_id": review.pk, "call": review.call_key}
-        audit.record(
-            "review.withdrawn", owner=owner, actor=actor, run=run, tool=review.tool, detail=detail
-        )
-    finish_cancel(run, owner=owner, actor=actor)
+    else:
+        cards.withdraw_all(run, owner=owner, actor=actor)
+        finish_cancel(run, owner=owner, actor=actor)
 
 
 def finish_cancel(run: Run, *, owner: Owner, actor: str | None = None) -> None:
-    effects.close_paused(run)
     run.stop_confirmed = not run.attempts.filter(stop_confirmed=False).exists()
-    move(run, RunStatus.CANCELLED, owner=owner, actor=actor, stop_confirmed=run.stop_confirmed)
+    close(run, RunStatus.CANCELLED, owner=owner, actor=actor, stop_confirmed=run.stop_confirmed)
+
+
+def close(
+    run: Run, status: RunStatus, *, owner: Owner, actor: str | None = None, **detail: object
+) -> None:
+    """Ends a locked run, and leaves none of its effects open without a card."""
+    effects.close_paused(run)
+    if last := run.attempts.order_by("number").last():
+        cards.open_unknown(run, last, [])
+    move(run, status, owner=owner, actor=actor, **detail)

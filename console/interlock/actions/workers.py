@@ -8,6 +8,7 @@ from django.db import transaction
 from django.db.models.functions import Now
 
 from interlock.models import Agent, Worker
+from interlock.protocol.control import Catalogue
 from interlock.protocol.wire import AgentInfo
 
 
@@ -20,6 +21,9 @@ def publish(agents: list[AgentInfo]) -> None:
     Worker.objects.filter(heartbeat_at__lt=Now() - timedelta(days=1)).delete()
 
 
-def beat(worker_id: UUID, *, name: str, agents: list[str], ready: bool) -> None:
+def beat(worker_id: UUID, *, name: str, catalogue: Catalogue, ready: bool) -> None:
     if not Worker.objects.filter(pk=worker_id).update(heartbeat_at=Now(), ready=ready):
-        Worker.objects.create(pk=worker_id, name=name, agents=agents, ready=ready)
+        agents, warnings = [agent.name for agent in catalogue.agents], catalogue.warnings
+        Worker.objects.create(
+            pk=worker_id, name=name, agents=agents, warnings=warnings, ready=ready
+        )

@@ -8,8 +8,14 @@ from ninja import Schema
 from pydantic import BaseModel, ConfigDict, Field
 
 from interlock.models import Review
-from interlock.protocol.states import EffectStatus, Owner, ReviewKind, ReviewStatus, RunStatus
-from interlock.queries import reviews
+from interlock.protocol.states import (
+    EffectKind,
+    EffectStatus,
+    Owner,
+    ReviewKind,
+    ReviewStatus,
+    RunStatus,
+)
 
 
 class _Body(BaseModel):
@@ -22,16 +28,22 @@ class NewRun(_Body):
     thread_id: UUID | None = None
 
 
-class Cancel(_Body):
-    reason: str | None = None
-
-
 class NewDecision(_Body):
     type: str = Field(description="One of the review's `allowed`.", examples=["approve"])
     args: dict[str, Any] | None = Field(None, description="To edit: all of the call's arguments.")
     message: str | None = Field(None, description="A reason, or the text that answers a call.")
     value: Any = Field(None, description="To respond to a question: any JSON.")
     version: int = Field(1, strict=True, description="The version of the review that you read.")
+
+
+class Decisions(_Body):
+    review_ids: list[UUID] = Field(max_length=1000)
+    type: str = Field(examples=["did_not_happen"])
+    message: str | None = None
+
+
+class Reason(_Body):
+    reason: str | None = None
 
 
 class Error(Schema):
@@ -47,6 +59,8 @@ class RunOut(Schema):
     output: Any
     error: str | None
     stop_confirmed: bool | None = Field(description="Null unless the run is cancelled.")
+    spent: dict[str, int | float] = Field(description="So far, by budget. Time is in seconds.")
+    budgets: dict[str, int | float] = Field(description="Empty until a worker has taken the run.")
     requester: str = Field(validation_alias="requester_name")
     created_at: datetime
 
@@ -65,7 +79,8 @@ class ReviewOut(Schema):
     args: Any
     value: Any
     allowed: list[str]
-    repeat_of: UUID | None
+    repeat_of: UUID | None = Field(validation_alias="repeat_of_id")
+    effect_id: UUID | None = Field(description="The effect that an `unknown_outcome` is about.")
     description: str
     decision: str | None
     decided_by: str | None
@@ -74,10 +89,6 @@ class ReviewOut(Schema):
     @staticmethod
     def resolve_tool(review: Review) -> str | None:
         return review.tool or None
-
-    @staticmethod
-    def resolve_repeat_of(review: Review) -> UUID | None:
-        return reviews.repeat_of(review)
 
     @staticmethod
     def resolve_decision(review: Review) -> str | None:
@@ -94,8 +105,37 @@ class EffectOut(Schema):
     tool: str
     args: Any
     status: EffectStatus
+    kind: EffectKind
     tries: int
+    idempotency_key: str
+    compensated: bool
     created_at: datetime
+
+
+class MessageOut(Schema):
+    id: UUID
+    run_id: UUID
+    role: str
+    text: str
+    tool_calls: Any
+    active: bool = Field(description="False once it has been rewound.")
+    can_be_rewound: bool
+    created_at: datetime
+
+
+class RewindOut(Schema):
+    messages: int = Field(validation_alias="message_count", description="How many are forgotten.")
+    effects_not_undone: list[EffectOut] = Field(validation_alias="effects")
+
+
+class Outcome(Schema):
+    review_id: UUID
+    status: int = Field(description="What deciding this review alone would have answered.")
+    detail: str | None
+
+
+class Outcomes(Schema):
+    items: list[Outcome]
 
 
 class EntryOut(Schema):
@@ -138,6 +178,10 @@ class ReviewList(_List):
 
 class EffectList(_List):
     items: list[EffectOut]
+
+
+class MessageList(_List):
+    items: list[MessageOut]
 
 
 class EntryList(_List):

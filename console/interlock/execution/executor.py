@@ -27,9 +27,9 @@ _THREADS = 256
 _THREAD_EXIT_SECONDS = 0.2
 
 
-def start(channel: Connection, setup: Setup, graphs: dict[str, load.Graph]) -> None:
+def start(channel: Connection, setup: Setup, loaded: load.Loaded) -> None:
     if linux.AVAILABLE:
-        _Executor(channel, setup.database_url, graphs).serve()
+        _Executor(channel, setup.database_url, loaded).serve()
         return
     # macOS's system libraries crash in a forked child, so it takes a new interpreter.
     os.set_inheritable(channel.fileno(), True)
@@ -39,8 +39,8 @@ def start(channel: Connection, setup: Setup, graphs: dict[str, load.Graph]) -> N
 
 
 class _Executor:
-    def __init__(self, channel: Connection, url: str, graphs: dict[str, load.Graph]) -> None:
-        self.channel, self.url, self.graphs = channel, url, graphs
+    def __init__(self, channel: Connection, url: str, loaded: load.Loaded) -> None:
+        self.channel, self.url, self.loaded = channel, url, loaded
         self.control = RunControl()
         self.database: psycopg.AsyncConnection[Any] | None = None
         self._asking = threading.Lock()
@@ -96,8 +96,7 @@ class _Executor:
             database = await self._connected()
         except psycopg.OperationalError as error:
             return Lost(f"The executor could not connect to Postgres: {error}", crash=True)
-        saver = checkpoints.FencedSaver(database, job.attempt_id)
-        return await drive.drive(self.graphs[job.agent], job, self, saver, self.control)
+        return await drive.drive(self.loaded, job, self, database, self.control)
 
     async def _connected(self) -> psycopg.AsyncConnection[Any]:
         if self.database is not None:
@@ -112,6 +111,4 @@ if __name__ == "__main__":
     _descriptor = int(sys.argv[1])
     os.set_inheritable(_descriptor, False)
     _url = os.environ.pop("INTERLOCK_DATABASE_URL")
-    _Executor(
-        Connection(_descriptor), _url, load.load(project.read(Path(sys.argv[2]))).graphs
-    ).serve()
+    _Executor(Connection(_descriptor), _url, load.load(project.read(Path(sys.argv[2])))).serve()

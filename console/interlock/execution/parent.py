@@ -17,6 +17,7 @@ from interlock import project
 from interlock.execution import executor, warden
 from interlock.graphs import load
 from interlock.protocol.control import Catalogue, Setup
+from interlock.protocol.errors import SetupError
 
 _LIBRARIES = (
     "interlock-console",
@@ -31,8 +32,13 @@ def main(descriptor: int) -> None:
     os.set_inheritable(descriptor, False)
     with Connection(os.dup(descriptor)) as worker:
         setup: Setup = worker.recv()
-        loaded = load.load(project.read(setup.config_path))
-        worker.send(Catalogue(loaded.infos, {name: metadata.version(name) for name in _LIBRARIES}))
+        try:
+            loaded = load.load(project.read(setup.config_path))
+        except SetupError as error:
+            worker.send(error)
+            return
+        versions = {name: metadata.version(name) for name in _LIBRARIES}
+        worker.send(Catalogue(loaded.infos, versions, loaded.warnings))
     gc.collect()
     gc.freeze()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
@@ -44,7 +50,7 @@ def main(descriptor: int) -> None:
             if os.fork() == 0:
                 try:
                     requests.close()
-                    serve = functools.partial(executor.start, channel, setup, loaded.graphs)
+                    serve = functools.partial(executor.start, channel, setup, loaded)
                     warden.watch(control, channel, setup, serve)
                 except BaseException:
                     traceback.print_exc()

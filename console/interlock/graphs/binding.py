@@ -11,7 +11,8 @@ from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.types import Interrupt
 
-from interlock.graphs import tools
+from interlock.graphs import arguments, tools
+from interlock.graphs.declared import Declarations
 from interlock.graphs.load import Graph
 from interlock.protocol import interrupts, schemas, values
 from interlock.protocol.interrupts import Question, Shape
@@ -34,12 +35,8 @@ def task_namespace(config: RunnableConfig) -> str:
     return str((config.get("metadata") or {}).get("langgraph_checkpoint_ns", ""))
 
 
-def graph_namespace(config: RunnableConfig) -> str:
-    return task_namespace(config).rpartition("|")[0]
-
-
-def key_of_running_call(config: RunnableConfig, call_id: str) -> str | None:
-    """None unless the call is one of the latest AI message in the graph that runs it."""
+def running_call(config: RunnableConfig, call_id: str) -> tuple[str, int] | None:
+    """The call's key and position. None unless it is one of its graph's latest AI message."""
     read = (config.get("configurable") or {}).get("__pregel_read")
     if read is None:
         return None
@@ -47,12 +44,16 @@ def key_of_running_call(config: RunnableConfig, call_id: str) -> str | None:
     name = next((name for name in ("messages", "__root__") if name in channels), None)
     messages = messages_in(read(name)) if name else []
     index = _last_ai(messages)
-    if index is None or [call["id"] for call in messages[index].tool_calls].count(call_id) != 1:
+    ids = [] if index is None else [call["id"] for call in messages[index].tool_calls]
+    if index is None or ids.count(call_id) != 1:
         return None
-    return call_key(graph_namespace(config), messages, index, call_id)
+    namespace = task_namespace(config).rpartition("|")[0]
+    return call_key(namespace, messages, index, call_id), ids.index(call_id)
 
 
-def questions(graph: Graph, raised: Interrupt, namespace: str, state: Any) -> list[Question]:
+def questions(
+    graph: Graph, declarations: Declarations, raised: Interrupt, namespace: str, state: Any
+) -> list[Question]:
     """`namespace` and `state` are those of the innermost graph that raised the interrupt."""
     value = values.plain(raised.value)
     found = interrupts.read(raised.id, value, values.plain(raised.response_schema))
@@ -78,10 +79,20 @@ def questions(graph: Graph, raised: Interrupt, namespace: str, state: Any) -> li
             wanted = [question.tool, question.args]
             matches = (c for c in remaining if values.plain([c["name"], c["args"]]) == wanted)
         call = next(matches, None)
-        schema = question.schema or tools.schema_named(question.tool, None if namespace else graph)
         key = call_key(namespace, messages, index, call["id"]) if call and index is not None else ""
-        schema = schema or schemas.inferred(question.args or {})
-        bound.append(dataclasses.replace(question, call_key=key, schema=schema))
+        tool = tools.only_named(question.tool, None if namespace else graph)
+        # The interrupt's own schema is the surer, but only the tool's marks decimals.
+        schema = tools.schema_of(tool) if tool and not namespace else None
+        schema = schema or question.schema or (tool and tools.schema_of(tool))
+        bound.append(
+            dataclasses.replace(
+                question,
+                call_key=key,
+                call_digest=arguments.digest(question.tool, tool, question.args),
+                effect_kind=declarations.of_tool(tool).kind.value if tool else "",
+                schema=schema or schemas.inferred(question.args or {}),
+            )
+        )
     return bound
 
 

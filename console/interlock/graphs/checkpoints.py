@@ -1,19 +1,26 @@
 """The Postgres checkpointer, closed to an attempt that has lost its run."""
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager
+from typing import Any
 
 import psycopg
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
+from langgraph.pregel import Pregel
 from langgraph.pregel._loop import PregelLoop
 from psycopg.rows import DictRow, dict_row
 
 from interlock.config import CONNECT_SECONDS
+from interlock.graphs import hook
+from interlock.graphs.calls import current_call
+from interlock.graphs.guard import Halted
+from interlock.graphs.load import Graph
 
-
-class CheckpointsLost(BaseException):
-    """The attempt cannot go on, through no fault of the agent. No retry policy may catch it."""
+# In the metadata of each checkpoint that a run writes: its input has reached the thread.
+RUN_MARK = "interlock_run_id"
 
 
 def create_tables(database_url: str) -> None:
@@ -27,11 +34,57 @@ async def connect(database_url: str) -> psycopg.AsyncConnection[DictRow]:
     )
 
 
+def histories(graph: Graph, thread_id: str) -> list[tuple[Graph, RunnableConfig]]:
+    """The graph, and each subgraph that keeps a history of its own, with where that is kept."""
+    found: list[tuple[Graph, RunnableConfig]] = [
+        (graph, {"configurable": {"thread_id": thread_id}})
+    ]
+    for namespace, subgraph in graph.get_subgraphs(recurse=True):
+        if isinstance(subgraph, Pregel) and subgraph.checkpointer is True:
+            options = {"checkpoint_ns": namespace, "__pregel_checkpointer": graph.checkpointer}
+            found.append((subgraph, {"configurable": {"thread_id": thread_id, **options}}))
+    return found
+
+
 class FencedSaver(AsyncPostgresSaver):
     def __init__(self, connection: psycopg.AsyncConnection[DictRow], attempt_id: str) -> None:
         super().__init__(connection)
         self.attempt_id = attempt_id
-        self.lost = ""
+        # Why the attempt cannot go on. A list, because LangGraph works on shallow copies.
+        self.losses: list[str] = []
+
+    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        call = current_call.get()
+        while call:
+            call.runs_a_subagent()
+            call = call.outer
+        return await super().aget_tuple(config)
+
+    # An agent's `except Exception` can catch the guard's pause and carry on. Nothing of such a
+    # task is saved, so after the settlement it runs again and the model never sees that error.
+
+    async def aput_writes(
+        self,
+        config: RunnableConfig,
+        writes: Sequence[tuple[str, Any]],
+        task_id: str,
+        task_path: str = "",
+    ) -> None:
+        if any(task_id in task for task in hook.held_tasks()):
+            writes = [write for write in writes if write[0] in ("__interrupt__", "__resume__")]
+        if writes:
+            await super().aput_writes(config, writes, task_id, task_path)
+
+    async def aput(self, config: RunnableConfig, *args: Any, **kwargs: Any) -> RunnableConfig:
+        namespace = config["configurable"].get("checkpoint_ns", "")
+        for task in hook.held_tasks():
+            if not namespace or task.startswith(f"{namespace}|"):
+                raise Halted("A task has caught the guard's pause, and may not go on.")
+        return await super().aput(config, *args, **kwargs)
+
+    def _lose(self, reason: str) -> Halted:
+        self.losses.append(reason)
+        return Halted(reason)
 
     @asynccontextmanager
     async def _cursor(
@@ -47,14 +100,12 @@ class FencedSaver(AsyncPostgresSaver):
                         [self.attempt_id],
                     )
                     if await cursor.fetchone() is None:
-                        self.lost = "The attempt lost its lease."
-                        raise CheckpointsLost(self.lost)
+                        raise self._lose("The attempt lost its lease.")
                 yield cursor
         except psycopg.OperationalError as error:
             if not (isinstance(self.conn, psycopg.AsyncConnection) and self.conn.closed):
                 raise
-            self.lost = "The connection to Postgres was lost."
-            raise CheckpointsLost(self.lost) from error
+            raise self._lose("The connection to Postgres was lost.") from error
 
 
 class _AlreadySaved:

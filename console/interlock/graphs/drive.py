@@ -1,138 +1,180 @@
 """Runs a graph for one attempt, and says how that ended."""
 
+import dataclasses
 import traceback
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import psycopg
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig
-from langgraph.errors import GraphDrained
+from langgraph.errors import GraphDrained, NodeTimeoutError, is_invalid_resume
 from langgraph.runtime import RunControl
-from langgraph.types import Command, Interrupt, StateSnapshot
+from langgraph.types import Command, Interrupt
 
-from interlock.graphs import binding, hook, results
-from interlock.graphs.checkpoints import FencedSaver
-from interlock.graphs.guard import Guard
+from interlock.graphs import binding, breakpoints, hook, results
+from interlock.graphs.calls import HELD
+from interlock.graphs.checkpoints import RUN_MARK, FencedSaver
+from interlock.graphs.compensate import compensate
+from interlock.graphs.guard import Guard, Meter
 from interlock.graphs.heal import heal
-from interlock.graphs.load import Graph
+from interlock.graphs.load import Loaded
+from interlock.graphs.rewind import rewind
 from interlock.graphs.transcript import Transcript
-from interlock.protocol import interrupts, values
+from interlock.protocol import values, wire
+from interlock.protocol.interrupts import Question
 from interlock.protocol.states import Owner
-from interlock.protocol.wire import Answers, Ending, Failed, Host, Job, Lost, Paused, Succeeded
+from interlock.protocol.values import Json
+from interlock.protocol.wire import Ending, Failed, Host, Job, Lost, Paused
 
 _INTERRUPT = "__interrupt__"
-# In the metadata of each checkpoint that a run writes: its input has reached the thread.
-_RUN_MARK = "interlock_run_id"
 
 
 @dataclass
 class _Pass:
-    """What one pass of the graph showed, by namespace."""
+    """What one pass of the graph showed. States and interrupts go with their namespace."""
 
     states: dict[str, Any] = field(default_factory=dict)
     raised: dict[str, tuple[str, Interrupt]] = field(default_factory=dict)
-    at_breakpoint: bool = False
+    breakpoints: list[Question] = field(default_factory=list)
 
 
 async def drive(
-    graph: Graph, job: Job, host: Host, saver: FencedSaver, control: RunControl
+    loaded: Loaded,
+    job: Job,
+    host: Host,
+    database: psycopg.AsyncConnection[Any],
+    control: RunControl,
 ) -> Ending:
-    driver = _Driver(graph.copy({"checkpointer": saver}), job, host, control)
+    saver = FencedSaver(database, job.attempt_id)
+    driver = _Driver(loaded, job, host, saver, control)
     try:
         ending = await driver.run()
     except GraphDrained:
-        return Lost("The worker is shutting down.")
+        ending = Lost("The worker is shutting down.")
     except binding.Unbindable as error:
         ending = Failed(str(error), Owner.MODEL)
     except BaseException as error:
         ending = Failed(results.describe(error), trace=traceback.format_exc())
+        if driver.guard.held:
+            # The agent's code has caught the guard's pause, and was stopped or has failed on it.
+            ending = Paused([], list(driver.guard.held))
     # These two outrank whatever the agent's code made of the exception that they raised.
-    if saver.lost:
-        return Lost(saver.lost)
-    if driver.guard.halted:
-        return Failed(driver.guard.halted, Owner.EXECUTOR)
-    return ending
+    return Lost(saver.losses[0]) if saver.losses else driver.meter.failure or ending
 
 
 class _Driver:
-    def __init__(self, graph: Graph, job: Job, host: Host, control: RunControl) -> None:
-        self.graph, self.job, self.host, self.control = graph, job, host, control
-        self.guard = Guard(host)
+    def __init__(
+        self, loaded: Loaded, job: Job, host: Host, saver: FencedSaver, control: RunControl
+    ) -> None:
+        self.graph = loaded.graphs[job.agent].copy({"checkpointer": saver})
+        self.job, self.host, self.saver, self.control = job, host, saver, control
+        self.meter, self.declarations = Meter(host), loaded.declarations
+        self.answers = dict(job.answers or {})
+        self.guard = Guard(self.meter, self.declarations, self.answers)
         self.transcript = Transcript(host, job.noted)
         self.thread: RunnableConfig = {"configurable": {"thread_id": job.thread_id}}
 
     async def run(self) -> Ending:
-        state = await self.graph.aget_state(self.thread)
-        input: Any = None
-        delivered: set[str] = set()
-        if (state.metadata or {}).get(_RUN_MARK) != self.job.run_id:
-            await heal(self.graph, state, self.host, self.job.input)
-            input = self.job.input
-        elif self.job.answers is not None:
-            # An answer whose interrupt is no longer pending would answer the node's next one.
-            pending = {raised.id for raised in state.interrupts}
-            if answers := {id_: a for id_, a in self.job.answers.items() if id_ in pending}:
-                input, delivered = Command(resume=answers), set(answers)
-        elif self._before_unreviewed_breakpoint(state):
-            return self._breakpoint(state)
+        if self.job.compensates:
+            return await compensate(self.graph, self.guard, self.job.compensates)
+        if self.job.rewind:
+            await rewind(self.graph, self.saver, self.job.thread_id, self.job.rewind)
+            self.host.ask(wire.Rewound())
+        saved = await self.saver.aget_tuple(self.thread)
+        if saved is None or saved.metadata.get(RUN_MARK) != self.job.run_id:
+            if saved:
+                await heal(self.graph, self.job.thread_id, self.host, self.job.input)
+            return await self._until_ending(self.job.input, {})
+        # An answer whose interrupt is no longer pending would answer the node's next one.
+        pending = (await self.graph.aget_state(self.thread)).interrupts if self.answers else ()
+        due = {
+            raised.id: self.answers[raised.id] for raised in pending if raised.id in self.answers
+        }
+        return await self._until_ending(None, due)
 
+    async def _until_ending(self, input: Any, due: dict[str, Json]) -> Ending:
+        """Passes through the graph again for as long as it asks only what is decided already."""
+        delivered: set[str] = set()
+        refused: dict[str, str] = {}
+        one_at_a_time = False
         while True:
-            seen = await self._pass(input)
-            if not seen.raised:
-                return await self._ending(seen)
-            questions = [
-                question
-                for namespace, raised in seen.raised.values()
-                for question in binding.questions(
-                    self.graph, raised, namespace, seen.states.get(namespace)
-                )
-            ]
-            answers = self.host.ask(Answers(questions))
+            self.answers.update(due)
+            try:
+                seen = await self._pass(Command(resume=due) if due else input)
+            except Exception as error:
+                if not (due and is_invalid_resume(error)):
+                    raise
+                # A validator that no JSON Schema shows has refused an answer, which was not saved.
+                one_at_a_time = len(due) > 1 or one_at_a_time
+                for interrupt_id in due:
+                    del self.answers[interrupt_id]
+                    if len(due) == 1:
+                        refused[interrupt_id] = results.describe_invalid(error)
+                due = {}
+                continue
+            delivered.update(due)
+            input, held = None, list(self.guard.held)
+            questions = [*self._questions(seen, refused), *seen.breakpoints]
+            if not questions:
+                return Paused([], held) if held else await self._ending(seen)
+            answers = self.host.ask(wire.Answers(questions))
+            if isinstance(answers, wire.Halt):
+                self.meter.halt(answers)
             if not answers:
-                return Paused(questions)
+                return Paused(questions, held)
             if delivered.issuperset(answers):
                 return Failed("The graph asks the same question again, and ignores its answer.")
-            input, delivered = Command(resume=answers), delivered | set(answers)
+            due = dict(list(answers.items())[: 1 if one_at_a_time else None])
+
+    def _questions(self, seen: _Pass, refused: dict[str, str]) -> list[Question]:
+        questions = []
+        for namespace, raised in seen.raised.values():
+            # A tool that asks by itself is past the guard, so its question binds to no call.
+            state = None if raised.id in self.guard.asked else seen.states.get(namespace)
+            questions += binding.questions(self.graph, self.declarations, raised, namespace, state)
+        return [dataclasses.replace(q, problem=refused.get(q.interrupt_id, "")) for q in questions]
 
     async def _pass(self, input: Any) -> _Pass:
         seen = _Pass()
-        if self.guard.halted:
-            return seen
-        self.guard = Guard(self.host)
+        self.guard = Guard(self.meter, self.declarations, self.answers)
+        self.guard.admit(inside_a_tool=False)
         stream: Any = self.graph.astream(
             input,
-            {**self.thread, "metadata": {_RUN_MARK: self.job.run_id}},
+            {**self.thread, "metadata": {RUN_MARK: self.job.run_id}},
             stream_mode=["values", "updates"],
             subgraphs=True,
             # Otherwise a crash asks the model again, and its calls come back with new ids.
             durability="sync",
             control=self.control,
         )
-        with hook.guarding(self.guard):
+        passed = self.job.passed_breakpoints
+        with hook.guarding(self.guard), breakpoints.watching(passed) as seen.breakpoints:
             try:
                 async for path, mode, data in stream:
                     self._see(seen, "|".join(path), mode, data)
+                self.guard.cancel_abandoned()
+            except (TimeoutError, NodeTimeoutError):
+                self.guard.cancel_abandoned()
+                raise
             finally:
                 await self.guard.close()
         return seen
 
     def _see(self, seen: _Pass, namespace: str, mode: str, data: Any) -> None:
         if isinstance(data, Mapping) and _INTERRUPT in data:
-            seen.at_breakpoint |= not data[_INTERRUPT]
             # A subagent's interrupt is streamed by each graph around it, the innermost first.
             for raised in data[_INTERRUPT]:
-                seen.raised.setdefault(raised.id, (namespace, raised))
+                if raised.id != HELD:
+                    seen.raised.setdefault(raised.id, (namespace, raised))
         elif mode == "values":
             seen.states[namespace] = data
             self.transcript.see(namespace, data)
 
     async def _ending(self, seen: _Pass) -> Ending:
-        state = await self.graph.aget_state(self.thread)
-        if seen.at_breakpoint and state.next:
-            return self._breakpoint(state)
-        if state.next:
-            return Failed(f"The graph stopped before {', '.join(state.next)} without saying why.")
+        if unfinished := (await self.graph.aget_state(self.thread)).next:
+            return Failed(f"The graph stopped before {', '.join(unfinished)} without saying why.")
         output = seen.states.get("")
         match binding.messages_in(output):
             case [*_, AIMessage(invalid_tool_calls=[call, *_], tool_calls=[])]:
@@ -142,19 +184,4 @@ class _Driver:
                 )
         if isinstance(output, Mapping) and not isinstance(self.graph.output_channels, str):
             output = {key: output[key] for key in output if key in self.graph.output_channels}
-        return Succeeded(values.plain(output))
-
-    def _before_unreviewed_breakpoint(self, state: StateSnapshot) -> bool:
-        """Going on from a checkpoint passes a breakpoint there, whether or not anyone saw it."""
-        before = self.graph.interrupt_before_nodes
-        may_stop = (
-            before == "*"
-            or any(node in before for node in state.next)
-            or bool(self.graph.interrupt_after_nodes)
-        )
-        reviewed = state.config["configurable"]["checkpoint_id"] in self.job.passed_breakpoints
-        return bool(state.next) and may_stop and not reviewed and not state.interrupts
-
-    def _breakpoint(self, state: StateSnapshot) -> Paused:
-        checkpoint_id = state.config["configurable"]["checkpoint_id"]
-        return Paused([interrupts.at_breakpoint(checkpoint_id, state.next)])
+        return wire.Succeeded(values.plain(output))

@@ -1,72 +1,85 @@
-"""The executor's half of the guard: names each call, asks for a verdict, reports the outcome."""
+"""The state that all calls of one pass share: who is in flight, who is held, and what is spent."""
 
 import asyncio
+import itertools
 import os
 import threading
-import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
-from dataclasses import dataclass, field
-from typing import Any
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any, NoReturn
 
-from langchain_core.messages import ToolMessage
-from langchain_core.runnables import RunnableConfig
-from langgraph.errors import GraphBubbleUp, ParentCommand
-
-from interlock.graphs import binding, results
+from interlock.graphs.declared import Declarations
 from interlock.protocol import values
-from interlock.protocol.states import EffectStatus
 from interlock.protocol.values import Json
-from interlock.protocol.wire import Begin, Finish, Halt, Host, Proceed, Replay, Tell, Wait
-
-current_call: ContextVar["Call | None"] = ContextVar("interlock_call", default=None)
+from interlock.protocol.wire import Failed, Halt, Held, Host, Spend
 
 
 class Halted(BaseException):
     """Nothing may start. Retry middleware swallows every `Exception`, so this is not one."""
 
 
-class Guard:
-    """Guards one pass of a graph, from a start or resume to the next pause or end."""
+class Meter:
+    """One attempt's model calls and tokens, and the verdict that has stopped it, if any."""
 
     def __init__(self, host: Host) -> None:
         self.host = host
+        self.failure: Failed | None = None
+        self._model_calls = self._tokens = 0
+        self._lock = threading.Lock()
+
+    def halt(self, halt: Halt) -> NoReturn:
+        self.failure = self.failure or Failed(halt.reason, halt.owner)
+        raise Halted(halt.reason)
+
+    def start_model_call(self) -> None:
+        with self._lock:
+            calls = self._model_calls + 1
+            if halt := self.host.ask(Spend(model_calls=calls, tokens=self._tokens, starting=True)):
+                self.halt(halt)
+            self._model_calls = calls
+
+    def count_tokens(self, tokens: int) -> None:
+        with self._lock:
+            self._tokens += tokens
+            totals = Spend(model_calls=self._model_calls, tokens=self._tokens, starting=False)
+            if halt := self.host.ask(totals):
+                self.halt(halt)
+
+
+class Guard:
+    """Guards one pass of a graph, from a start or resume to the next pause or end."""
+
+    def __init__(
+        self, meter: Meter, declarations: Declarations, answers: Mapping[str, Json]
+    ) -> None:
+        self.meter, self.host, self.declarations = meter, meter.host, declarations
+        # By interrupt id: the answers that tools may have, and the questions that they asked.
+        self.answers = answers
+        self.asked: set[str] = set()
         self.pid = os.getpid()
-        self.halted = ""
+        # The calls that wait for a person, each with the namespace of its task.
+        self.held: dict[Held, str] = {}
         self._lock = threading.Lock()
         self._closed = False
         self._in_flight = 0
-        self._numbered: set[str] = set()
+        self._abandoned: list[asyncio.Task[Any]] = []
+        self._numbers: set[tuple[str, str]] = set()
+        self._counts: Counter[tuple[str, str]] = Counter()
 
-    def call(self, tool: str, args: Json, call_id: str | None, config: RunnableConfig) -> "Call":
-        task = binding.task_namespace(config)
-        outer = current_call.get()
-        within = outer.key if outer and outer.task == task else ""
-        key = binding.key_of_running_call(config, call_id) if call_id and not within else None
-        if key is None:
-            key = self._number(task, within, tool, args)
-        return Call(self, key, task, binding.graph_namespace(config), tool, args, call_id)
+    def admit(self, *, inside_a_tool: bool) -> None:
+        """A tool that is in flight may finish, so what it starts is admitted to the last."""
+        if self.meter.failure or (self._closed and not inside_a_tool):
+            raise Halted("The attempt is ending.")
+        self.cancel_abandoned()
 
-    def _number(self, *place: Json) -> str:
-        """Names a call that no model proposed, as the nth such call of its task."""
+    def enter(self, *, inside_a_tool: bool) -> None:
         with self._lock:
-            count = 0
-            while (key := values.digest([*place, count])[:32]) in self._numbered:
-                count += 1
-            self._numbered.add(key)
-            return key
-
-    def enter(self) -> None:
-        with self._lock:
-            if self._closed or self.halted:
-                raise Halted(self.halted or "The attempt is ending.")
+            self.admit(inside_a_tool=inside_a_tool)
             self._in_flight += 1
 
-    def leave(self, key_to_reuse: str = "") -> None:
+    def leave(self) -> None:
         with self._lock:
             self._in_flight -= 1
-            self._numbered.discard(key_to_reuse)
 
     async def close(self) -> None:
         """Admits no new call and waits for those in flight, so that a pause loses no outcome."""
@@ -75,101 +88,30 @@ class Guard:
         while self._in_flight:
             await asyncio.sleep(0.005)
 
+    def abandon(self, task: asyncio.Task[Any]) -> None:
+        """The caller of an async tool was cancelled. If a sibling's error is ending the graph,
+        the tool may finish. If the graph goes on, its code meant to stop the tool."""
+        self._abandoned.append(task)
 
-@dataclass
-class Call:
-    guard: Guard
-    key: str
-    task: str
-    namespace: str
-    tool: str
-    args: Json
-    call_id: str | None
-    entry: str = field(default_factory=lambda: uuid.uuid4().hex)
-    effect_id: str = ""
-    result: Any = None
-    handled: BaseException | None = None
+    def cancel_abandoned(self) -> None:
+        tasks, self._abandoned = self._abandoned, []
+        for task in tasks:
+            task.get_loop().call_soon_threadsafe(task.cancel)
 
-    @property
-    def may_run(self) -> bool:
-        return bool(self.effect_id)
+    def number(self, scope: str, *identity: Json) -> str:
+        """Names a call that no model proposed, as the nth like it in its scope."""
+        with self._lock:
+            keys = (values.digest([*identity, count])[:32] for count in itertools.count())
+            key = next(key for key in keys if (scope, key) not in self._numbers)
+            self._numbers.add((scope, key))
+            return key
 
-    def ask(self) -> bool:
-        """False means "ask again". Otherwise the call may run, or it has its result."""
-        self.guard.enter()
-        try:
-            verdict = self.guard.host.ask(
-                Begin(
-                    entry=self.entry,
-                    call_key=self.key,
-                    namespace=self.namespace,
-                    tool=self.tool,
-                    args=self.args,
-                )
-            )
-            match verdict:
-                case Proceed(effect_id):
-                    self.effect_id = effect_id
-                case Replay(stored) if results.is_kept(stored):
-                    self.result = results.load(stored)
-                    if isinstance(self.result, results.Raised):
-                        raise ParentCommand(self.result.command)
-                case Replay():
-                    self._halt(f"{self.tool} has already run, and its result could not be stored.")
-                case Tell() if self.call_id is None:
-                    self.result = verdict.text
-                case Tell():
-                    self.result = results.told(verdict, self.tool, self.call_id or "")
-                case Halt(reason):
-                    self._halt(reason)
-            return not isinstance(verdict, Wait)
-        finally:
-            if not self.may_run:
-                self.guard.leave()
+    def free_number(self, scope: str, key: str) -> None:
+        """A retry of a call that did not succeed is the same call, under the same number."""
+        self._numbers.discard((scope, key))
 
-    def _halt(self, reason: str) -> None:
-        self.guard.halted = reason
-        raise Halted(reason)
-
-    @contextmanager
-    def journalled(self) -> Iterator[None]:
-        token = current_call.set(self)
-        try:
-            yield
-        except BaseException as error:
-            self._finish(*_outcome(error))
-            raise
-        else:
-            if self.handled:
-                self._finish(*_outcome(self.handled))
-            elif isinstance(self.result, ToolMessage) and self.result.status == "error":
-                self._finish(EffectStatus.FAILED, self.result.text)
-            else:
-                self._finish(EffectStatus.SUCCEEDED, self.result)
-        finally:
-            current_call.reset(token)
-
-    def _finish(self, status: EffectStatus, outcome: Any) -> None:
-        succeeded = status == EffectStatus.SUCCEEDED
-        try:
-            self.guard.host.ask(
-                Finish(
-                    effect_id=self.effect_id,
-                    status=status,
-                    result=results.dump(outcome) if succeeded else None,
-                    error="" if succeeded else str(outcome),
-                )
-            )
-        finally:
-            # A retry of a call that did not succeed is the same call, under the same number.
-            self.guard.leave("" if succeeded else self.key)
-
-
-def _outcome(error: BaseException) -> tuple[EffectStatus, Any]:
-    if isinstance(error, ParentCommand):
-        return EffectStatus.SUCCEEDED, results.Raised(error.args[0])
-    if isinstance(error, GraphBubbleUp | Halted):
-        return EffectStatus.STARTED, ""
-    if isinstance(error, Exception):
-        return EffectStatus.FAILED, results.describe(error)
-    return EffectStatus.UNKNOWN, f"The tool was cut short by {type(error).__name__}."
+    def count(self, scope: str, name: str) -> int:
+        """How often this has been counted before."""
+        with self._lock:
+            self._counts[scope, name] += 1
+            return self._counts[scope, name] - 1

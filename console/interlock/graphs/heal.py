@@ -11,10 +11,9 @@ from langchain_core.messages import AIMessage, BaseMessage, ToolMessage, convert
 from langchain_core.runnables import RunnableConfig
 from langgraph.channels import LastValue
 from langgraph.constants import END
-from langgraph.pregel import Pregel
 from langgraph.types import Overwrite, StateSnapshot
 
-from interlock.graphs import binding, results
+from interlock.graphs import binding, checkpoints, results
 from interlock.graphs.load import Graph
 from interlock.protocol.values import Json
 from interlock.protocol.wire import Host, Recall, Tell
@@ -22,35 +21,32 @@ from interlock.protocol.wire import Host, Recall, Tell
 _ROOT = "__root__"
 
 
-async def heal(graph: Graph, state: StateSnapshot, host: Host, input: Json) -> None:
-    """`state` is the thread's latest, and `input` is what is about to be sent."""
-    if state.created_at is None:
-        return
-    thread_id = state.config["configurable"]["thread_id"]
+async def heal(graph: Graph, thread_id: str, host: Host, input: Json) -> None:
+    """`input` is what is about to be sent."""
     # An agent may end on a tool call on purpose, for its caller to answer.
     coming = map(_as_message, binding.messages_in(input))
     promised = {message.tool_call_id for message in coming if isinstance(message, ToolMessage)}
-    await _heal_one(graph, {"configurable": {"thread_id": thread_id}}, state, host, promised)
-
-    for namespace, subgraph in graph.get_subgraphs(recurse=True):
-        if isinstance(subgraph, Pregel) and subgraph.checkpointer is True:
-            config: RunnableConfig = {
-                "configurable": {
-                    "thread_id": thread_id,
-                    "checkpoint_ns": namespace,
-                    "__pregel_checkpointer": graph.checkpointer,
-                }
-            }
-            await _heal_one(subgraph, config, await subgraph.aget_state(config), host, promised)
+    for each, config in checkpoints.histories(graph, thread_id):
+        await _heal_one(each, config, host, promised)
 
 
-async def _heal_one(
-    graph: Graph, config: RunnableConfig, state: StateSnapshot, host: Host, promised: set[str]
-) -> None:
-    if state.tasks:
+async def _without_tasks(graph: Graph, config: RunnableConfig) -> StateSnapshot:
+    try:
+        state = await graph.aget_state(config)
+        if not state.tasks:
+            return state
         # A new input would drop the results of the tasks that did finish. This keeps them.
         await graph.aupdate_state(config, None, as_node=END)
-        state = await graph.aget_state(config)
+    except Exception:
+        # A channel refuses what a task wrote, as it did when that run failed. A copy of the
+        # checkpoint has no pending writes.
+        await graph.aupdate_state(config, None, as_node="__copy__")
+        await graph.aupdate_state(config, None, as_node=END)
+    return await graph.aget_state(config)
+
+
+async def _heal_one(graph: Graph, config: RunnableConfig, host: Host, promised: set[str]) -> None:
+    state = await _without_tasks(graph, config)
     namespace = config["configurable"].get("checkpoint_ns", "")
     channels = state.values if isinstance(state.values, Mapping) else {_ROOT: state.values}
     writes = {}
@@ -112,8 +108,7 @@ def _truth(host: Host, key: str, tool: str, call_id: str) -> ToolMessage:
     if isinstance(known, Tell):
         message = results.told(known, tool, call_id)
     else:
-        fallback = results.told(Tell("This tool call succeeded.", False), tool, call_id)
-        message = results.message_in(known.result, call_id) or fallback
+        message = results.healed(known.result, tool, call_id)
     message.id = message.id or str(uuid.uuid4())
     return message
 

@@ -1,25 +1,27 @@
-"""Puts the guard in front of every LangChain tool, in the executor and in no other process.
+"""Puts the guard in front of every tool, effect and model, in the executor and nowhere else.
 
 LangGraph cannot add middleware to a compiled graph, and a callback cannot return a result, so
 `BaseTool.run` and `BaseTool.arun` are wrapped.
 """
 
-import asyncio
 import functools
 import os
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.outputs import LLMResult
 from langchain_core.runnables import ensure_config
 from langchain_core.tools import BaseTool, base
+from langchain_core.tracers.context import register_configure_hook
 
-from interlock.graphs import tools
-from interlock.graphs.guard import Call, Guard, Halted, current_call
-
-# How often a call asks again while the same call is in flight elsewhere.
-_POLL_SECONDS = 0.05
+from interlock.graphs import arguments, declared, naming, running
+from interlock.graphs.calls import Call, current_call
+from interlock.graphs.guard import Guard, Halted
+from interlock.sdk import decorator
+from interlock.sdk.decorator import Invocation
 
 # Not a context variable: a thread that a tool starts would not inherit one.
 _guard: Guard | None = None
@@ -36,15 +38,81 @@ def guarding(guard: Guard) -> Iterator[None]:
         _guard = None
 
 
-def _open(tool: BaseTool, tool_input: Any, options: dict[str, Any]) -> Call:
+def held_tasks() -> list[str]:
+    return list(_guard.held.values()) if _guard else []
+
+
+def _current() -> Guard:
     if _guard is None or _guard.pid != os.getpid():
-        raise Halted(f"{tool.name} was called outside its run's attempt or process.")
-    return _guard.call(
-        tool.name,
-        tools.own_arguments(tool, tool_input),
-        options.get("tool_call_id"),
-        ensure_config(options.get("config")),
+        raise Halted("A tool or a model was called outside its run's attempt or process.")
+    return _guard
+
+
+def _tool_call(tool: BaseTool, tool_input: Any, options: dict[str, Any]) -> Call:
+    guard, args = _current(), arguments.of_tool(tool, tool_input)
+    call = Call(
+        guard=guard,
+        name=tool.name,
+        args=args,
+        digest=arguments.digest(tool.name, tool, args),
+        declaration=guard.declarations.of_tool(tool),
+        tool=tool,
+        call_id=options.get("tool_call_id"),
+        own_marks=declared.marks(tool),
+        config=ensure_config(options.get("config")),
     )
+    return naming.name(call)
+
+
+class _Functions:
+    """Journals plain functions that have `@effect`."""
+
+    def run(self, invocation: Invocation) -> Any:
+        call = self._call(invocation)
+        return running.run(call, lambda _: invocation()) if call else invocation()
+
+    async def arun(self, invocation: Invocation) -> Any:
+        call = self._call(invocation)
+        return await (running.arun(call, lambda _: invocation()) if call else invocation())
+
+    def _call(self, invocation: Invocation) -> Call | None:
+        if (outer := current_call.get()) and invocation.declaration in outer.own_marks:
+            return None
+        guard, name = _current(), invocation.function.__name__
+        args, digest = arguments.of_function(invocation)
+        declaration = guard.declarations.of(name, invocation.declaration)
+        call = Call(guard=guard, name=name, args=args, digest=digest, declaration=declaration)
+        call.config = ensure_config()
+        return naming.name(call)
+
+
+class _Models(BaseCallbackHandler):
+    run_inline = True
+    ignore_chain = ignore_agent = ignore_retriever = ignore_custom_event = True
+
+    def on_llm_start(self, *args: Any, metadata: Any = None, **kwargs: Any) -> None:
+        if _guard is None or _guard.pid != os.getpid():
+            return
+        if (metadata or {}).get("langgraph_checkpoint_ns") in held_tasks():
+            raise Halted("This task has caught the guard's pause, and may not go on.")
+        outer = current_call.get()
+        _guard.admit(inside_a_tool=outer is not None and not outer.container)
+        _guard.meter.start_model_call()
+
+    on_chat_model_start = on_llm_start
+
+    def on_llm_end(self, response: LLMResult, **kwargs: Any) -> None:
+        # Every choice of one request repeats that request's usage.
+        messages = [
+            getattr(choices[0], "message", None) for choices in response.generations if choices
+        ]
+        usages = [getattr(message, "usage_metadata", None) for message in messages]
+        counted = [usage for usage in usages if usage] or [
+            (response.llm_output or {}).get("token_usage")
+        ]
+        tokens = sum(usage.get("total_tokens") or 0 for usage in counted if isinstance(usage, dict))
+        if tokens > 0 and _guard is not None and _guard.pid == os.getpid():
+            _guard.meter.count_tokens(tokens)
 
 
 @functools.cache
@@ -53,32 +121,26 @@ def _install() -> None:
 
     @functools.wraps(run)
     def guarded_run(tool: BaseTool, tool_input: Any, *args: Any, **options: Any) -> Any:
-        call = _open(tool, tool_input, options)
-        while not call.ask():
-            time.sleep(_POLL_SECONDS)
-        if call.may_run:
-            with call.journalled():
-                call.result = run(tool, tool_input, *args, **options)
-        return call.result
+        call = _tool_call(tool, tool_input, options)
+        body = functools.partial(run, tool, tool_input, *args, **options)
+        return running.run(call, lambda config: body(config=config))
 
     @functools.wraps(arun)
     async def guarded_arun(tool: BaseTool, tool_input: Any, *args: Any, **options: Any) -> Any:
-        call = _open(tool, tool_input, options)
-        # Asking blocks the loop for a moment, so no task is cancelled half way through it.
-        while not call.ask():
-            await asyncio.sleep(_POLL_SECONDS)
-        if call.may_run:
-            with call.journalled():
-                call.result = await arun(tool, tool_input, *args, **options)
-        return call.result
+        call = _tool_call(tool, tool_input, options)
+        body = functools.partial(arun, tool, tool_input, *args, **options)
+        return await running.arun(call, lambda config: body(config=config))
 
     @functools.wraps(handle_error)
     def seen_handle_error(error: Any, **options: Any) -> Any:
         """`handle_tool_error` turns an exception into a result before the wrapper can see it."""
         if call := current_call.get():
-            call.handled = error
+            call.hidden_error = call.hidden_error or error
         return handle_error(error, **options)
 
     BaseTool.run = guarded_run  # type: ignore[method-assign, assignment]
     BaseTool.arun = guarded_arun  # type: ignore[method-assign, assignment]
     base._handle_tool_error = seen_handle_error  # type: ignore[assignment]
+    decorator.journal = _Functions()
+    # As the variable's default, it also counts in bare threads and under `callbacks=[]`.
+    register_configure_hook(ContextVar("interlock_models", default=_Models()), inheritable=True)  # noqa: B039

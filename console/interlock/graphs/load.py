@@ -1,23 +1,22 @@
 """Imports the graphs that a `langgraph.json` names."""
 
 import hashlib
-import importlib
-import importlib.util
 import os
 import sys
-import traceback
 from dataclasses import dataclass
 from pathlib import Path
-from types import ModuleType
 from typing import Any, TypeAlias
 
 from langgraph.graph import StateGraph
 from langgraph.pregel import Pregel
 
-from interlock.graphs import tools
+from interlock.graphs import importing, tools
+from interlock.graphs.declared import Declarations
+from interlock.policy import model, reading
 from interlock.project import GraphSpec, Project
 from interlock.protocol.errors import SetupError
 from interlock.protocol.wire import AgentInfo
+from interlock.sdk import decorator
 
 Graph: TypeAlias = Pregel[Any, Any, Any, Any]
 
@@ -26,6 +25,8 @@ Graph: TypeAlias = Pregel[Any, Any, Any, Any]
 class Loaded:
     graphs: dict[str, Graph]
     infos: list[AgentInfo]
+    declarations: Declarations
+    warnings: list[str]
 
 
 def load(project: Project) -> Loaded:
@@ -40,22 +41,48 @@ def load(project: Project) -> Loaded:
         try:
             graphs[spec.name] = _graph(root, spec.target)
         except (Exception, SystemExit) as error:
-            errors[spec.name] = _explain(error)
+            errors[spec.name] = importing.explain(error)
+    declarations = _declarations(project)
     tools.remember_all()
     infos = [
-        _info(spec, graphs[spec.name], _revision(root, spec.target))
+        _info(spec, graphs[spec.name], _revision(root, spec.target), declarations)
         if spec.name in graphs
         else AgentInfo(name=spec.name, description=spec.description, error=errors[spec.name])
         for spec in project.graphs
     ]
-    return Loaded(graphs, infos)
+    return Loaded(graphs, infos, declarations, _warnings(project))
+
+
+def _declarations(project: Project) -> Declarations:
+    handlers: dict[str, Any] = {}
+    for pattern, settings in project.policy.tools.items():
+        for key in settings.keys() & {"reconcile", "compensate"}:
+            try:
+                handlers[settings[key]] = importing.find(project.path.parent, settings[key])
+                decorator.check_handler(key, handlers[settings[key]])
+            except (Exception, SystemExit) as error:
+                place = f"{project.path.with_name('interlock.toml')}: tools.{pattern}.{key}"
+                raise SetupError(f"{place}: {importing.explain(error)}") from None
+    return Declarations(project.policy, handlers)
+
+
+def _names() -> list[str]:
+    return sorted({tool.name for tool in tools.imported()} | set(decorator.functions))
+
+
+def _warnings(project: Project) -> list[str]:
+    policy, agents = project.policy, [spec.name for spec in project.graphs]
+    tables = (("tool", policy.tools, _names()), ("agent", policy.agent_budgets, agents))
+    return [
+        f"interlock.toml: [{what}s.{pattern}] matches no {what}, so it has no effect. "
+        + reading.suggestion(pattern, names)
+        for what, patterns, names in tables
+        for pattern in model.unmatched(patterns, names)
+    ]
 
 
 def _graph(root: Path, target: str) -> Graph:
-    place, _, name = target.rpartition(":")
-    if not place or not name:
-        raise SetupError(f'Write {target!r} as "./file.py:variable" or "package.module:variable".')
-    found = getattr(_module(root, place), name)
+    found = importing.find(root, target)
     if isinstance(found, StateGraph):
         found = found.compile()
     if not isinstance(found, Pregel):
@@ -63,71 +90,17 @@ def _graph(root: Path, target: str) -> Graph:
     return found
 
 
-def _module(root: Path, place: str) -> ModuleType:
-    if not place.endswith(".py"):
-        return importlib.import_module(place)
-    file = (root / place).resolve()
-    if not file.is_file():
-        raise SetupError(f"There is no file {file}. Paths are relative to langgraph.json.")
-    name = _importable_name(file) or f"_agent_{hashlib.sha256(bytes(file)).hexdigest()[:12]}"
-    if name in sys.modules or not name.startswith("_agent_"):
-        return importlib.import_module(name)
-    spec = importlib.util.spec_from_file_location(name, file)
-    if spec is None or spec.loader is None:
-        raise SetupError(f"Python cannot import {file}.")
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    try:
-        spec.loader.exec_module(module)
-    except BaseException:
-        del sys.modules[name]
-        raise
-    return module
-
-
-def _importable_name(file: Path) -> str | None:
-    """The name that other modules import this file by, so that it is loaded only once."""
-    folders = {Path(entry).resolve() for entry in sys.path if entry}
-    for folder in file.parents:
-        parts = file.relative_to(folder).with_suffix("").parts
-        if folder in folders and all(part.isidentifier() for part in parts):
-            name = ".".join(parts).removesuffix(".__init__")
-            try:
-                spec = importlib.util.find_spec(name)
-            except ModuleNotFoundError:
-                continue
-            if spec and spec.origin and Path(spec.origin).resolve() == file:
-                return name
-    return None
-
-
-def _explain(error: BaseException) -> str:
-    if isinstance(error, SetupError):
-        return str(error)
-    text = "".join(traceback.format_exception_only(error)).strip()
-    frames = [
-        frame
-        for frame in traceback.extract_tb(error.__traceback__)
-        if frame.filename != __file__ and "importlib" not in frame.filename
-    ]
-    own = [frame for frame in frames if "site-packages" not in frame.filename] or frames
-    if own:
-        text += f" ({own[-1].filename}, line {own[-1].lineno})"
-    if isinstance(error, ModuleNotFoundError):
-        text += ". Install it in the environment that runs Interlock."
-    return text
-
-
 def _revision(root: Path, target: str) -> str:
     """A digest of the project's imported source, and of the graph's own module."""
     files = {getattr(module, "__file__", None) for module in list(sys.modules.values())}
     paths = {Path(file) for file in files if isinstance(file, str) and "site-packages" not in file}
     own = {path for path in paths if path.is_relative_to(root)}
-    own.add(Path(_module(root, target.rpartition(":")[0]).__file__ or ""))
+    own.add(Path(importing.module(root, target.rpartition(":")[0]).__file__ or ""))
     digests = sorted(hashlib.sha256(path.read_bytes()).digest() for path in own if path.is_file())
     return hashlib.sha256(b"".join([target.encode(), *digests])).hexdigest()[:12]
 
 
-def _info(spec: GraphSpec, graph: Graph, revision: str) -> AgentInfo:
+def _info(spec: GraphSpec, graph: Graph, revision: str, declarations: Declarations) -> AgentInfo:
     metadata = (graph.config or {}).get("metadata") or {}
     examples = metadata.get("interlock_examples")
     return AgentInfo(
@@ -135,9 +108,20 @@ def _info(spec: GraphSpec, graph: Graph, revision: str) -> AgentInfo:
         description=spec.description,
         revision=revision,
         tools=[
-            {"name": name, "description": tool.description, "schema": tools.schema_of(tool)}
+            {
+                "name": name,
+                "description": tool.description,
+                "schema": tools.schema_of(tool),
+                "kind": declarations.of_tool(tool).kind.value,
+            }
             for name, tool in tools.of_graph(graph).items()
         ],
+        compensable=[
+            name
+            for name in _names()
+            if (found := tools.declaration_named(name, graph, declarations)) and found.compensate
+        ],
+        budgets=declarations.policy.budgets_of(spec.name),
         takes_messages="messages" in graph.channels,
         examples=[str(example) for example in examples] if isinstance(examples, list) else [],
         notice=str(metadata.get("interlock_notice") or ""),

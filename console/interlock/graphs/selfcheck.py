@@ -8,7 +8,8 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
 
 from interlock.graphs import binding, hook, results
-from interlock.graphs.guard import Guard
+from interlock.graphs.declared import Declarations
+from interlock.graphs.guard import Guard, Meter
 from interlock.protocol.wire import Begin, Request, Tell
 
 
@@ -45,7 +46,7 @@ async def problem() -> str:
         graph = (
             StateGraph(MessagesState).add_node("tools", ToolNode(tools)).add_edge(START, "tools")
         )
-        with hook.guarding(Guard(host)):
+        with hook.guarding(Guard(Meter(host), Declarations(), {})):
             await graph.compile().ainvoke({"messages": [proposal]})
     except Exception as error:
         return results.describe(error)

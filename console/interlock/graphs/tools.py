@@ -7,9 +7,14 @@ from langchain_core.tools import BaseTool
 from langchain_core.utils.pydantic import model_json_schema
 from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
+from pydantic import BaseModel
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
+from interlock.graphs.declared import Declarations
 from interlock.protocol import values
 from interlock.protocol.values import Json
+from interlock.sdk import decorator
+from interlock.sdk.declarations import Declaration
 
 _imported: list[BaseTool] = []
 
@@ -26,31 +31,49 @@ def of_graph(graph: Pregel[Any, Any, Any, Any]) -> dict[str, BaseTool]:
     }
 
 
-def schema_named(name: str, graph: Pregel[Any, Any, Any, Any] | None) -> Json:
-    """A subagent's tools are in no node of the root graph, so they are looked for in memory.
-    None if there is no such tool, or if several of that name disagree."""
+def imported() -> list[BaseTool]:
+    return list(_imported)
+
+
+def named(name: str, graph: Pregel[Any, Any, Any, Any] | None) -> list[BaseTool]:
+    """A subagent's tools are in no node of the root graph, so they are looked for in memory."""
     if graph is not None and (tool := of_graph(graph).get(name)):
-        return schema_of(tool)
-    schemas = [schema_of(tool) for tool in (*_imported, *_in_memory()) if tool.name == name]
-    return schemas[0] if len(set(map(values.canonical, schemas))) == 1 else None
+        return [tool]
+    return [t for t in _imported if t.name == name] or [t for t in _in_memory() if t.name == name]
+
+
+def only_named(name: str, graph: Pregel[Any, Any, Any, Any] | None) -> BaseTool | None:
+    """None if there is no such tool, or if several of that name differ in their arguments."""
+    found = named(name, graph)
+    return found[0] if len({values.canonical(schema_of(tool)) for tool in found}) == 1 else None
+
+
+class _WithDecimals(GenerateJsonSchema):
+    """Pydantic's schema for a decimal takes any string."""
+
+    def decimal_schema(self, schema: Any) -> JsonSchemaValue:
+        return {**super().decimal_schema(schema), "format": "decimal"}
 
 
 def schema_of(tool: BaseTool) -> Json:
     try:
         schema = tool.tool_call_schema
+        if isinstance(schema, type) and issubclass(schema, BaseModel):
+            return values.plain(schema.model_json_schema(schema_generator=_WithDecimals))
         return values.plain(schema if isinstance(schema, dict) else model_json_schema(schema))
     except Exception:
         # Pydantic has no JSON Schema for some argument types. Such a tool still runs.
         return None
 
 
-def own_arguments(tool: BaseTool, tool_input: str | dict[str, Any]) -> Json:
-    """What the caller asked for, without the state, store and runtime that were injected."""
-    if not isinstance(tool_input, dict):
-        return {"input": values.plain(tool_input)}
-    kept = tool._filter_injected_args(tool_input)
-    declared = tool.args_schema.get("properties", {}) if isinstance(tool.args_schema, dict) else {}
-    return values.plain({k: v for k, v in tool_input.items() if k in kept or k in declared})
+def declaration_named(
+    name: str, graph: Pregel[Any, Any, Any, Any], declarations: Declarations
+) -> Declaration | None:
+    """Of a tool or an `@effect` function. None if several have the name and undo differently."""
+    found = [declarations.of_tool(tool) for tool in named(name, graph)] or [
+        declarations.of(name, each) for each in decorator.functions.get(name, [])
+    ]
+    return found[0] if len({each.compensate for each in found}) == 1 else None
 
 
 def _in_memory() -> list[BaseTool]:

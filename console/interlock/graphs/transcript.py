@@ -20,12 +20,18 @@ class Transcript:
         for index, message in enumerate(binding.messages_in(state)):
             if not isinstance(message, BaseMessage):
                 continue
-            key = values.storable(message.id or values.digest([index, message.type, message.text]))
+            key = key_of(index, message)
             if key not in self._noted:
                 self._noted.add(key)
                 new.append(_said(key, namespace, message))
         if new:
             self._host.ask(Note(new))
+
+
+def key_of(index: int, message: Any) -> str:
+    if not isinstance(message, BaseMessage):
+        return ""
+    return values.storable(message.id or values.digest([index, message.type, message.text]))
 
 
 def _said(key: str, namespace: str, message: BaseMessage) -> Said:

@@ -1,6 +1,7 @@
 import uuid
 
 import django.contrib.postgres.fields
+import django.contrib.postgres.functions
 import django.db.models.deletion
 import django.db.models.functions.datetime
 import django.db.models.functions.text
@@ -27,9 +28,32 @@ class Migration(migrations.Migration):
                 ("revision", models.TextField()),
                 ("error", interlock.models.fields.AnyText()),
                 ("tools", interlock.models.fields.ExactJson()),
+                ("compensable", interlock.models.fields.ExactJson()),
+                ("budgets", interlock.models.fields.ExactJson()),
                 ("takes_messages", models.BooleanField()),
                 ("examples", interlock.models.fields.ExactJson()),
                 ("notice", interlock.models.fields.AnyText()),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Attempt",
+            fields=[
+                ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
+                (
+                    "created_at",
+                    models.DateTimeField(db_default=django.db.models.functions.datetime.Now()),
+                ),
+                ("number", models.PositiveIntegerField()),
+                ("worker", models.TextField()),
+                ("revision", models.TextField()),
+                ("versions", interlock.models.fields.ExactJson()),
+                ("model", interlock.models.fields.AnyText(default="")),
+                ("model_calls", models.PositiveIntegerField(default=0)),
+                ("tokens", models.PositiveBigIntegerField(default=0)),
+                ("lease_expires_at", models.DateTimeField()),
+                ("ended_at", models.DateTimeField(null=True)),
+                ("ending", models.TextField(default="")),
+                ("stop_confirmed", models.BooleanField(default=False)),
             ],
         ),
         migrations.CreateModel(
@@ -47,6 +71,7 @@ class Migration(migrations.Migration):
                         base_field=models.TextField(), size=None
                     ),
                 ),
+                ("warnings", interlock.models.fields.ExactJson(default=list)),
                 (
                     "heartbeat_at",
                     models.DateTimeField(db_default=django.db.models.functions.datetime.Now()),
@@ -123,6 +148,59 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Effect",
+            fields=[
+                ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
+                (
+                    "created_at",
+                    models.DateTimeField(db_default=django.db.models.functions.datetime.Now()),
+                ),
+                ("call_key", models.TextField()),
+                ("place", models.TextField(default="")),
+                ("namespace", interlock.models.fields.AnyText()),
+                ("tool", interlock.models.fields.AnyText()),
+                ("args", interlock.models.fields.ExactJson()),
+                ("digest", models.TextField()),
+                ("kind", models.TextField()),
+                ("container", models.BooleanField(default=False)),
+                ("status", models.TextField(default="started")),
+                ("entry", models.TextField()),
+                ("tries", models.PositiveIntegerField(default=0)),
+                ("paused", models.BooleanField(default=False)),
+                ("result_format", models.TextField(default="")),
+                ("result", models.BinaryField(default=b"")),
+                ("error", interlock.models.fields.AnyText(default="")),
+                ("doubts", models.PositiveIntegerField(default=0)),
+                ("in_doubt", models.BooleanField(default=False)),
+                ("timeouts", models.PositiveIntegerField(default=0)),
+                (
+                    "held_calls",
+                    django.contrib.postgres.fields.ArrayField(
+                        base_field=models.TextField(), default=list, size=None
+                    ),
+                ),
+                ("unseen", models.BooleanField(default=False)),
+                ("compensated", models.BooleanField(default=False)),
+                (
+                    "attempt",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="effects",
+                        to="interlock.attempt",
+                    ),
+                ),
+                (
+                    "outer",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="inner",
+                        to="interlock.effect",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Run",
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
@@ -144,6 +222,21 @@ class Migration(migrations.Migration):
                 ("error", interlock.models.fields.AnyText(default="")),
                 ("trace", interlock.models.fields.AnyText(default="")),
                 ("stop_confirmed", models.BooleanField(null=True)),
+                ("rewound_from", models.DateTimeField(null=True)),
+                ("budgets", interlock.models.fields.ExactJson(default=dict)),
+                ("tool_calls", models.PositiveIntegerField(default=0)),
+                ("model_calls", models.PositiveIntegerField(default=0)),
+                ("tokens", models.PositiveBigIntegerField(default=0)),
+                ("active_time", models.FloatField(default=0)),
+                (
+                    "compensates",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="compensation_runs",
+                        to="interlock.effect",
+                    ),
+                ),
                 (
                     "requester",
                     models.ForeignKey(
@@ -156,31 +249,128 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
-            name="Attempt",
+            name="Review",
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
                 (
                     "created_at",
                     models.DateTimeField(db_default=django.db.models.functions.datetime.Now()),
                 ),
-                ("number", models.PositiveIntegerField()),
-                ("worker", models.TextField()),
-                ("revision", models.TextField()),
-                ("versions", interlock.models.fields.ExactJson()),
-                ("model", interlock.models.fields.AnyText(default="")),
-                ("lease_expires_at", models.DateTimeField()),
-                ("ended_at", models.DateTimeField(null=True)),
-                ("ending", models.TextField(default="")),
-                ("stop_confirmed", models.BooleanField(default=False)),
+                ("kind", models.TextField()),
+                ("status", models.TextField(default="pending")),
+                ("version", models.PositiveIntegerField(default=1)),
+                ("interrupt_id", models.TextField()),
+                ("shape", models.TextField()),
+                ("position", models.PositiveIntegerField()),
+                ("of", models.PositiveIntegerField()),
+                ("namespace", interlock.models.fields.AnyText()),
+                ("call_key", models.TextField(db_index=True)),
+                ("tool", interlock.models.fields.AnyText()),
+                ("args", interlock.models.fields.ExactJson(default=None)),
+                ("call_digest", models.TextField()),
+                ("effect_kind", models.TextField()),
+                ("description", interlock.models.fields.AnyText()),
+                ("value", interlock.models.fields.ExactJson(default=None)),
+                ("schema", interlock.models.fields.ExactJson(default=None)),
+                ("problem", interlock.models.fields.AnyText()),
+                (
+                    "allowed",
+                    django.contrib.postgres.fields.ArrayField(
+                        base_field=models.TextField(), size=None
+                    ),
+                ),
+                ("digest", models.TextField()),
+                ("decision_type", models.TextField(default="")),
+                ("decision_message", interlock.models.fields.AnyText(default="")),
+                ("decision_args", interlock.models.fields.ExactJson(default=None)),
+                ("decision_value", interlock.models.fields.ExactJson(default=None)),
+                ("closed_by", models.TextField(default="")),
+                ("closed_at", models.DateTimeField(null=True)),
+                (
+                    "attempt",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="reviews",
+                        to="interlock.attempt",
+                    ),
+                ),
+                (
+                    "effect",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="reviews",
+                        to="interlock.effect",
+                    ),
+                ),
+                (
+                    "repeat_of",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="interlock.effect",
+                    ),
+                ),
                 (
                     "run",
                     models.ForeignKey(
                         on_delete=django.db.models.deletion.CASCADE,
-                        related_name="attempts",
+                        related_name="reviews",
                         to="interlock.run",
                     ),
                 ),
             ],
+        ),
+        migrations.CreateModel(
+            name="Message",
+            fields=[
+                ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
+                (
+                    "created_at",
+                    models.DateTimeField(db_default=django.db.models.functions.datetime.Now()),
+                ),
+                ("key", models.TextField()),
+                ("namespace", interlock.models.fields.AnyText()),
+                ("role", interlock.models.fields.AnyText()),
+                ("name", interlock.models.fields.AnyText()),
+                ("text", interlock.models.fields.AnyText()),
+                ("is_error", models.BooleanField()),
+                ("tool_calls", interlock.models.fields.ExactJson()),
+                (
+                    "step_at",
+                    models.DateTimeField(
+                        db_default=django.contrib.postgres.functions.TransactionNow()
+                    ),
+                ),
+                ("active", models.BooleanField(default=True)),
+                (
+                    "run",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="messages",
+                        to="interlock.run",
+                    ),
+                ),
+            ],
+        ),
+        migrations.AddField(
+            model_name="effect",
+            name="run",
+            field=models.ForeignKey(
+                on_delete=django.db.models.deletion.CASCADE,
+                related_name="effects",
+                to="interlock.run",
+            ),
+        ),
+        migrations.AddField(
+            model_name="attempt",
+            name="run",
+            field=models.ForeignKey(
+                on_delete=django.db.models.deletion.CASCADE,
+                related_name="attempts",
+                to="interlock.run",
+            ),
         ),
         migrations.CreateModel(
             name="Thread",
@@ -200,6 +390,15 @@ class Migration(migrations.Migration):
                         to=settings.AUTH_USER_MODEL,
                     ),
                 ),
+                (
+                    "rewind_to",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.SET_NULL,
+                        related_name="+",
+                        to="interlock.message",
+                    ),
+                ),
             ],
             options={
                 "abstract": False,
@@ -214,83 +413,23 @@ class Migration(migrations.Migration):
                 to="interlock.thread",
             ),
         ),
-        migrations.CreateModel(
-            name="Message",
-            fields=[
-                ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
-                (
-                    "created_at",
-                    models.DateTimeField(db_default=django.db.models.functions.datetime.Now()),
-                ),
-                ("key", models.TextField()),
-                ("namespace", interlock.models.fields.AnyText()),
-                ("role", interlock.models.fields.AnyText()),
-                ("name", interlock.models.fields.AnyText()),
-                ("text", interlock.models.fields.AnyText()),
-                ("is_error", models.BooleanField()),
-                ("tool_calls", interlock.models.fields.ExactJson()),
-                (
-                    "run",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="messages",
-                        to="interlock.run",
-                    ),
-                ),
-                (
-                    "thread",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="messages",
-                        to="interlock.thread",
-                    ),
-                ),
-            ],
+        migrations.AddField(
+            model_name="message",
+            name="thread",
+            field=models.ForeignKey(
+                on_delete=django.db.models.deletion.CASCADE,
+                related_name="messages",
+                to="interlock.thread",
+            ),
         ),
-        migrations.CreateModel(
-            name="Effect",
-            fields=[
-                ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
-                (
-                    "created_at",
-                    models.DateTimeField(db_default=django.db.models.functions.datetime.Now()),
-                ),
-                ("call_key", models.TextField()),
-                ("namespace", interlock.models.fields.AnyText()),
-                ("tool", interlock.models.fields.AnyText()),
-                ("args", interlock.models.fields.ExactJson()),
-                ("status", models.TextField(default="started")),
-                ("entry", models.TextField()),
-                ("tries", models.PositiveIntegerField(default=0)),
-                ("paused", models.BooleanField(default=False)),
-                ("result_format", models.TextField(default="")),
-                ("result", models.BinaryField(default=b"")),
-                ("error", interlock.models.fields.AnyText(default="")),
-                (
-                    "attempt",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="effects",
-                        to="interlock.attempt",
-                    ),
-                ),
-                (
-                    "run",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="effects",
-                        to="interlock.run",
-                    ),
-                ),
-                (
-                    "thread",
-                    models.ForeignKey(
-                        on_delete=django.db.models.deletion.CASCADE,
-                        related_name="effects",
-                        to="interlock.thread",
-                    ),
-                ),
-            ],
+        migrations.AddField(
+            model_name="effect",
+            name="thread",
+            field=models.ForeignKey(
+                on_delete=django.db.models.deletion.CASCADE,
+                related_name="effects",
+                to="interlock.thread",
+            ),
         ),
         migrations.CreateModel(
             name="Token",
@@ -315,62 +454,36 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
-            name="Review",
+            name="Veto",
             fields=[
                 ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
                 (
                     "created_at",
                     models.DateTimeField(db_default=django.db.models.functions.datetime.Now()),
                 ),
-                ("kind", models.TextField()),
-                ("status", models.TextField(default="pending")),
-                ("version", models.PositiveIntegerField(default=1)),
-                ("interrupt_id", models.TextField()),
-                ("shape", models.TextField()),
-                ("position", models.PositiveIntegerField()),
-                ("of", models.PositiveIntegerField()),
-                ("namespace", interlock.models.fields.AnyText()),
-                ("call_key", models.TextField(db_index=True)),
-                ("tool", interlock.models.fields.AnyText()),
-                ("args", interlock.models.fields.ExactJson(default=None)),
-                ("description", interlock.models.fields.AnyText()),
-                ("value", interlock.models.fields.ExactJson(default=None)),
-                ("schema", interlock.models.fields.ExactJson(default=None)),
+                ("call_key", models.TextField()),
+                ("repeat", models.PositiveIntegerField()),
                 (
-                    "allowed",
-                    django.contrib.postgres.fields.ArrayField(
-                        base_field=models.TextField(), size=None
-                    ),
-                ),
-                ("digest", models.TextField()),
-                ("decision_type", models.TextField(default="")),
-                ("decision_message", interlock.models.fields.AnyText(default="")),
-                ("decision_args", interlock.models.fields.ExactJson(default=None)),
-                ("decision_value", interlock.models.fields.ExactJson(default=None)),
-                ("closed_by", models.TextField(default="")),
-                ("closed_at", models.DateTimeField(null=True)),
-                (
-                    "attempt",
+                    "rejection",
                     models.ForeignKey(
                         on_delete=django.db.models.deletion.CASCADE,
-                        related_name="reviews",
-                        to="interlock.attempt",
+                        related_name="vetoes",
+                        to="interlock.review",
                     ),
                 ),
                 (
                     "run",
                     models.ForeignKey(
                         on_delete=django.db.models.deletion.CASCADE,
-                        related_name="reviews",
+                        related_name="vetoes",
                         to="interlock.run",
                     ),
                 ),
             ],
-            options={
-                "indexes": [
-                    models.Index(fields=["status", "created_at", "id"], name="review_queue")
-                ],
-            },
+        ),
+        migrations.AddIndex(
+            model_name="review",
+            index=models.Index(fields=["status", "created_at", "id"], name="review_queue"),
         ),
         pgtrigger.migrations.AddTrigger(
             model_name="review",
@@ -434,16 +547,26 @@ class Migration(migrations.Migration):
         ),
         migrations.AddConstraint(
             model_name="message",
-            constraint=models.UniqueConstraint(fields=("thread", "key"), name="said_once"),
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("active", True)), fields=("thread", "key"), name="said_once"
+            ),
         ),
         migrations.AddIndex(
             model_name="effect",
             index=models.Index(fields=["created_at", "id"], name="effect_order"),
+        ),
+        migrations.AddIndex(
+            model_name="effect",
+            index=models.Index(fields=["thread", "digest"], name="identical_effects"),
         ),
         migrations.AddConstraint(
             model_name="effect",
             constraint=models.UniqueConstraint(
                 fields=("thread", "call_key"), name="one_effect_per_call"
             ),
+        ),
+        migrations.AddConstraint(
+            model_name="veto",
+            constraint=models.UniqueConstraint(fields=("run", "call_key"), name="vetoed_once"),
         ),
     ]

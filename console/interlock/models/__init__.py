@@ -1,7 +1,7 @@
 from interlock.models.audit import AuditEntry
 from interlock.models.effects import Effect
 from interlock.models.people import Person, Token
-from interlock.models.reviews import Review
+from interlock.models.reviews import Review, Veto
 from interlock.models.runs import Attempt, Message, Run, Thread
 from interlock.models.workers import Agent, Worker
 
@@ -16,5 +16,6 @@ __all__ = [
     "Run",
     "Thread",
     "Token",
+    "Veto",
     "Worker",
 ]

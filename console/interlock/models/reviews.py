@@ -2,6 +2,7 @@ import pgtrigger
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
 
+from interlock.models.effects import Effect
 from interlock.models.fields import AnyText, ExactJson, Record
 from interlock.models.runs import Attempt, Run
 from interlock.protocol.decisions import VERDICTS, Decision, DecisionType
@@ -25,11 +26,18 @@ class Review(Record):
     call_key = models.TextField(db_index=True)
     tool = AnyText()
     args = ExactJson(default=None)
+    call_digest = models.TextField()
+    effect_kind = models.TextField()
     description = AnyText()
     value = ExactJson(default=None)
     schema = ExactJson(default=None)
+    problem = AnyText()
     allowed = ArrayField(models.TextField())
     digest = models.TextField()
+    # An identical effect that had succeeded on the thread when this was opened.
+    repeat_of = models.ForeignKey(Effect, models.CASCADE, null=True, related_name="+")
+    # The effect whose outcome is unknown. `call_key` is the call that waits for it.
+    effect = models.ForeignKey(Effect, models.CASCADE, null=True, related_name="reviews")
 
     # The decision.
     decision_type = models.TextField(default="")
@@ -89,3 +97,21 @@ class Review(Record):
     def verdict(self) -> str:
         """How it was closed, in the words that go before "by NAME"."""
         return VERDICTS.get(self.decision_type, self.status)
+
+
+class Veto(Record):
+    """Policy's refusal, with no card, of a call that a reviewer rejected earlier in the run."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="vetoes")
+    rejection = models.ForeignKey(Review, models.CASCADE, related_name="vetoes")
+    call_key = models.TextField()
+    repeat = models.PositiveIntegerField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["run", "call_key"], name="vetoed_once")]
+
+    @property
+    def decision(self) -> Decision:
+        reason = self.rejection.decision_message
+        said = "A reviewer has already rejected this same call, so policy refuses it."
+        return Decision(DecisionType.REJECT, f"{said} Their reason: {reason}" if reason else said)

@@ -1,10 +1,14 @@
+import dataclasses
+
 import pgtrigger
+from django.contrib.postgres.functions import TransactionNow
 from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Now
 
 from interlock.models.fields import AnyText, ExactJson, Record
 from interlock.models.people import Person
+from interlock.protocol.budgets import Budgets
 from interlock.protocol.states import ACTIVE, ENDED, TRANSITIONS, Owner, RunStatus
 
 _EDGES = ", ".join(
@@ -15,6 +19,8 @@ _EDGES = ", ".join(
 class Thread(Record):
     agent = models.TextField()
     creator = models.ForeignKey(Person, models.SET_NULL, null=True, related_name="+")
+    # A rewind that the next run has yet to apply to the checkpoints.
+    rewind_to = models.ForeignKey("Message", models.SET_NULL, null=True, related_name="+")
 
 
 class Run(Record):
@@ -31,6 +37,19 @@ class Run(Record):
     error = AnyText(default="")
     trace = AnyText(default="")
     stop_confirmed = models.BooleanField(null=True)
+    # Such a run calls the effect's `compensate` function, and not the graph.
+    compensates = models.ForeignKey(
+        "Effect", models.CASCADE, null=True, related_name="compensation_runs"
+    )
+    # What the run did from this moment on has been rewound.
+    rewound_from = models.DateTimeField(null=True)
+
+    budgets = ExactJson(default=dict)
+    tool_calls = models.PositiveIntegerField(default=0)
+    model_calls = models.PositiveIntegerField(default=0)
+    tokens = models.PositiveBigIntegerField(default=0)
+    # In seconds, over the attempts that have ended.
+    active_time = models.FloatField(default=0)
 
     class Meta:
         indexes = [
@@ -62,6 +81,14 @@ class Run(Record):
         ]
 
     @property
+    def limits(self) -> Budgets:
+        return Budgets(**self.budgets)
+
+    @property
+    def spent(self) -> dict[str, float]:
+        return {name: getattr(self, name) for name in dataclasses.asdict(self.limits)}
+
+    @property
     def has_ended(self) -> bool:
         return self.status in ENDED
 
@@ -75,6 +102,8 @@ class Attempt(Record):
     revision = models.TextField()
     versions = ExactJson()
     model = AnyText(default="")
+    model_calls = models.PositiveIntegerField(default=0)
+    tokens = models.PositiveBigIntegerField(default=0)
     lease_expires_at = models.DateTimeField()
     ended_at = models.DateTimeField(null=True)
     ending = models.TextField(default="")
@@ -102,6 +131,18 @@ class Message(Record):
     text = AnyText()
     is_error = models.BooleanField()
     tool_calls = ExactJson()
+    # The same for all messages of one step, which can only be rewound together.
+    step_at = models.DateTimeField(db_default=TransactionNow())
+    active = models.BooleanField(default=True)
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["thread", "key"], name="said_once")]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["thread", "key"], condition=Q(active=True), name="said_once"
+            )
+        ]
+
+    @property
+    def can_be_rewound(self) -> bool:
+        """Healing would put a tool's result straight back, and a subagent's state is not kept."""
+        return self.active and not self.namespace and self.role in ("human", "ai")

@@ -8,6 +8,7 @@ from interlock.models.fields import AnyText, ExactJson, Record
 class Worker(Record):
     name = models.TextField()
     agents = ArrayField(models.TextField())
+    warnings = ExactJson(default=list)
     heartbeat_at = models.DateTimeField(db_default=Now())
     ready = models.BooleanField(default=False)
 
@@ -21,6 +22,8 @@ class Agent(models.Model):
     revision = models.TextField()
     error = AnyText()
     tools = ExactJson()
+    compensable = ExactJson()
+    budgets = ExactJson()
     takes_messages = models.BooleanField()
     examples = ExactJson()
     notice = AnyText()

@@ -17,6 +17,7 @@ class Setup:
 class Catalogue:
     agents: list[AgentInfo]
     versions: dict[str, str]
+    warnings: list[str]
 
 
 @dataclass(frozen=True)

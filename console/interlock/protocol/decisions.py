@@ -19,6 +19,12 @@ class DecisionType(StrEnum):
     EDIT = "edit"
     RESPOND = "respond"
     REJECT = "reject"
+    HAPPENED = "happened"
+    DID_NOT_HAPPEN = "did_not_happen"
+    GIVE_UP = "give_up"
+
+
+SETTLEMENTS = (DecisionType.HAPPENED, DecisionType.DID_NOT_HAPPEN, DecisionType.GIVE_UP)
 
 
 VERDICTS: dict[str, str] = {
@@ -26,6 +32,9 @@ VERDICTS: dict[str, str] = {
     DecisionType.EDIT: "edited and approved",
     DecisionType.RESPOND: "answered",
     DecisionType.REJECT: "rejected",
+    DecisionType.HAPPENED: "confirmed",
+    DecisionType.DID_NOT_HAPPEN: "ruled out",
+    DecisionType.GIVE_UP: "given up",
 }
 
 

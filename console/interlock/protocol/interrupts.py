@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from interlock.protocol import values
-from interlock.protocol.decisions import Decision, DecisionType
+from interlock.protocol.decisions import SETTLEMENTS, Decision, DecisionType
 from interlock.protocol.states import ReviewKind
 from interlock.protocol.values import Json
 
@@ -17,9 +17,15 @@ class Shape(StrEnum):
     PER_CALL = "per_call"
     PLAIN = "plain"
     BREAKPOINT = "breakpoint"
+    # The guard's own pause, which takes no answer.
+    HELD = "held"
 
 
-_KINDS = {Shape.PLAIN: ReviewKind.QUESTION, Shape.BREAKPOINT: ReviewKind.BREAKPOINT}
+_KINDS = {
+    Shape.PLAIN: ReviewKind.QUESTION,
+    Shape.BREAKPOINT: ReviewKind.BREAKPOINT,
+    Shape.HELD: ReviewKind.UNKNOWN_OUTCOME,
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,13 +41,27 @@ class Question:
     call_key: str = ""
     tool: str = ""
     args: dict[str, Json] | None = None
+    # Of the tool and its canonical arguments: identical calls have the same one.
+    call_digest: str = ""
+    effect_kind: str = ""
     description: str = ""
     value: Json = None
     schema: Json = None
+    # Why the agent's code refused the last answer to it.
+    problem: str = ""
 
     @property
     def kind(self) -> ReviewKind:
         return _KINDS.get(self.shape, ReviewKind.TOOL_CALL)
+
+    @property
+    def key(self) -> str:
+        """Names what is asked about, even where the interrupt belongs to no guarded call."""
+        return self.call_key or f"{self.interrupt_id}:{self.position}"
+
+    @property
+    def can_refuse(self) -> bool:
+        return bool(self.call_key) or DecisionType.REJECT in self.allowed
 
     @property
     def digest(self) -> str:
@@ -90,11 +110,12 @@ def read(interrupt_id: str, value: Json, response_schema: Json) -> list[Question
     ]
 
 
-def at_breakpoint(checkpoint_id: str, nodes: Sequence[str]) -> Question:
+def at_breakpoint(checkpoint_id: str, namespace: str, nodes: list[str]) -> Question:
     return Question(
         interrupt_id=checkpoint_id,
         shape=Shape.BREAKPOINT,
-        value={"next": list(nodes)},
+        namespace=namespace,
+        value={"next": nodes},
         allowed=(DecisionType.APPROVE.value, DecisionType.REJECT.value),
     )
 
@@ -110,14 +131,16 @@ def answer(decided: Sequence[tuple[Question, Decision]]) -> Json:
 
 
 def _for_middleware(question: Question, decision: Decision) -> Json:
-    if decision.type == DecisionType.EDIT:
-        return {"type": "edit", "edited_action": {"name": question.tool, "args": decision.args}}
-    # A gate may allow no refusal. It is then opened, and the guard behind it refuses the call.
-    if decision.type == DecisionType.APPROVE or decision.type not in question.allowed:
+    type_, args = decision.type, decision.args
+    if type_ not in question.allowed:
+        # A gate may allow no refusal. It gets what it allows, and the guard refuses the call.
+        type_, args = DecisionType(question.allowed[0]), question.args
+    if type_ == DecisionType.APPROVE:
         return {"type": "approve"}
-    if decision.type == DecisionType.REJECT:
-        return {"type": "reject", "message": decision.rejection}
-    return {"type": "respond", "message": decision.message}
+    if type_ == DecisionType.EDIT:
+        return {"type": "edit", "edited_action": {"name": question.tool, "args": args}}
+    rejected = decision.type == DecisionType.REJECT
+    return {"type": type_.value, "message": decision.rejection if rejected else decision.message}
 
 
 def _is_call(value: Json) -> bool:
@@ -140,7 +163,8 @@ def _is_batch(value: Json) -> bool:
 
 
 def _known(names: Json) -> tuple[str, ...]:
-    return tuple(t.value for t in DecisionType if isinstance(names, list) and t in names)
+    offered = names if isinstance(names, list) else []
+    return tuple(t.value for t in DecisionType if t in offered and t not in SETTLEMENTS)
 
 
 def _resolve(root: Json, part: Json) -> Json:

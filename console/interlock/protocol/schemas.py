@@ -1,11 +1,14 @@
 """Checks what a person typed against a tool's or a question's JSON Schema."""
 
 import difflib
-from datetime import datetime
+from collections.abc import Callable
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
 
 from jsonschema import Draft202012Validator, FormatChecker
 from jsonschema.exceptions import SchemaError, ValidationError, best_match
 from jsonschema.validators import validator_for
+from pydantic import AnyUrl, TypeAdapter
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
@@ -13,6 +16,23 @@ from interlock.protocol.errors import Invalid
 from interlock.protocol.values import Json
 
 _FORMATS = FormatChecker()
+_PYDANTIC_FORMATS: dict[str, tuple[type, str]] = {
+    "date": (date, "a date, such as 2030-12-31"),
+    "date-time": (datetime, "a date and time, such as 2030-12-31T09:30:00Z"),
+    "time": (time, "a time, such as 09:30"),
+    "duration": (timedelta, "a duration, such as PT1H30M"),
+    "decimal": (Decimal, "a number, such as 12.50"),
+    "uri": (AnyUrl, "an address, such as https://example.com"),
+}
+_RULE_WORDS = {
+    "minimum": "be {} or more",
+    "maximum": "be {} or less",
+    "exclusiveMinimum": "be more than {}",
+    "exclusiveMaximum": "be less than {}",
+    "minLength": "have at least {} characters",
+    "maxLength": "have at most {} characters",
+    "pattern": "match the pattern {}",
+}
 _TYPE_WORDS = {
     "string": "text",
     "integer": "a whole number",
@@ -32,9 +52,14 @@ _JSON_TYPES = {
 }
 
 
-@_FORMATS.checks("date-time", raises=ValueError)
-def _is_date_time(value: object) -> bool:
-    return not isinstance(value, str) or bool(datetime.fromisoformat(value))
+def _reads_as(kind: type) -> Callable[[object], bool]:
+    adapter: TypeAdapter[object] = TypeAdapter(kind)
+    return lambda value: not isinstance(value, str) or adapter.validate_python(value) is not None
+
+
+# Checked by the library that the tool itself will read them with.
+for _format, (_kind, _) in _PYDANTIC_FORMATS.items():
+    _FORMATS.checks(_format, raises=ValueError)(_reads_as(_kind))
 
 
 def inferred(args: dict[str, Json]) -> Json:
@@ -115,8 +140,12 @@ def _explain(error: ValidationError, root: str) -> dict[str, str]:
         names = [rule] if isinstance(rule, str) else rule
         return {place: f"This must be {' or '.join(_TYPE_WORDS[name] for name in names)}."}
     if error.validator == "anyOf" and all(c.validator == "type" for c in error.context):
-        words = [_TYPE_WORDS.get(str(c.validator_value), "another type") for c in error.context]
-        return {place: f"This must be {' or '.join(words)}."}
+        kinds = [_TYPE_WORDS.get(str(c.validator_value), "another type") for c in error.context]
+        return {place: f"This must be {' or '.join(kinds)}."}
+    if error.validator == "format" and rule in _PYDANTIC_FORMATS:
+        return {place: f"This must be {_PYDANTIC_FORMATS[rule][1]}."}
+    if words := _RULE_WORDS.get(str(error.validator)):
+        return {place: f"This must {words.format(rule)}."}
     message = error.message
     return {place: f"{message[:150]} … {message[-100:]}." if len(message) > 300 else f"{message}."}
 

@@ -35,6 +35,7 @@ class ReviewKind(StrEnum):
     TOOL_CALL = "tool_call"
     QUESTION = "question"
     BREAKPOINT = "breakpoint"
+    UNKNOWN_OUTCOME = "unknown_outcome"
 
 
 class ReviewStatus(StrEnum):
@@ -49,6 +50,19 @@ class EffectStatus(StrEnum):
     SUCCEEDED = "succeeded"
     FAILED = "failed"
     UNKNOWN = "unknown"
+
+
+class EffectKind(StrEnum):
+    """What a tool does to the world."""
+
+    UNDECLARED = "undeclared"
+    IRREVERSIBLE = "irreversible"
+    IDEMPOTENT = "idempotent"
+    READ_ONLY = "read_only"
+
+    @classmethod
+    def declarable(cls) -> list[str]:
+        return [kind.value for kind in cls if kind != cls.UNDECLARED]
 
 
 # A thread has at most one run in these states.

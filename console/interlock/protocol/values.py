@@ -20,6 +20,7 @@ Json: TypeAlias = Any
 MAX_BODY = 1024 * 1024
 MAX_DEPTH = 100
 _TOO_DEEP = f"The JSON is nested deeper than {MAX_DEPTH} levels. Send a flatter value."
+_ADDRESS = re.compile(" at 0x[0-9a-f]+>")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
@@ -99,7 +100,8 @@ def plain(value: object, _within: tuple[int, ...] = ()) -> Json:
         return sorted((plain(item, within) for item in value), key=canonical)
     if isinstance(value, list | tuple):
         return [plain(item, within) for item in value]
-    return str(value)
+    # An address would make the same value look different in every process.
+    return _ADDRESS.sub(">", str(value))
 
 
 def canonical(value: Json) -> str:

@@ -7,13 +7,16 @@ of a transaction, holding the locks that a cancel needs. It asks its worker inst
 from dataclasses import dataclass, field
 from typing import Generic, Protocol, TypeAlias, TypeVar
 
+from interlock.protocol.budgets import Budgets
 from interlock.protocol.interrupts import Question
-from interlock.protocol.states import EffectStatus, Owner
+from interlock.protocol.states import EffectKind, EffectStatus, Owner
 from interlock.protocol.values import Json
 
 Reply = TypeVar("Reply")
 # A tool's whole return value, as the checkpoint serializer writes it: a format name and bytes.
 Stored: TypeAlias = tuple[str, bytes]
+# The format of a result that a person typed.
+TYPED = "typed"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,9 +26,30 @@ class AgentInfo:
     revision: str = ""
     error: str = ""
     tools: list[Json] = field(default_factory=list)
+    compensable: list[str] = field(default_factory=list)
+    budgets: Budgets = field(default_factory=Budgets)
     takes_messages: bool = False
     examples: list[str] = field(default_factory=list)
     notice: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Past:
+    """An earlier call, for its `reconcile` or `compensate` function."""
+
+    effect_id: str
+    tool: str
+    args: Json
+    tries: int
+    result: Stored | None = None
+
+
+@dataclass(frozen=True)
+class Rewind:
+    """The thread goes back to before this message of this run."""
+
+    run_id: str
+    message_key: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +64,8 @@ class Job:
     answers: dict[str, Json] | None
     passed_breakpoints: frozenset[str]
     noted: frozenset[str]
+    rewind: Rewind | None
+    compensates: Past | None
 
 
 @dataclass(frozen=True)
@@ -61,27 +87,58 @@ class Replay:
 
 
 @dataclass(frozen=True)
+class Duplicate:
+    """An identical call has happened, with this result."""
+
+    result: Stored
+
+
+@dataclass(frozen=True)
 class Tell:
     """The tool does not run, and the model reads this instead."""
 
     text: str
     is_error: bool = True
+    unknown: bool = False
+
+
+@dataclass(frozen=True)
+class TimedOut:
+    """This try was killed at its deadline in an earlier attempt. The agent's code is told now."""
+
+    error: str
 
 
 @dataclass(frozen=True)
 class Wait:
-    """The same call is in flight: ask again."""
+    """This call, or its twin, is in flight: ask again."""
+
+
+@dataclass(frozen=True)
+class Reconcile:
+    past: Past
+
+
+@dataclass(frozen=True)
+class Held:
+    """A call waits until a person has settled an unknown effect: its own, or its twin's."""
+
+    effect_id: str
+    call_key: str
 
 
 @dataclass(frozen=True)
 class Halt:
+    """Nothing more may start, and the run fails for this reason unless it is being cancelled."""
+
     reason: str
+    owner: Owner = Owner.EXECUTOR
 
 
-Verdict: TypeAlias = Proceed | Replay | Tell | Wait | Halt
+Verdict: TypeAlias = Proceed | Replay | Duplicate | Tell | TimedOut | Wait | Reconcile | Held | Halt
 
 
-# An executor's requests.
+# An executor's requests. Each can be repeated after an outage without counting twice.
 
 
 class Request(Generic[Reply]):
@@ -90,23 +147,58 @@ class Request(Generic[Reply]):
 
 @dataclass(frozen=True, kw_only=True)
 class Begin(Request[Verdict]):
-    """`entry` names this entry into the tool, so the request can be repeated after an outage."""
-
+    # Names this one try.
     entry: str
     call_key: str
     namespace: str
     tool: str
     args: Json
+    # Of the tool and its canonical arguments: identical calls have the same one.
+    digest: str
+    kind: EffectKind = EffectKind.UNDECLARED
+    timeout: float | None = None
+    can_reconcile: bool = False
+    # How often the agent's own code has already tried this call since the graph was entered.
+    retries: int = 0
+    # The effect that this call is made inside.
+    outer_id: str | None = None
+    # For a call that no model proposed: its task, and its place in that task's order.
+    place: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Finish(Request[None]):
-    """A `status` that is still `started` means that the tool paused with `interrupt()`."""
+class Finish(Request[EffectStatus]):
+    """A `status` that is still `started` means that the tool paused. The reply is the status
+    that was recorded."""
 
     effect_id: str
     status: EffectStatus
     result: Stored | None = None
     error: str = ""
+
+
+@dataclass(frozen=True)
+class Reconciled(Request[None]):
+    """`status` is `succeeded`, `failed`, or `unknown` if the function could not say."""
+
+    past: Past
+    status: EffectStatus
+    result: Stored | None = None
+    error: str = ""
+
+
+@dataclass(frozen=True)
+class RunsSubagent(Request[None]):
+    effect_id: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spend(Request[Halt | None]):
+    """The attempt's totals, with the model call that is about to start if `starting`."""
+
+    model_calls: int
+    tokens: int
+    starting: bool
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -125,7 +217,14 @@ class Said:
 
 @dataclass(frozen=True)
 class Note(Request[None]):
+    """The messages that one step added."""
+
     messages: list[Said]
+
+
+@dataclass(frozen=True)
+class Rewound(Request[None]):
+    """The job's rewind is in the checkpoints."""
 
 
 @dataclass(frozen=True)
@@ -136,8 +235,8 @@ class Recall(Request[Replay | Tell]):
 
 
 @dataclass(frozen=True)
-class Answers(Request[dict[str, Json]]):
-    """Which of these are decided already? The reply maps interrupt ids to resume values."""
+class Answers(Request[dict[str, Json] | Halt]):
+    """Which of these need no person? The reply maps interrupt ids to resume values."""
 
     questions: list[Question]
 
@@ -164,6 +263,7 @@ class Failed:
 @dataclass(frozen=True)
 class Paused:
     questions: list[Question]
+    held: list[Held] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -172,6 +272,8 @@ class Lost:
 
     reason: str
     crash: bool = False
+    # The effect whose deadline was the cause.
+    overdue_id: str | None = None
 
 
 Ending: TypeAlias = Succeeded | Failed | Paused | Lost

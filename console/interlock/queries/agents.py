@@ -39,3 +39,8 @@ def require_runnable(name: str) -> None:
 def has_ready_worker(name: str) -> bool:
     loads = Agent.objects.filter(name=name, error="").exists()
     return loads and ready_workers().filter(agents__contains=[name]).exists()
+
+
+def warnings() -> list[str]:
+    found = ready_workers().order_by("created_at").values_list("warnings", flat=True)
+    return list(dict.fromkeys(warning for warnings in found for warning in warnings))

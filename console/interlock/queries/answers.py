@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from uuid import UUID
 
-from interlock.models import Attempt, Review, Run
+from interlock.models import Attempt, Review, Run, Veto
 from interlock.protocol import interrupts
 from interlock.protocol.decisions import Decision, DecisionType
 from interlock.protocol.interrupts import Question, Shape
@@ -13,9 +13,11 @@ from interlock.protocol.values import Json
 
 
 def to_pause(attempt: Attempt) -> dict[str, Json]:
-    """For the interrupts on which this attempt paused."""
-    reviews = attempt.reviews.exclude(kind=ReviewKind.BREAKPOINT).order_by("position")
-    return _by_interrupt((review.question, review.decision) for review in reviews)
+    """For the interrupts on which this attempt paused, and for those that a tool asked before."""
+    reviews = Review.objects.filter(run=attempt.run_id, attempt__revision=attempt.revision)
+    reviews = reviews.exclude(shape__in=[Shape.BREAKPOINT, Shape.HELD])
+    latest = {(r.interrupt_id, r.position): r for r in reviews.order_by("created_at")}
+    return _by_interrupt((latest[key].question, latest[key].decision) for key in sorted(latest))
 
 
 def to_questions(run_id: UUID, questions: list[Question]) -> dict[str, Json]:
@@ -24,20 +26,22 @@ def to_questions(run_id: UUID, questions: list[Question]) -> dict[str, Json]:
 
 
 def stored_decision(run_id: UUID, question: Question) -> Decision | None:
-    if question.shape == Shape.BREAKPOINT:
+    if question.shape == Shape.BREAKPOINT or question.problem:
         return None
-    decided = Review.objects.filter(run=run_id, status=ReviewStatus.DECIDED, digest=question.digest)
+    decided = Review.objects.filter(run=run_id, status=ReviewStatus.DECIDED, kind=question.kind)
     if question.call_key:
         decided = decided.filter(call_key=question.call_key)
     else:
         decided = decided.filter(interrupt_id=question.interrupt_id, position=question.position)
-    review = decided.order_by("created_at").last()
-    decision = review.decision if review else None
+    stored = (
+        decided.filter(digest=question.digest).order_by("created_at").last()
+        or Veto.objects.filter(run=run_id, call_key=question.key).first()
+    )
+    decision = stored.decision if stored else None
     if decision is None or decision.type in question.allowed:
         return decision
-    # The gate has changed. A refusal still stands where the guard can enforce it.
-    enforced = question.call_key and DecisionType.APPROVE in question.allowed
-    return decision if enforced and not decision.lets_it_run else None
+    # The gate does not offer this decision. A refusal still stands where the guard enforces it.
+    return decision if question.call_key and not decision.lets_it_run else None
 
 
 def passed_breakpoints(run: Run) -> frozenset[str]:

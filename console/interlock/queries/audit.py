@@ -8,20 +8,34 @@ from django.db.models import Max, QuerySet
 from interlock import access
 from interlock.models import AuditEntry, Person
 from interlock.protocol import chain
-from interlock.protocol.errors import NotFound
+from interlock.protocol.errors import Invalid, NotFound
 
 
 def list_entries(
     person: Person,
     *,
-    run: UUID | None = None,
+    run: UUID | str | None = None,
     action: str | None = None,
     actor: str | None = None,
     owner: str | None = None,
 ) -> QuerySet[AuditEntry]:
     access.require(access.may_audit(person), "reading the audit trail needs the auditor role")
-    wanted = {"run_id": run, "action": action, "actor__iexact": actor, "owner": owner}
+    wanted = {
+        "run_id__range": run and _ids_starting(str(run)),
+        "action": action,
+        "actor__iexact": actor,
+        "owner": owner,
+    }
     return AuditEntry.objects.filter(**{k: v for k, v in wanted.items() if v})
+
+
+def _ids_starting(start: str) -> tuple[UUID, UUID]:
+    """The table shows only the first characters of a run's id, so those must do as a filter."""
+    digits = start.replace("-", "")
+    try:
+        return UUID(digits.ljust(32, "0")), UUID(digits.ljust(32, "f"))
+    except ValueError:
+        raise Invalid.at({"run": "This is not a run's id, or the start of one."}) from None
 
 
 def get_entry(person: Person, seq: int) -> AuditEntry:

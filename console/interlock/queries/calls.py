@@ -1,22 +1,30 @@
 """What the journal and the reviews say about one tool call."""
 
+import json
 from uuid import UUID
 
-from interlock.models import Effect, Review, Run
+from interlock.models import Effect, Review, Run, Veto
 from interlock.protocol import values
 from interlock.protocol.decisions import NOT_EXECUTED, DecisionType
-from interlock.protocol.states import EffectStatus
+from interlock.protocol.states import EffectStatus, ReviewKind
 from interlock.protocol.wire import Begin, Replay, Tell
 
+_UNKNOWN = (
+    "Outcome unknown: this tool call may or may not have taken effect. "
+    "Do not repeat it before a person has checked."
+)
 
-def veto(run: Run, call: Begin) -> Tell | None:
-    """Why a reviewed call may not run. This holds even if the agent's own gate has gone."""
-    reviews = _reviews(run.thread_id, call.call_key)
-    if refusal := _refusal(reviews):
-        return refusal
-    if not reviews:
-        return None
+
+def reviews_of(thread_id: UUID, call_key: str) -> list[Review]:
+    found = Review.objects.filter(run__thread=thread_id, call_key=call_key)
+    return list(found.filter(kind=ReviewKind.TOOL_CALL).order_by("created_at"))
+
+
+def refusal(reviews: list[Review], call: Begin) -> Tell | None:
+    """Why a reviewed call may not run."""
     latest = reviews[-1]
+    if said := _said_instead(reviews):
+        return said
     if latest.decision is None:
         return Tell(f"No reviewer has approved this call. {NOT_EXECUTED}")
     same_args = values.canonical(latest.approved_args) == values.canonical(call.args)
@@ -25,29 +33,54 @@ def veto(run: Run, call: Begin) -> Tell | None:
     return None
 
 
+def twins(run: Run, call: Begin) -> list[Effect]:
+    """The thread's other calls of this tool with these arguments that may have had an effect."""
+    identical = Effect.objects.filter(thread=run.thread_id, digest=call.digest)
+    others = identical.exclude(call_key=call.call_key).exclude(status=EffectStatus.FAILED)
+    return list(others.defer("result", "args").order_by("created_at"))
+
+
+def succeeded(run: Run, digest: str) -> Effect | None:
+    identical = Effect.objects.filter(thread=run.thread_id, digest=digest, compensated=False)
+    return identical.filter(status=EffectStatus.SUCCEEDED).order_by("created_at").first()
+
+
+def is_approved_repeat(run: Run, call: Begin) -> bool:
+    """The guard has already seen to it that a reviewed call is an approved one."""
+    return run.reviews.filter(call_key=call.call_key, repeat_of__digest=call.digest).exists()
+
+
+def given_up(card: Review) -> Tell:
+    return Tell(f"{_UNKNOWN} {card.decision_message}".strip(), unknown=True)
+
+
 def recall(thread_id: UUID, call_key: str) -> Replay | Tell:
     """The truth about a call that an earlier run left unanswered."""
     effect = Effect.objects.filter(thread=thread_id, call_key=call_key).first()
     if effect is None:
-        if refusal := _refusal(_reviews(thread_id, call_key)):
-            return refusal
-        return Tell("This tool call was not executed: its run ended before it started.")
+        if veto := Veto.objects.filter(run__thread=thread_id, call_key=call_key).first():
+            return Tell(veto.decision.rejection)
+        return _said_instead(reviews_of(thread_id, call_key)) or Tell(
+            "This tool call was not executed: its run ended before it started."
+        )
     if effect.status == EffectStatus.SUCCEEDED:
         return Replay(effect.stored)
-    if effect.status == EffectStatus.FAILED:
-        return Tell(f"This tool call started and did not complete. {effect.error}")
-    return Tell(
-        f"Outcome unknown: this tool call started and may or may not have taken effect. "
-        f"{effect.error} Do not repeat it before a person has checked."
-    )
+    failed = effect.status == EffectStatus.FAILED
+    lines = [f"{'This tool call did not complete.' if failed else _UNKNOWN} {effect.error}"]
+    if inner := _inner_calls(effect):
+        lines += ["It made these calls:", *inner]
+    return Tell("\n".join(lines))
 
 
-def _reviews(thread_id: UUID, call_key: str) -> list[Review]:
-    reviews = Review.objects.filter(run__thread=thread_id, call_key=call_key)
-    return list(reviews.order_by("created_at"))
+def _inner_calls(effect: Effect) -> list[str]:
+    lines = []
+    for inner in effect.inner.order_by("created_at"):
+        outcome = "outcome unknown" if inner.status == EffectStatus.UNKNOWN else inner.status
+        lines += [f"- {inner.tool} {json.dumps(inner.args)}: {outcome}", *_inner_calls(inner)]
+    return lines
 
 
-def _refusal(reviews: list[Review]) -> Tell | None:
+def _said_instead(reviews: list[Review]) -> Tell | None:
     for review in reviews:
         if decision := review.decision:
             if decision.type == DecisionType.REJECT:

@@ -6,7 +6,7 @@ from django.db.models import QuerySet
 
 from interlock import access
 from interlock.models import Effect, Message, Person, Review, Run
-from interlock.protocol import values
+from interlock.protocol.decisions import DecisionType
 from interlock.protocol.errors import NotFound
 from interlock.protocol.states import EffectStatus, ReviewKind, ReviewStatus
 
@@ -40,19 +40,24 @@ def messages_before(review: Review, count: int) -> list[Message]:
     return list(said.order_by("-created_at")[:count])[::-1]
 
 
-def repeat_of(review: Review) -> UUID | None:
-    """An identical effect that had already succeeded on the thread when the review was opened."""
-    if review.kind != ReviewKind.TOOL_CALL:
-        return None
-    earlier = Effect.objects.filter(
-        thread=review.run.thread_id,
-        tool=review.tool,
-        status=EffectStatus.SUCCEEDED,
-        created_at__lt=review.created_at,
+def earlier_rejection(review: Review) -> Review | None:
+    """Of an identical call on the same thread."""
+    rejections = Review.objects.filter(
+        run__thread=review.run.thread_id,
+        call_digest=review.call_digest,
+        decision_type=DecisionType.REJECT,
+        closed_at__lt=review.created_at,
     )
-    wanted = values.canonical(review.args)
-    rows = earlier.order_by("created_at").values_list("pk", "args")
-    return next((pk for pk, args in rows if values.canonical(args) == wanted), None)
+    return rejections.order_by("closed_at").last() if review.call_digest else None
+
+
+def has_unknown_twin(review: Review) -> bool:
+    twins = Effect.objects.filter(thread=review.run.thread_id, digest=review.call_digest)
+    return review.is_pending and twins.filter(status=EffectStatus.UNKNOWN).exists()
+
+
+def unsettled(person: Person, *, agent: str = "") -> QuerySet[Review]:
+    return inbox(person, agent=agent).filter(kind=ReviewKind.UNKNOWN_OUTCOME)
 
 
 def pending_of(run: Run) -> QuerySet[Review]:

@@ -16,7 +16,8 @@ from interlock.web import pages
 @require_safe
 @pages.signed_in
 def index(request: HttpRequest, person: Person) -> HttpResponse:
-    return pages.show(request, person, "agents/index.html", {"agents": agents.offered()})
+    context = {"agents": agents.offered(), "warnings": agents.warnings()}
+    return pages.show(request, person, "agents/index.html", context)
 
 
 @require_POST

@@ -15,7 +15,7 @@ def index(request: HttpRequest, person: Person) -> HttpResponse:
     filters = pages.filters_in(request.GET.dict(), "action", "actor", "owner", "run")
     found = audit.list_entries(
         person,
-        run=pages.id_in(filters, "run"),
+        run=filters.get("run"),
         action=filters.get("action"),
         actor=filters.get("actor"),
         owner=filters.get("owner"),

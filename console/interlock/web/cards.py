@@ -1,5 +1,7 @@
 """All that one review's card shows."""
 
+import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,7 +11,7 @@ from interlock.models import Agent, Message, Person, Review
 from interlock.protocol import values
 from interlock.protocol.decisions import NOT_EXECUTED, DecisionType
 from interlock.protocol.errors import Invalid, Refusal
-from interlock.protocol.states import ReviewKind
+from interlock.protocol.states import EffectKind, ReviewKind
 from interlock.protocol.values import Json
 from interlock.queries import reviews
 from interlock.web import editing
@@ -33,6 +35,17 @@ class Card:
         return access.may_decide(self.person, self.review)
 
     @property
+    def deciding_role(self) -> str:
+        return access.deciding_role(self.review)
+
+    @property
+    def declaration(self) -> str:
+        """The lines of `interlock.toml` that would spare people this card."""
+        tool = self.review.tool
+        name = tool if re.fullmatch(r"[\w-]+", tool, re.ASCII) else json.dumps(tool)
+        return f'[tools.{name}]\neffect = "read_only"    # or "idempotent"'
+
+    @property
     def description(self) -> str:
         """Without the copy of the arguments that LangChain's default description ends in."""
         text = self.review.description.partition(f"\n\nTool: {self.review.tool}\nArgs: {{")[0]
@@ -41,7 +54,8 @@ class Card:
     @property
     def subagent(self) -> str:
         """The nodes on the way to the graph that asked, without their task ids."""
-        return " / ".join(part.partition(":")[0] for part in self.review.namespace.split("|"))
+        parts = self.review.namespace.split("|")
+        return " / ".join(part.partition(":")[0] for part in parts if not part.isdigit())
 
     @property
     def answer_format(self) -> str:
@@ -55,9 +69,21 @@ class Card:
 
     @cached_property
     def warnings(self) -> list[str]:
-        review, found = self.review, []
-        if reviews.repeat_of(review):
-            found.append("An identical call has already succeeded on this thread.")
+        review = self.review
+        found: list[str] = []
+        if review.effect:
+            return found
+        if review.problem:
+            found.append(f"The agent refused the last answer to this. {review.problem}")
+        if review.effect_kind == EffectKind.IRREVERSIBLE:
+            found.append("This tool is declared irreversible.")
+        if review.repeat_of_id:
+            found.append("An identical call has already succeeded. Approving this runs it again.")
+        if reviews.has_unknown_twin(review):
+            found.append("An identical call may have happened. This waits until that is settled.")
+        if earlier := reviews.earlier_rejection(review):
+            reason = f": {earlier.decision_message}" if earlier.decision_message else "."
+            found.append(f"{earlier.closed_by} rejected an identical call on this thread{reason}")
         revision = Agent.objects.filter(name=review.run.agent).values_list("revision", flat=True)
         if review.is_pending and revision.first() != review.attempt.revision:
             found.append("The agent's code has changed since it asked.")

@@ -1,7 +1,6 @@
 """Errors, in the form that each caller can show: JSON, a line of text for htmx, or a page."""
 
 from collections.abc import Callable
-from http import HTTPStatus
 
 from django.core.exceptions import DisallowedHost, RequestDataTooBig
 from django.db import InterfaceError, OperationalError
@@ -11,6 +10,8 @@ from django.template.loader import render_to_string
 from interlock.protocol import values
 from interlock.protocol.errors import Refusal, TooLarge
 from interlock.web.pages import is_htmx
+
+_HEADINGS = {401: "Signed out", 403: "Not allowed", 404: "Not found", 503: "Not available"}
 
 
 class ErrorMiddleware:
@@ -64,5 +65,9 @@ def _answer(request: HttpRequest, status: int, message: str) -> HttpResponse:
     if is_htmx(request):
         return HttpResponse(message, status=status, content_type="text/plain; charset=utf-8")
     # Without the request, so that this page needs no database.
-    context = {"status": status, "phrase": HTTPStatus(status).phrase, "message": message}
+    context = {
+        "status": status,
+        "phrase": _HEADINGS.get(status, "That did not work"),
+        "message": message,
+    }
     return HttpResponse(render_to_string("error.html", context), status=status)

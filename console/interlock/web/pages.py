@@ -56,6 +56,7 @@ def navigation(person: Person) -> dict[str, Any]:
         "has_inbox": has_inbox,
         "inbox_count": reviews.inbox(person).count() if has_inbox else 0,
         "may_audit": access.may_audit(person),
+        "may_undo": access.may_undo(person),
         "may_start": access.may_start(person),
     }
 

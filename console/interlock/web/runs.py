@@ -6,14 +6,16 @@ from uuid import UUID
 from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
+from django.utils import timezone
 from django.views.decorators.http import require_POST, require_safe
 
 from interlock import access
 from interlock.actions.runs import cancel_run
 from interlock.models import Agent, Person, Run
+from interlock.protocol import durations
 from interlock.protocol.errors import Invalid
 from interlock.protocol.states import ReviewStatus, RunStatus
-from interlock.queries import agents, paging, queue, runs
+from interlock.queries import agents, paging, queue, runs, undoing
 from interlock.queries.timeline import timeline
 from interlock.web import pages, steps
 from interlock.web.cards import Card
@@ -61,11 +63,15 @@ def live_run(person: Person, params: Mapping[str, str]) -> pages.Live:
     limit = min(int(wanted[:9]), _MOST_STEPS) if wanted.isdecimal() else _STEPS
     history = timeline(run, max(limit, 1))
     thread = runs.list_runs(person, thread=run.thread_id).only("title", "status", "created_at")
+    may_undo = access.may_undo(person)
     context = {
         "run": run,
         "agent": Agent.objects.filter(name=run.agent).first(),
         "cards": cards,
-        "steps": steps.of(history.items),
+        "steps": steps.of(history.items, run.rewound_from),
+        "budgets": _budgets(run),
+        "may_rewind": may_undo and not undoing.unfinished(run.thread_id).exists(),
+        "compensable": undoing.compensable(run).order_by("created_at") if may_undo else [],
         "more_steps": history.has_earlier and limit < _MOST_STEPS and limit * 5,
         "before": thread.filter(created_at__lt=run.created_at).order_by("created_at").last(),
         "after": thread.filter(created_at__gt=run.created_at).order_by("created_at").first(),
@@ -74,6 +80,20 @@ def live_run(person: Person, params: Mapping[str, str]) -> pages.Live:
         "may_continue": access.may_start(person, run.thread),
     }
     return pages.Live("runs/live.html", context, [card.review.pk for card in cards])
+
+
+def _budgets(run: Run) -> list[tuple[str, str]]:
+    if not run.budgets:
+        return []
+    running = run.status in (RunStatus.RUNNING, RunStatus.CANCELLING)
+    seconds = run.active_time + running * (timezone.now() - run.status_at).total_seconds()
+    limits = run.limits
+    return [
+        ("Tool calls", f"{run.tool_calls:,} of {limits.tool_calls:,}"),
+        ("Model calls", f"{run.model_calls:,} of {limits.model_calls:,}"),
+        ("Tokens", f"{run.tokens:,} of {limits.tokens:,}"),
+        ("Active time", f"{seconds:.0f}s of {durations.words(limits.active_time)}"),
+    ]
 
 
 def _held_up(run: Run) -> str:
@@ -98,4 +118,7 @@ def show(request: HttpRequest, person: Person, run_id: UUID) -> HttpResponse:
 @pages.signed_in
 def cancel(request: HttpRequest, person: Person, run_id: UUID) -> HttpResponse:
     cancel_run(person=person, run_id=run_id, reason=request.POST.get("reason", ""))
+    if pages.is_htmx(request):
+        # The socket shows the progress. A reload would wipe a draft of the next message.
+        return HttpResponse(status=204)
     return pages.go(request, reverse("run", args=[run_id]))

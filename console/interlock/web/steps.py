@@ -5,6 +5,7 @@ from datetime import datetime
 
 from interlock.models import AuditEntry, Message
 from interlock.protocol.decisions import VERDICTS
+from interlock.protocol.states import ReviewKind
 from interlock.protocol.values import Json
 
 # By action: icon, tone and headline.
@@ -28,8 +29,20 @@ _ENTRIES = {
     "effect.succeeded": ("check", "good", "{subject} succeeded"),
     "effect.failed": ("x", "bad", "{subject} failed"),
     "effect.unknown": ("triangle-alert", "wait", "The outcome of {subject} is unknown"),
+    "effect.happened": ("check", "good", "{subject} did take effect, says {settler}"),
+    "effect.did_not_happen": ("x", "", "{subject} did not take effect, says {settler}"),
+    "effect.unreconciled": ("info", "", "The reconcile function of {subject} could not tell"),
+    "effect.compensation_requested": ("undo-2", "accent", "{actor} asked to compensate {subject}"),
+    "effect.compensated": ("undo-2", "good", "{subject} was compensated"),
+    "thread.rewound": ("rotate-ccw", "accent", "{actor} rewound the thread"),
+}
+_SETTLING = {
+    "happened": "{actor} settled {subject}: it happened",
+    "did_not_happen": "{actor} settled {subject}: it did not happen",
+    "give_up": "{actor} gave up on the outcome of {subject}",
 }
 ACTIONS = sorted([*_ENTRIES, "person.added", "person.changed", "token.created"])
+_UNDOING = ("thread.", "effect.compensat")
 _ROLES = {"human": ("user", "User", "human"), "ai": ("bot", "Agent", "model")}
 
 
@@ -45,10 +58,12 @@ class Step:
     data: Json = None
     is_speech: bool = False
     nested: bool = False
+    can_be_rewound: bool = False
+    rewound: bool = False
 
 
-def of(items: list[Message | AuditEntry]) -> list[Step]:
-    steps = [_said(item) if isinstance(item, Message) else _recorded(item) for item in items]
+def of(items: list[Message | AuditEntry], rewound_from: datetime | None) -> list[Step]:
+    steps = [_said(i) if isinstance(i, Message) else _recorded(i, rewound_from) for i in items]
     return [step for step in steps if step.text or not step.is_speech]
 
 
@@ -69,14 +84,16 @@ def _said(message: Message) -> Step:
         text=message.text,
         is_speech=True,
         nested=bool(message.namespace),
+        can_be_rewound=message.can_be_rewound,
+        rewound=not message.active,
     )
 
 
-def _recorded(entry: AuditEntry) -> Step:
+def _recorded(entry: AuditEntry, rewound_from: datetime | None) -> Step:
     icon, tone, _ = _ENTRIES.get(entry.action, ("info", "", ""))
     detail = entry.detail
     data = None
-    if entry.action == "effect.started" or entry.decision == "edit":
+    if (entry.action == "effect.started" and detail["try"] == 1) or entry.decision == "edit":
         data = detail.get("approved_args", detail.get("args"))
     elif "answer" in detail:
         data = {"answer": detail["answer"]}
@@ -89,6 +106,8 @@ def _recorded(entry: AuditEntry) -> Step:
         tone=tone,
         text=remark(entry),
         data=data,
+        rewound=bool(rewound_from and entry.at >= rewound_from)
+        and not entry.action.startswith(_UNDOING),
     )
 
 
@@ -96,8 +115,12 @@ def headline(entry: AuditEntry) -> str:
     detail = entry.detail
     if entry.action not in _ENTRIES:
         return f"{entry.action.replace('.', ' ').capitalize()}: {detail.get('person', '')}"
-    words = _ENTRIES[entry.action][2].format(
-        actor=entry.actor,
+    template = _ENTRIES[entry.action][2]
+    if detail.get("kind") == ReviewKind.UNKNOWN_OUTCOME:
+        template = _SETTLING.get(entry.decision, "Asked an operator whether {subject} happened")
+    words = template.format(
+        actor=entry.actor or entry.owner.capitalize(),
+        settler=entry.actor or "its reconcile function",
         attempt=detail.get("attempt"),
         worker=detail.get("worker"),
         subject=entry.tool or f"a {detail.get('kind', 'question')}",

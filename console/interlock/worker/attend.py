@@ -5,40 +5,26 @@ import time
 from multiprocessing.connection import wait
 from typing import Any
 
-from interlock.actions import attempts, effects, transcript
+from interlock.actions import attempts
 from interlock.actions.transitions import Stale
 from interlock.models import Attempt
 from interlock.protocol.states import Owner
-from interlock.protocol.wire import (
-    Answers,
-    Begin,
-    Done,
-    Ending,
-    Failed,
-    Finish,
-    Job,
-    Lost,
-    Note,
-    Recall,
-    Request,
-)
-from interlock.queries import answers, calls
+from interlock.protocol.wire import Done, Ending, Failed, Finish, Job, Lost
 from interlock.worker.database import persistently
+from interlock.worker.deadlines import Deadlines
+from interlock.worker.requests import serve
 from interlock.worker.slot import Slot
 
 logger = logging.getLogger(__name__)
 
 
 def attend(slot: Slot, run_id: str, worker: str) -> None:
-    revisions = {agent.name: agent.revision for agent in slot.catalogue.agents if not agent.error}
     claimed_at = 0.0
 
     def claim() -> tuple[Attempt, Job] | None:
         nonlocal claimed_at
         claimed_at = time.monotonic()
-        return attempts.claim(
-            run_id, worker=worker, revisions=revisions, versions=slot.catalogue.versions
-        )
+        return attempts.claim(run_id, worker=worker, catalogue=slot.catalogue)
 
     if claimed := persistently(claim):
         attempt, job = claimed
@@ -78,33 +64,25 @@ def _execute(slot: Slot, attempt: Attempt, job: Job) -> Ending:
 
 def _converse(slot: Slot, attempt: Attempt, job: Job) -> Done | None:
     """None if the executor ended first."""
+    deadlines = Deadlines(attempt.run)
+    if overdue := deadlines.passed():
+        return Done(overdue, left_running=False)
     outgoing: Any = job
     while True:
         try:
             slot.executor.send(outgoing)
+            while not (ready := wait([slot.executor, slot.warden], deadlines.seconds_left())):
+                if overdue := deadlines.passed():
+                    return Done(overdue, left_running=True)
             # The executor goes first: its last words may be a tool's outcome.
-            if slot.executor not in wait([slot.executor, slot.warden]):
+            if slot.executor not in ready:
                 return None
             incoming = slot.executor.recv()
         except (EOFError, OSError):
             return None
         if isinstance(incoming, Done):
             return incoming
-        outgoing = persistently(_serve, attempt, incoming)
-
-
-def _serve(attempt: Attempt, request: Request[Any]) -> object:
-    match request:
-        case Begin():
-            return effects.begin(attempt, request)
-        case Finish():
-            effects.finish(attempt, request)
-        case Note(messages):
-            transcript.note(attempt, messages)
-        case Recall(call_key):
-            return calls.recall(attempt.run.thread_id, call_key)
-        case Answers(questions):
-            return answers.to_questions(attempt.run_id, questions)
-        case _:
-            raise TypeError(f"Unknown request {type(request).__name__}")
-    return None
+        if not isinstance(incoming, Finish) and (overdue := deadlines.passed()):
+            return Done(overdue, left_running=True)
+        outgoing = persistently(serve, attempt, incoming)
+        deadlines.see(incoming, outgoing)

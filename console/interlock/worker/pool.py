@@ -45,12 +45,17 @@ class WarmParent:
         with Connection(os.dup(self._socket.fileno())) as talk:
             try:
                 talk.send(setup)
-                self.catalogue: Catalogue = talk.recv()
+                answer: Catalogue | SetupError = talk.recv()
             except (EOFError, OSError):
                 raise SetupError(
                     f"Importing the agents of {setup.config_path} ended the process with status "
                     f"{self._process.wait()}. Import each in Python to find out which."
                 ) from None
+        if isinstance(answer, SetupError):
+            raise answer
+        self.catalogue = answer
+        for warning in answer.warnings:
+            logger.warning("%s", warning)
         for agent in self.catalogue.agents:
             if agent.error:
                 logger.warning("The agent %r failed to load: %s", agent.name, agent.error)

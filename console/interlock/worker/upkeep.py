@@ -37,9 +37,8 @@ class Upkeep:
         _forever(lambda: persistently(self._sweep))
 
     def beat(self) -> None:
-        agents = [agent.name for agent in self.pool.catalogue.agents]
         ready = self.consuming and not self.pool.draining
-        workers.beat(self._id, name=self.name, agents=agents, ready=ready)
+        workers.beat(self._id, name=self.name, catalogue=self.pool.catalogue, ready=ready)
 
     def send_queued(self, older_than: timedelta = timedelta()) -> None:
         """Sends no more runs than this worker has room for, so that repeats cannot pile up."""

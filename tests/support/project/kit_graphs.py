@@ -7,18 +7,19 @@ from decimal import Decimal
 from typing import Annotated, Any, TypedDict
 
 from kit_model import Planned
-from kit_tools import ALL, mark, stumble, until_released
+from kit_tools import ALL, book, mark, stumble, until_released
 from langchain_core.messages import convert_to_messages
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 from langgraph.types import interrupt
+from pydantic import AfterValidator
 
 
-def loop(state_type):
+def loop(state_type, tools=ALL):
     def model(state):
         return {"messages": [Planned().invoke(convert_to_messages(state["messages"]))]}
 
-    graph = StateGraph(state_type).add_node(model).add_node("tools", ToolNode(ALL))
+    graph = StateGraph(state_type).add_node(model).add_node("tools", ToolNode(tools))
     graph.add_edge(START, "model").add_edge("tools", "model")
     return graph.add_conditional_edges("model", tools_condition)
 
@@ -45,6 +46,11 @@ _no_memory = loop(MessagesState).compile(checkpointer=False)
 
 def remember(state):
     return {"result": _memory.invoke(state["result"])}
+
+
+def answer_from_memory(state):
+    remembered = _memory.invoke({"messages": state["messages"][-1:]})["messages"]
+    return {"messages": [("ai", ", ".join(m.text for m in remembered if m.type == "tool"))]}
 
 
 def forget(state):
@@ -81,6 +87,42 @@ def dawdle(state):
     until_released(state["bench"])
 
 
+def book_then_ask(state):
+    book.invoke({"bench": state["bench"]})
+    return {"result": [interrupt("Second?"), interrupt("Third?")]}
+
+
+_stepping = chain(prepare, act, interrupt_before=["act"])
+
+
+def step_inside(state):
+    try:
+        return _stepping.invoke(state)
+    finally:
+        if mark(state["bench"], "left", "exits") == 1:
+            os._exit(9)
+
+
+def even(number):
+    if number % 2:
+        raise ValueError("it must be even")
+    return number
+
+
+def ask_for_even(state):
+    return {"result": interrupt("How many?", response_schema=Annotated[int, AfterValidator(even)])}
+
+
+def write_unless_told(state):
+    return {} if state["bench"] == "calm" else {"result": 1}
+
+
+clashing = StateGraph(Work)
+for _name in ("left", "right"):
+    clashing.add_node(_name, write_unless_told).add_edge(START, _name)
+tool_then_node = chain(book_then_ask)
+nested_breakpoint = chain(step_inside)
+picky = chain(ask_for_even)
 remembering = chain(remember)
 forgetful = chain(forget)
 interview = chain(ask_twice)
@@ -88,3 +130,4 @@ stepping = chain(prepare, act, interrupt_before=["act"])
 odd_values = chain(oddities)
 direct = chain(call_directly)
 slow_node = chain(prepare, dawdle, act)
+chat_with_memory = chain(answer_from_memory, state=MessagesState)

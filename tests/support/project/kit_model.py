@@ -38,6 +38,7 @@ class Planned(BaseChatModel):
             "" if calls else "All done.",
             tool_calls=[call for call in calls if isinstance(call["args"], dict)],
             invalid_tool_calls=[call for call in calls if isinstance(call["args"], str)],
+            usage_metadata={"input_tokens": 90, "output_tokens": 10, "total_tokens": 100},
             response_metadata={"model_name": "planned-1"},
         )
         return ChatResult(generations=[ChatGeneration(message=reply)])

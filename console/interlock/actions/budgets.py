@@ -1,0 +1,30 @@
+"""Counts a run's model calls and tokens. The guard counts tool calls, and the worker keeps time."""
+
+from django.db import transaction
+
+from interlock.actions.transitions import lock_run_for
+from interlock.models import Attempt
+from interlock.protocol.states import Owner, RunStatus
+from interlock.protocol.wire import Halt, Spend
+
+
+@transaction.atomic
+def spend(attempt: Attempt, totals: Spend) -> Halt | None:
+    run = lock_run_for(attempt)
+    counted = Attempt.objects.filter(pk=attempt.pk)
+    model_calls, tokens = counted.values_list("model_calls", "tokens").get()
+    run.model_calls += totals.model_calls - model_calls
+    run.tokens += totals.tokens - tokens
+    limits = run.limits
+    out_of_tokens = run.tokens + totals.starting > limits.tokens
+    halt = Halt(limits.spent("tokens"), Owner.POLICY) if out_of_tokens else None
+    if totals.starting:
+        if run.status != RunStatus.RUNNING:
+            return Halt("The run is being cancelled.")
+        if run.model_calls > limits.model_calls:
+            return Halt(limits.spent("model_calls"), Owner.POLICY)
+        if halt:
+            return halt
+    counted.update(model_calls=totals.model_calls, tokens=totals.tokens)
+    run.save(update_fields=["model_calls", "tokens"])
+    return halt

@@ -1,0 +1,116 @@
+"""Opening and closing reviews, for the actions that hold their run's lock."""
+
+import dataclasses
+
+from django.db.models.functions import Now
+
+from interlock import live
+from interlock.actions import audit
+from interlock.models import Attempt, Effect, Review, Run
+from interlock.protocol.decisions import SETTLEMENTS, Decision, DecisionType
+from interlock.protocol.interrupts import Question, Shape
+from interlock.protocol.states import EffectStatus, Owner, ReviewKind, ReviewStatus
+from interlock.protocol.wire import Held
+from interlock.queries import calls
+
+_OPENED_BY = {ReviewKind.TOOL_CALL: Owner.MODEL, ReviewKind.UNKNOWN_OUTCOME: Owner.EXECUTOR}
+
+
+def open_review(
+    run: Run, attempt: Attempt, question: Question, effect: Effect | None = None
+) -> None:
+    is_call = question.kind == ReviewKind.TOOL_CALL
+    review = Review.objects.create(
+        run=run,
+        attempt=attempt,
+        kind=question.kind.value,
+        digest=question.digest,
+        effect=effect,
+        repeat_of=calls.succeeded(run, question.call_digest) if is_call else None,
+        **dataclasses.asdict(question) | {"allowed": list(question.allowed)},
+    )
+    owner = _OPENED_BY.get(question.kind, Owner.WORKFLOW)
+    detail = _subject(review) | {"allowed": review.allowed}
+    audit.record("review.opened", owner=owner, run=run, tool=review.tool, detail=detail)
+    live.run_changed(run.pk, inbox=True)
+
+
+def open_unknown(run: Run, attempt: Attempt, held: list[Held]) -> None:
+    """Asks about the run's own unknown effects, and about those that hold its calls."""
+    own = run.effects.filter(status=EffectStatus.UNKNOWN).order_by("created_at")
+    for each in [*(Held(str(effect.pk), effect.call_key) for effect in own), *held]:
+        effect = Effect.objects.get(pk=each.effect_id)
+        cards = effect.reviews.filter(run=run, call_key=each.call_key)
+        if effect.status != EffectStatus.UNKNOWN or any(
+            card.is_pending or card.decision_type == DecisionType.GIVE_UP for card in cards
+        ):
+            continue
+        question = Question(
+            interrupt_id="",
+            shape=Shape.HELD,
+            allowed=tuple(type_.value for type_ in SETTLEMENTS),
+            namespace=effect.namespace,
+            call_key=each.call_key,
+            tool=effect.tool,
+            args=effect.args,
+            effect_kind=effect.kind,
+            description=effect.error,
+        )
+        open_review(run, attempt, question, effect)
+
+
+def close(review: Review, decision: Decision, *, owner: Owner, actor: str | None) -> None:
+    Review.objects.filter(pk=review.pk).update(
+        status=ReviewStatus.DECIDED,
+        decision_type=decision.type,
+        decision_message=decision.message,
+        decision_args=decision.args,
+        decision_value=decision.value,
+        closed_by=actor or "the reconcile function",
+        closed_at=Now(),
+    )
+    review.refresh_from_db()
+    detail = _subject(review) | {"type": decision.type, "message": decision.message or None}
+    if review.kind == ReviewKind.TOOL_CALL and decision.lets_it_run:
+        detail["approved_args"] = review.approved_args
+    if review.kind == ReviewKind.QUESTION:
+        detail["answer"] = decision.value
+    audit.record(
+        "review.decided",
+        owner=owner,
+        actor=actor,
+        run=review.run,
+        tool=review.tool,
+        decision=decision.type.value,
+        detail=detail,
+    )
+    live.run_changed(review.run_id, inbox=True)
+
+
+def withdraw_all(run: Run, *, owner: Owner, actor: str | None) -> None:
+    """An unknown outcome outlives its run: the effect is still to be settled."""
+    pending = run.reviews.filter(status=ReviewStatus.PENDING)
+    for review in pending.exclude(kind=ReviewKind.UNKNOWN_OUTCOME):
+        pending.filter(pk=review.pk).update(
+            status=ReviewStatus.WITHDRAWN, closed_by=actor or owner, closed_at=Now()
+        )
+        detail = _subject(review)
+        audit.record(
+            "review.withdrawn", owner=owner, actor=actor, run=run, tool=review.tool, detail=detail
+        )
+
+
+def _subject(review: Review) -> dict[str, object]:
+    subject: dict[str, object] = {
+        "review_id": review.pk,
+        "kind": review.kind,
+        "call": review.call_key,
+        "proposed_args": review.args,
+    }
+    if review.effect_id:
+        subject["effect_id"] = review.effect_id
+    if review.repeat_of_id:
+        subject["repeat_of"] = review.repeat_of_id
+    if not review.tool:
+        subject["question"] = review.value
+    return subject

@@ -1,0 +1,109 @@
+"""The guard's verdict on a tool call, reached under the run's lock."""
+
+from django.db import transaction
+
+from interlock.actions import effects, vetoes
+from interlock.actions.transitions import lock_run_for
+from interlock.models import Attempt, Effect, Run
+from interlock.protocol.decisions import DecisionType
+from interlock.protocol.states import EffectKind, EffectStatus, Owner, RunStatus
+from interlock.protocol.wire import (
+    Begin,
+    Duplicate,
+    Halt,
+    Held,
+    Proceed,
+    Reconcile,
+    Replay,
+    Tell,
+    TimedOut,
+    Verdict,
+    Wait,
+)
+from interlock.queries import calls
+
+# How often a call may end unknown and be tried again without a person.
+MAX_DOUBTS = 3
+
+
+@transaction.atomic
+def begin(attempt: Attempt, call: Begin) -> Verdict:
+    run = lock_run_for(attempt)
+    if run.status != RunStatus.RUNNING:
+        return Halt("The run is being cancelled.")
+    own = Effect.objects.filter(thread=run.thread_id, call_key=call.call_key).first()
+    if own and own.run_id != run.pk and own.status == EffectStatus.FAILED:
+        own.doubts = 0
+    twins = [] if call.kind == EffectKind.READ_ONLY else calls.twins(run, call)
+    return (
+        (own and _known(own, call))
+        or vetoes.check(run, call)
+        or _unknown(call, own, twins)
+        or _twinned(run, call, twins)
+        or (None if own else _first_try(run, call))
+        or effects.start(run, attempt, call, own)
+    )
+
+
+def _known(own: Effect, call: Begin) -> Verdict | None:
+    if own.status == EffectStatus.SUCCEEDED:
+        return Replay(own.stored)
+    if own.status == EffectStatus.STARTED and not own.paused:
+        return Proceed(str(own.pk)) if own.entry == call.entry else Wait()
+    # The kill also reset the agent's retry counter. Telling it of each timeout again, in
+    # order, lets that counter run out.
+    if call.retries < own.timeouts:
+        return TimedOut(f"{call.tool} passed its timeout and was stopped.")
+    if own.status == EffectStatus.FAILED and own.doubts >= MAX_DOUBTS:
+        return Tell(f"This call lost its answer {own.doubts} times, and did not take effect.")
+    return None
+
+
+def _unknown(call: Begin, own: Effect | None, twins: list[Effect]) -> Verdict | None:
+    for effect in [own, *twins] if own else twins:
+        if effect.status != EffectStatus.UNKNOWN:
+            continue
+        cards = effect.reviews.filter(call_key=call.call_key)
+        if card := cards.filter(decision_type=DecisionType.GIVE_UP).first():
+            return calls.given_up(card)
+        retries_itself = effect.kind == EffectKind.IDEMPOTENT and effect.doubts < MAX_DOUBTS
+        if effect is own and retries_itself:
+            continue
+        if call.call_key not in effect.held_calls:
+            # Noted first, so that a `reconcile` function which kills its executor is asked once.
+            effect.held_calls.append(call.call_key)
+            effect.save(update_fields=["held_calls"])
+            if call.can_reconcile:
+                return Reconcile(effect.past)
+        return Held(str(effect.pk), call.call_key)
+    return None
+
+
+def _twinned(run: Run, call: Begin, twins: list[Effect]) -> Verdict | None:
+    irreversible = call.kind == EffectKind.IRREVERSIBLE
+    for twin in twins:
+        held_behind = call.call_key in twin.held_calls
+        if twin.status == EffectStatus.STARTED:
+            if not twin.paused and (irreversible or held_behind):
+                return Wait()
+        elif twin.status == EffectStatus.SUCCEEDED and not twin.compensated:
+            repeats = irreversible and (twin.run_id == run.pk or twin.unseen)
+            if held_behind or (repeats and not calls.is_approved_repeat(run, call)):
+                reason = "ALREADY_EXECUTED: an identical call has succeeded."
+                vetoes.record(run, call, reason, Owner.POLICY, repeat_of=twin.pk)
+                return Duplicate(twin.stored)
+    return None
+
+
+def _first_try(run: Run, call: Begin) -> Halt | None:
+    if run.tool_calls >= run.limits.tool_calls:
+        return Halt(run.limits.spent("tool_calls"), Owner.POLICY)
+    if call.place and call.kind == EffectKind.IRREVERSIBLE:
+        before = run.effects.filter(place=call.place).exclude(status=EffectStatus.FAILED)
+        if before.exists():
+            return Halt(
+                f"Code that ran again called {call.tool} with other arguments than the first "
+                "time, so this may be a repeat, and it was not run. Work out times, random ids "
+                "and model output in an earlier step."
+            )
+    return None

@@ -1,0 +1,78 @@
+"""Refusals that hold whatever the agent's own gate does."""
+
+from django.db import transaction
+
+from interlock import live
+from interlock.actions import audit, runs
+from interlock.actions.transitions import lock_run_for
+from interlock.models import Attempt, Run, Veto
+from interlock.protocol.decisions import DecisionType
+from interlock.protocol.interrupts import Question
+from interlock.protocol.states import Owner, RunStatus
+from interlock.protocol.values import Json
+from interlock.protocol.wire import Begin, Halt, Tell
+from interlock.queries import answers, calls
+
+# A model that has asked this often for a rejected call will not stop by itself.
+MAX_REPEATS = 3
+
+
+def check(run: Run, call: Begin) -> Tell | Halt | None:
+    """A call's own review comes first: of two identical calls, a person may approve just one."""
+    if reviews := calls.reviews_of(run.thread_id, call.call_key):
+        if refusal := calls.refusal(reviews, call):
+            record(run, call, refusal.text, Owner.EXECUTOR)
+        return refusal
+    veto = _remember(run, call, call.digest)
+    return _insisting(veto) or Tell(veto.decision.rejection) if veto else None
+
+
+@transaction.atomic
+def answer(attempt: Attempt, questions: list[Question]) -> dict[str, Json] | Halt:
+    """A gated call pauses before it reaches the guard, so its repeats are refused here."""
+    run = lock_run_for(attempt)
+    if run.status != RunStatus.RUNNING:
+        return Halt("The run is being cancelled.")
+    for question in questions:
+        if not question.call_digest or answers.stored_decision(run.pk, question):
+            continue
+        if veto := _remember(run, question, question.call_digest):
+            if halt := _insisting(veto):
+                return halt
+            if not question.can_refuse:
+                reason = f"{question.tool} was rejected before, and its gate allows no refusal."
+                runs.cancel_locked(run, owner=Owner.POLICY, actor=None, reason=reason)
+                return Halt(reason)
+    return answers.to_questions(run.pk, questions)
+
+
+def record(run: Run, call: Begin | Question, reason: str, owner: Owner, **more: object) -> None:
+    detail = {"call": call.call_key, "args": call.args, "reason": reason, **more}
+    audit.record("call.refused", owner=owner, run=run, tool=call.tool, detail=detail)
+    live.run_changed(run.pk)
+
+
+def _remember(run: Run, call: Begin | Question, digest: str) -> Veto | None:
+    rejections = run.reviews.filter(call_digest=digest, decision_type=DecisionType.REJECT)
+    rejection = rejections.order_by("created_at").first()
+    if rejection is None:
+        return None
+    veto, is_new = run.vetoes.get_or_create(
+        call_key=call.key if isinstance(call, Question) else call.call_key,
+        defaults={"rejection": rejection, "repeat": rejection.vetoes.count() + 1},
+    )
+    if is_new:
+        reason = veto.decision.message
+        record(run, call, reason, Owner.POLICY, review_id=rejection.pk, repeat=veto.repeat)
+    return veto
+
+
+def _insisting(veto: Veto) -> Halt | None:
+    if veto.repeat < MAX_REPEATS:
+        return None
+    rejection = veto.rejection
+    return Halt(
+        f"{rejection.closed_by} rejected a call of {rejection.tool}, and the model asked for it "
+        f"{MAX_REPEATS} more times.",
+        Owner.POLICY,
+    )

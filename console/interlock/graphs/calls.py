@@ -1,0 +1,235 @@
+"""One guarded call: asks for verdicts until the call has run, has a result, or must pause."""
+
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+
+from langchain_core.messages import ToolMessage
+from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import BaseTool, ToolException
+from langgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand, is_invalid_resume
+from langgraph.types import Interrupt
+
+from interlock.graphs import arguments, asking, results
+from interlock.graphs.guard import Guard, Halted
+from interlock.protocol import doubt, wire
+from interlock.protocol.states import EffectKind, EffectStatus
+from interlock.protocol.values import Json
+from interlock.sdk import decorator
+from interlock.sdk.declarations import (
+    Declaration,
+    DidNotHappen,
+    EffectCall,
+    Happened,
+    OutcomeUnknown,
+)
+
+# The id of the guard's own interrupts. They are raised directly: `interrupt()` would use up an
+# answer that is meant for the tool's own question.
+HELD = "interlock-held"
+# The `outer` of calls that are made inside a running call.
+current_call: ContextVar["Call | None"] = ContextVar("interlock_call", default=None)
+
+_POLL_SECONDS = 0.05
+# Before the guard's own retry, so that a service that has just timed out can catch up.
+_RETRY_SECONDS = 0.25
+
+
+class GivenUp(OutcomeUnknown):
+    """A person has already been asked, so the tool that lets this through has simply failed."""
+
+
+@dataclass(frozen=True)
+class RunBody:
+    pass
+
+
+@dataclass(frozen=True)
+class Sleep:
+    seconds: float
+
+
+@dataclass(kw_only=True, eq=False)
+class Call:
+    guard: Guard
+    name: str
+    args: Json
+    digest: str
+    declaration: Declaration
+    config: RunnableConfig = field(default_factory=RunnableConfig)
+    tool: BaseTool | None = None
+    call_id: str | None = None
+    outer: "Call | None" = None
+    key: str = ""
+    task: str = ""
+    place: str = ""
+    scope: str = ""
+    first_subgraph: int = 0
+    # It is made in a graph that keeps no checkpoints, and that would start afresh on a resume.
+    unresumable: bool = False
+
+    entry: str = ""
+    effect_id: str = ""
+    result: Any = None
+    done: bool = False
+    succeeded: bool = False
+    container: bool = False
+    # An exception that did not reach the guard, and that decides the outcome all the same.
+    hidden_error: BaseException | None = None
+    # The `@effect` marks of a tool's own body, which must not be journalled a second time.
+    own_marks: list[Declaration] = field(default_factory=list)
+
+    def steps(self) -> Iterator[RunBody | Sleep | wire.Reconcile]:
+        """What the caller must do, blocking or awaiting as it likes, until there is a `result`."""
+        retries = self.guard.count("entries", self.key)
+        while not self.done:
+            self.entry = uuid.uuid4().hex
+            verdict = self.guard.host.ask(self._request(retries))
+            match verdict:
+                case wire.Proceed(effect_id):
+                    self.effect_id = effect_id
+                    yield RunBody()
+                    if not self.done and self.declaration.kind == EffectKind.IDEMPOTENT:
+                        yield Sleep(_RETRY_SECONDS)
+                case wire.Reconcile():
+                    yield verdict
+                case wire.Wait():
+                    yield Sleep(_POLL_SECONDS)
+                case _:
+                    self.result = self._instead(verdict)
+                    self.done = self.succeeded = True
+
+    def _request(self, retries: int) -> wire.Begin:
+        return wire.Begin(
+            entry=self.entry,
+            call_key=self.key,
+            namespace=self.task.rpartition("|")[0],
+            tool=self.name,
+            args=self.args,
+            digest=self.digest,
+            kind=self.declaration.kind,
+            timeout=self.declaration.timeout,
+            can_reconcile=self.declaration.reconcile is not None,
+            retries=retries,
+            outer_id=self.outer.effect_id if self.outer else None,
+            place=self.place,
+        )
+
+    def _instead(self, verdict: wire.Verdict) -> Any:
+        """The result of a call that does not run. Code gets exceptions where a model gets words."""
+        match verdict:
+            case wire.Duplicate(stored) if self.call_id is not None:
+                return results.told(results.already_executed(stored), self.name, self.call_id)
+            case wire.Replay(stored) | wire.Duplicate(stored) if results.is_kept(stored):
+                return results.replayed(stored, self.name, self.call_id)
+            case wire.Tell() if self.call_id is not None:
+                return results.told(verdict, self.name, self.call_id)
+            case wire.Tell(text, unknown=unknown):
+                raise GivenUp(text) if unknown else ToolException(text)
+            case wire.TimedOut(error):
+                raise TimeoutError(error)
+            case wire.Held():
+                raise self._pause(verdict)
+        lost = wire.Halt(f"{self.name} has run, and its result could not be stored.")
+        return self.guard.meter.halt(verdict if isinstance(verdict, wire.Halt) else lost)
+
+    def _pause(self, held: wire.Held) -> GraphInterrupt:
+        self.guard.held[held] = self.task
+        pause = GraphInterrupt([Interrupt(f"The outcome of {self.name} is unknown.", HELD)])
+        outer = self.outer
+        if outer and self.unresumable:
+            # Entered again, its subagent would repeat everything. So it is in doubt as a whole.
+            outer.hidden_error = OutcomeUnknown(f"The outcome of its {self.name} call is unknown.")
+            outer = outer.outer
+        while outer:
+            outer.hidden_error, outer = pause, outer.outer
+        return pause
+
+    @contextmanager
+    def journalled(self) -> Iterator[RunnableConfig]:
+        """Around the body. An error that leaves the outcome unknown goes no further than here."""
+        guard, self.hidden_error = self.guard, None
+        try:
+            with (
+                _setting(current_call, self),
+                _setting(decorator.current_key, self.effect_id),
+                asking.own_answers(self.config, self.key, guard.answers, guard.asked) as config,
+            ):
+                yield config
+        except BaseException as error:
+            self._finish(*_outcome(self.hidden_error or error))
+            if not isinstance(error, Exception):
+                raise
+            if self.done and not isinstance(self.hidden_error, GraphInterrupt):
+                raise
+        else:
+            if self.hidden_error:
+                self._finish(*_outcome(self.hidden_error))
+            elif isinstance(self.result, ToolMessage) and self.result.status == "error":
+                self._finish(EffectStatus.FAILED, self.result.text)
+            else:
+                self._finish(EffectStatus.SUCCEEDED, self.result)
+        # A call that this one made is held. Whatever the tool made of that, it has paused too.
+        if isinstance(self.hidden_error, GraphInterrupt):
+            raise self.hidden_error
+
+    def _finish(self, status: EffectStatus, outcome: Any) -> None:
+        self.succeeded = status == EffectStatus.SUCCEEDED
+        finish = wire.Finish(
+            effect_id=self.effect_id,
+            status=status,
+            result=results.dump(outcome) if self.succeeded else None,
+            error="" if self.succeeded else str(outcome),
+        )
+        self.done = self.guard.host.ask(finish) != EffectStatus.UNKNOWN
+
+    def about(self, past: wire.Past) -> EffectCall:
+        args = arguments.as_received(self.tool, past.args)
+        return EffectCall(name=past.tool, args=args, idempotency_key=past.effect_id)
+
+    @contextmanager
+    def reconciling(self, past: wire.Past) -> Iterator[None]:
+        """Around the `reconcile` function, whose finding goes in `result`."""
+        try:
+            with _setting(decorator.current_key, past.effect_id):
+                yield
+        except Exception as error:
+            self.result = error
+        match self.result:
+            case Happened(result):
+                finding = wire.Reconciled(past, EffectStatus.SUCCEEDED, results.dump(result))
+            case DidNotHappen():
+                finding = wire.Reconciled(past, EffectStatus.FAILED)
+            case other:
+                said = results.describe(other) if isinstance(other, Exception) else repr(other)
+                problem = f"Its reconcile function could not tell: {said}"
+                finding = wire.Reconciled(past, EffectStatus.UNKNOWN, error=problem)
+        self.guard.host.ask(finding)
+
+    def runs_a_subagent(self) -> None:
+        if self.declaration.kind == EffectKind.UNDECLARED and not self.container:
+            self.container = True
+            self.guard.host.ask(wire.RunsSubagent(self.effect_id))
+
+
+def _outcome(error: BaseException) -> tuple[EffectStatus, Any]:
+    if isinstance(error, ParentCommand):
+        return EffectStatus.SUCCEEDED, results.Raised(error.args[0])
+    if isinstance(error, GraphBubbleUp | Halted) or is_invalid_resume(error):
+        return EffectStatus.STARTED, ""
+    if not isinstance(error, Exception):
+        return EffectStatus.UNKNOWN, f"The tool was cut short by {type(error).__name__}."
+    status = EffectStatus.UNKNOWN if doubt.is_in_doubt(error) else EffectStatus.FAILED
+    return status, results.describe(error)
+
+
+@contextmanager
+def _setting(variable: ContextVar[Any], value: Any) -> Iterator[None]:
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)

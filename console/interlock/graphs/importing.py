@@ -1,0 +1,73 @@
+"""Imports what a project names as "./file.py:name" or "package.module:name"."""
+
+import hashlib
+import importlib
+import importlib.util
+import sys
+import traceback
+from pathlib import Path
+from types import ModuleType
+
+from interlock.protocol.errors import SetupError
+
+
+def find(root: Path, target: str) -> object:
+    place, _, name = target.rpartition(":")
+    if not place or not name:
+        raise SetupError(f'Write {target!r} as "./file.py:variable" or "package.module:variable".')
+    return getattr(module(root, place), name)
+
+
+def module(root: Path, place: str) -> ModuleType:
+    if not place.endswith(".py"):
+        return importlib.import_module(place)
+    file = (root / place).resolve()
+    if not file.is_file():
+        raise SetupError(f"There is no file {file}. Paths are relative to langgraph.json.")
+    name = _importable_name(file) or f"_agent_{hashlib.sha256(bytes(file)).hexdigest()[:12]}"
+    if name in sys.modules or not name.startswith("_agent_"):
+        return importlib.import_module(name)
+    spec = importlib.util.spec_from_file_location(name, file)
+    if spec is None or spec.loader is None:
+        raise SetupError(f"Python cannot import {file}.")
+    made = sys.modules[name] = importlib.util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(made)
+    except BaseException:
+        del sys.modules[name]
+        raise
+    return made
+
+
+def _importable_name(file: Path) -> str | None:
+    """The name that other modules import this file by, so that it is loaded only once."""
+    folders = {Path(entry).resolve() for entry in sys.path if entry}
+    for folder in file.parents:
+        parts = file.relative_to(folder).with_suffix("").parts
+        if folder in folders and all(part.isidentifier() for part in parts):
+            name = ".".join(parts).removesuffix(".__init__")
+            try:
+                spec = importlib.util.find_spec(name)
+            except ModuleNotFoundError:
+                continue
+            if spec and spec.origin and Path(spec.origin).resolve() == file:
+                return name
+    return None
+
+
+def explain(error: BaseException) -> str:
+    if isinstance(error, SetupError):
+        return str(error)
+    text = "".join(traceback.format_exception_only(error)).strip()
+    frames = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if Path(frame.filename).parent != Path(__file__).parent
+        and "importlib" not in frame.filename
+    ]
+    own = [frame for frame in frames if "site-packages" not in frame.filename] or frames
+    if own:
+        text += f" ({own[-1].filename}, line {own[-1].lineno})"
+    if isinstance(error, ModuleNotFoundError):
+        text += ". Install it in the environment that runs Interlock."
+    return text

@@ -1,0 +1,62 @@
+"""Gives a call the key under which the journal finds it again, in any process."""
+
+from typing import Any
+
+from interlock.graphs import binding
+from interlock.graphs.calls import Call, current_call
+from interlock.protocol import values
+from interlock.protocol.states import EffectKind
+
+# Room for the subagents of one call, before those of the next call begin.
+_SUBGRAPHS_PER_CALL = 1000
+
+
+def name(call: Call) -> Call:
+    options, metadata = call.config.get("configurable") or {}, call.config.get("metadata") or {}
+    call.outer, call.task = current_call.get(), binding.task_namespace(call.config)
+    call.unresumable = "|" in call.task and options.get("__pregel_checkpointer") is None
+    # Without checkpoints, task ids and call ids come out differently on every entry.
+    task = call.task.partition("|")[0] if call.unresumable else call.task
+    outer = call.outer if call.outer and (call.unresumable or call.outer.task == task) else None
+    proposed = None
+    if call.call_id and not outer and not call.unresumable:
+        proposed = binding.running_call(call.config, call.call_id)
+    call.key = proposed[0] if proposed else _number(call, task, outer)
+
+    if proposed and "lc_tool_call_id" in metadata:
+        has_own_task = "__pregel_push" in metadata.get("langgraph_triggers", ())
+        call.first_subgraph = 0 if has_own_task else proposed[1] * _SUBGRAPHS_PER_CALL
+    else:
+        call.first_subgraph = (1 + int(call.key[:8], 16)) * _SUBGRAPHS_PER_CALL
+    scratchpad = options.get("__pregel_scratchpad")
+    if scratchpad and not isinstance(scratchpad.subgraph_counter, _ByCall):
+        counter = _ByCall(call.task, scratchpad.subgraph_counter)
+        object.__setattr__(scratchpad, "subgraph_counter", counter)
+    return call
+
+
+def _number(call: Call, task: str, outer: Call | None) -> str:
+    where = [task, outer.key if outer else "", call.name]
+    kind = call.declaration.kind
+    if kind != EffectKind.READ_ONLY and (call.tool is None or kind != EffectKind.UNDECLARED):
+        # When a retry runs the code around it again, a declared effect is the same call again.
+        runtime = (call.config.get("configurable") or {}).get("__pregel_runtime")
+        node_attempt = getattr(getattr(runtime, "execution_info", None), "node_attempt", "")
+        call.scope = outer.entry if outer else str(node_attempt)
+    place = values.digest(where)[:32]
+    call.place = f"{place}:{call.guard.count(call.scope, place)}"
+    return call.guard.number(call.scope, *where, call.args)
+
+
+class _ByCall:
+    """A task's subagents take namespaces in the order in which they happen to start. A resume
+    could swap two, and a replayed call would leave its own to the next. This goes by the call."""
+
+    def __init__(self, task: str, in_start_order: Any) -> None:
+        self.task, self.in_start_order = task, in_start_order
+
+    def __call__(self) -> int:
+        call = current_call.get()
+        if call is None or call.task != self.task or not call.first_subgraph:
+            return int(self.in_start_order())
+        return call.first_subgraph + call.guard.count("subgraphs", call.key)

@@ -1,0 +1,37 @@
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import Any, TypeAlias
+
+from interlock.protocol.budgets import Budgets
+
+Settings: TypeAlias = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Policy:
+    """Checked settings, by the name or glob pattern that they were given under."""
+
+    tools: dict[str, Settings] = field(default_factory=dict)
+    budgets: Settings = field(default_factory=dict)
+    agent_budgets: dict[str, Settings] = field(default_factory=dict)
+
+    def for_tool(self, name: str) -> Settings:
+        return _merged(self.tools, name)
+
+    def budgets_of(self, agent: str) -> Budgets:
+        return Budgets(**self.budgets | _merged(self.agent_budgets, agent))
+
+
+def unmatched(patterns: Iterable[str], names: Iterable[str]) -> list[str]:
+    known = list(names)
+    return [p for p in patterns if not any(name == p or fnmatchcase(name, p) for name in known)]
+
+
+def _merged(tables: dict[str, Settings], name: str) -> Settings:
+    """For each key, the exact name wins, and then the first pattern that sets it."""
+    merged: Settings = {}
+    for pattern, settings in tables.items():
+        if fnmatchcase(name, pattern):
+            merged = settings | merged
+    return merged | tables.get(name, {})

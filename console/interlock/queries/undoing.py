@@ -1,0 +1,93 @@
+"""What a rewind would do, and whether an effect can be compensated."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from uuid import UUID
+
+from django.db.models import Q, QuerySet
+
+from interlock import access
+from interlock.models import Agent, Effect, Message, Person, Review, Run
+from interlock.protocol.errors import Conflict, Invalid, NotFound
+from interlock.protocol.states import ENDED, EffectKind, EffectStatus, ReviewStatus
+
+
+@dataclass(frozen=True)
+class RewindPlan:
+    """`runs` has the moment from which each run is rewound. `effects` are *not* undone."""
+
+    message: Message
+    messages: QuerySet[Message]
+    message_count: int
+    runs: dict[UUID, datetime]
+    effects: list[Effect]
+
+
+def list_messages(
+    person: Person, *, thread: UUID | None = None, run: UUID | None = None
+) -> QuerySet[Message]:
+    wanted = {k: v for k, v in {"thread": thread, "run": run}.items() if v}
+    return Message.objects.filter(access.readable(person, "run__"), **wanted)
+
+
+def get_message(person: Person, message_id: UUID) -> Message:
+    access.require(access.may_undo(person), "rewinding needs the operator role")
+    message = Message.objects.filter(pk=message_id).select_related("run").first()
+    if message is None:
+        raise NotFound(f"There is no message {message_id}.")
+    return message
+
+
+def plan_rewind(person: Person, message_id: UUID) -> RewindPlan:
+    message = get_message(person, message_id)
+    run, thread = message.run, message.thread
+    if not message.active:
+        raise Conflict("This message has already been rewound.")
+    if not message.can_be_rewound:
+        raise Invalid("Choose a message of the user or of the agent, outside any subagent.")
+    if busy := unfinished(thread.pk).first():
+        raise Conflict(f"Only an idle thread can be rewound, and run {busy.pk} is {busy.status}.")
+    is_input = not run.messages.filter(step_at__lt=message.step_at).exists()
+    since = run.created_at if is_input else message.step_at
+    later = thread.runs.filter(created_at__gt=run.created_at, compensates=None)
+    runs = {run.pk: since} | dict(later.values_list("pk", "created_at"))
+    after = Q(run__in=later) | Q(run=run, created_at__gte=since)
+    messages = thread.messages.filter(after, active=True)
+    lasting = thread.effects.filter(after, container=False, compensated=False)
+    lasting = lasting.exclude(status=EffectStatus.FAILED).exclude(kind=EffectKind.READ_ONLY)
+    return RewindPlan(
+        message, messages, messages.count(), runs, list(lasting.order_by("created_at"))
+    )
+
+
+def unfinished(thread_id: UUID) -> QuerySet[Run]:
+    return Run.objects.filter(thread=thread_id).exclude(status__in=ENDED)
+
+
+def compensable(run: Run) -> QuerySet[Effect]:
+    """The run's effects that have succeeded, and whose tools declare how to undo them."""
+    tools = Agent.objects.filter(name=run.agent).values_list("compensable", flat=True).first()
+    return run.effects.filter(status=EffectStatus.SUCCEEDED, tool__in=tools or [])
+
+
+def why_not_compensable(effect: Effect) -> str:
+    if effect.status != EffectStatus.SUCCEEDED:
+        return f"Only an effect that succeeded can be compensated. This one is {effect.status}."
+    if effect.compensated:
+        return "This effect has already been compensated."
+    if not compensable(effect.run).filter(pk=effect.pk).exists():
+        return f"{effect.tool} does not declare a compensate function."
+    tried = effect.compensation_runs
+    if under_way := tried.exclude(status__in=ENDED).first():
+        return f"{under_way.requester_name} is already compensating this effect."
+    if Review.objects.filter(run__compensates=effect, status=ReviewStatus.PENDING).exists():
+        return "The outcome of an earlier compensation is unknown. Settle that first."
+    return ""
+
+
+def get_effect(person: Person, effect_id: UUID) -> Effect:
+    access.require(access.may_undo(person), "compensating needs the operator role")
+    effect = Effect.objects.filter(pk=effect_id).select_related("run").first()
+    if effect is None:
+        raise NotFound(f"There is no effect {effect_id}.")
+    return effect

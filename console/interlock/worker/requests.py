@@ -1,0 +1,33 @@
+"""Answers an executor's requests."""
+
+from typing import Any
+
+from interlock.actions import budgets, effects, guard, settling, transcript, undoing, vetoes
+from interlock.models import Attempt
+from interlock.protocol import wire
+from interlock.queries import calls
+
+
+def serve(attempt: Attempt, request: wire.Request[Any]) -> object:
+    match request:
+        case wire.Begin():
+            return guard.begin(attempt, request)
+        case wire.Finish():
+            return effects.finish(attempt, request)
+        case wire.Spend():
+            return budgets.spend(attempt, request)
+        case wire.Answers(questions):
+            return vetoes.answer(attempt, questions)
+        case wire.Recall(call_key):
+            return calls.recall(attempt.run.thread_id, call_key)
+        case wire.Reconciled():
+            settling.reconciled(attempt, request)
+        case wire.RunsSubagent(effect_id):
+            effects.mark_container(attempt, effect_id)
+        case wire.Note(messages):
+            transcript.note(attempt, messages)
+        case wire.Rewound():
+            undoing.rewound(attempt)
+        case _:
+            raise TypeError(f"Unknown request {type(request).__name__}")
+    return None
