@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test check
+.PHONY: run test check chaos
 
 # ARGS is passed on, as in: make run ARGS="--port 9000"
 run: .venv/.installed
@@ -17,6 +17,9 @@ check: .venv/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/python -W "ignore:Got an error checking" manage.py makemigrations --check --dry-run
+
+chaos: .venv/.installed-dev
+	$(BIN)/python -m benchmarks.chaos $(ARGS)
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \

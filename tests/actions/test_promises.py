@@ -13,6 +13,7 @@ from hypothesis import HealthCheck, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
+    initialize,
     invariant,
     precondition,
     rule,
@@ -30,7 +31,8 @@ from interlock.queries.audit import verify
 from tests.support import rows
 
 picks = st.integers(0, 5)
-troubles = st.sampled_from([None, None, None, "timeout", "lost", "crash before", "crash after"])
+decisions = st.sampled_from(["approve", "edit", "reject"])
+troubles = st.sampled_from([None, "timeout", "lost", "crash before", "crash after"])
 
 
 def pick(rows, index):
@@ -57,6 +59,13 @@ class Console(RuleBasedStateMachine):
         finally:
             transaction.savepoint_rollback(self.savepoint)
 
+    @initialize(trouble=troubles, type=decisions)
+    def get_going(self, trouble, type):
+        """Random steps alone would seldom get as far as a tool call."""
+        self.work(None, gated=True)
+        self.decide(0, type)
+        self.work(trouble, gated=type != "reject")
+
     # People.
 
     @rule(amount=st.integers(1, 2))
@@ -65,7 +74,7 @@ class Console(RuleBasedStateMachine):
             run = rows.queued(self.people.otto, self.thread_id)
             self.thread_id, self.proposed[str(run.pk)] = run.thread_id, amount
 
-    @rule(index=picks, type=st.sampled_from(["approve", "approve", "approve", "edit", "reject"]))
+    @rule(index=picks, type=decisions)
     def decide(self, index, type):
         found = Review.objects.filter(status="pending").first() or pick(Review.objects, index)
         if found:
@@ -228,8 +237,8 @@ class Console(RuleBasedStateMachine):
 def test_the_five_promises_hold_in_any_order_of_events(people):
     Console.people = people
     limits = settings(
-        max_examples=25,
-        stateful_step_count=30,
+        max_examples=40,
+        stateful_step_count=20,
         deadline=None,
         database=None,
         suppress_health_check=list(HealthCheck),

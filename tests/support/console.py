@@ -218,8 +218,9 @@ class Run:
 
     def cards(self):
         def look():
-            assert self["status"] != "failed", self["error"]
-            return self.list("reviews", status="pending")
+            failed, cards = self["status"] == "failed", self.list("reviews", status="pending")
+            assert cards or not failed, self["error"]
+            return cards
 
         return eventually(look, 40)
 

@@ -55,7 +55,9 @@ class FencedSaver(AsyncPostgresSaver):
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         call = current_call.get()
-        while call:
+        while call and not call.guard.is_unresumable(
+            config["configurable"].get("checkpoint_ns", "")
+        ):
             call.runs_a_subagent()
             call = call.outer
         return await super().aget_tuple(config)

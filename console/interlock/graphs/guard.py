@@ -59,12 +59,17 @@ class Guard:
         self.pid = os.getpid()
         # The calls that wait for a person, each with the namespace of its task.
         self.held: dict[Held, str] = {}
+        # The namespaces of subgraphs that keep no checkpoints.
+        self.unresumable: list[str] = []
         self._lock = threading.Lock()
         self._closed = False
         self._in_flight = 0
         self._abandoned: list[asyncio.Task[Any]] = []
         self._numbers: set[tuple[str, str]] = set()
         self._counts: Counter[tuple[str, str]] = Counter()
+
+    def is_unresumable(self, namespace: str) -> bool:
+        return any(namespace.startswith(f"{graph}|") for graph in self.unresumable)
 
     def admit(self, *, inside_a_tool: bool) -> None:
         """A tool that is in flight may finish, so what it starts is admitted to the last."""

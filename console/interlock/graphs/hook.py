@@ -16,6 +16,7 @@ from langchain_core.outputs import LLMResult
 from langchain_core.runnables import ensure_config
 from langchain_core.tools import BaseTool, base
 from langchain_core.tracers.context import register_configure_hook
+from langgraph.pregel._loop import PregelLoop
 
 from interlock.graphs import arguments, declared, naming, running
 from interlock.graphs.calls import Call, current_call
@@ -138,6 +139,13 @@ def _install() -> None:
             call.hidden_error = call.hidden_error or error
         return handle_error(error, **options)
 
+    def noted_loop(loop: Any, *args: Any, **options: Any) -> None:
+        make_loop(loop, *args, **options)
+        if _guard and loop.is_nested and loop.checkpointer is None:
+            _guard.unresumable.append("|".join(loop.checkpoint_ns))
+
+    make_loop = PregelLoop.__init__
+    PregelLoop.__init__ = noted_loop  # type: ignore[method-assign, assignment]
     BaseTool.run = guarded_run  # type: ignore[method-assign, assignment]
     BaseTool.arun = guarded_arun  # type: ignore[method-assign, assignment]
     base._handle_tool_error = seen_handle_error  # type: ignore[assignment]

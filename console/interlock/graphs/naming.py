@@ -14,7 +14,7 @@ _SUBGRAPHS_PER_CALL = 1000
 def name(call: Call) -> Call:
     options, metadata = call.config.get("configurable") or {}, call.config.get("metadata") or {}
     call.outer, call.task = current_call.get(), binding.task_namespace(call.config)
-    call.unresumable = "|" in call.task and options.get("__pregel_checkpointer") is None
+    call.unresumable = call.guard.is_unresumable(call.task)
     # Without checkpoints, task ids and call ids come out differently on every entry.
     task = call.task.partition("|")[0] if call.unresumable else call.task
     outer = call.outer if call.outer and (call.unresumable or call.outer.task == task) else None

@@ -1,0 +1,1 @@
+"""Approvals against a ledger that deduplicates nothing, while every part is being killed."""
