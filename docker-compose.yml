@@ -11,6 +11,8 @@ x-interlock: &interlock
 
 x-after-migrate: &after-migrate
   restart: unless-stopped
+  # Holds the audit key and the seal, which must not live in the database.
+  volumes: ["data:/data"]
   depends_on:
     migrate: {condition: service_completed_successfully}
     redis: {condition: service_healthy}
@@ -51,7 +53,6 @@ services:
   worker:
     <<: [*interlock, *after-migrate]
     command: [worker]
-    volumes: ["data:/data"]
 
 volumes:
   postgres:

@@ -44,8 +44,9 @@ def empty_tables():
 
 
 def populate():
+    rows.forget_seal()
     workers.publish(rows.catalogue().agents)
-    workers.beat(uuid.uuid4(), name="w:1", catalogue=rows.catalogue(), ready=True)
+    workers.beat(uuid.uuid4(), name="w:1", catalogue=rows.catalogue(), ready=True, slots=1)
     added = {
         name: people_actions.add_person(name, roles=[Role(role)], password=PASSWORD)
         for name, role in ROLES.items()

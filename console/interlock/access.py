@@ -37,8 +37,8 @@ def may_cancel(person: Person, run: Run) -> bool:
     return holds(person, Role.OPERATOR) or _owns(person, run)
 
 
-def may_undo(person: Person) -> bool:
-    """Rewind, compensate, and settle unknown outcomes."""
+def may_operate(person: Person) -> bool:
+    """Rewind, compensate, settle unknown outcomes and use the stop switch."""
     return holds(person, Role.OPERATOR)
 
 
@@ -58,6 +58,14 @@ def has_inbox(person: Person) -> bool:
 
 def may_audit(person: Person) -> bool:
     return holds(person, Role.AUDITOR)
+
+
+def may_see_workers(person: Person) -> bool:
+    return holds(person, Role.OPERATOR, Role.AUDITOR)
+
+
+def may_manage(person: Person) -> bool:
+    return holds(person, Role.ADMIN)
 
 
 def readable(person: Person, run: str = "") -> Q:

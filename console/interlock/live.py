@@ -26,6 +26,10 @@ def person_changed(person_id: int) -> None:
     _send({"type": "person.changed", "person_id": person_id})
 
 
+def everything_changed() -> None:
+    _send({"type": "anything"})
+
+
 def redis_answers() -> bool:
     try:
         return bool(_client().ping())

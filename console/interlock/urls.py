@@ -2,11 +2,29 @@ from allauth.account import views as account
 from django.urls import path
 
 from interlock.api.routes import api
-from interlock.web import agents, audit, errors, health, inbox, runs, undoing, unknown
+from interlock.web import (
+    agents,
+    audit,
+    bulk,
+    errors,
+    health,
+    inbox,
+    operating,
+    people,
+    runs,
+    undoing,
+    unknown,
+)
 
 urlpatterns = [
     path("", inbox.show, name="inbox"),
     path("reviews/<uuid:review_id>/decision", inbox.decide, name="decide"),
+    path("reviews/<uuid:review_id>/diff", inbox.preview, name="preview"),
+    path("reviews/bulk", bulk.decide, name="decide_many"),
+    path("runs/bulk", bulk.cancel, name="cancel_many"),
+    path("stop", operating.stop, name="stop"),
+    path("stop/release", operating.release, name="release"),
+    path("workers", operating.workers, name="workers"),
     path("runs", runs.index, name="runs"),
     path("runs/<uuid:run_id>", runs.show, name="run"),
     path("runs/<uuid:run_id>/cancel", runs.cancel, name="cancel"),
@@ -15,8 +33,18 @@ urlpatterns = [
     path("unknown", unknown.index, name="unknown"),
     path("agents", agents.index, name="agents"),
     path("agents/start", agents.start, name="start"),
+    path("agents/<path:name>/contract", agents.show, name="agent"),
     path("audit", audit.index, name="audit"),
     path("audit/<int:seq>", audit.show, name="entry"),
+    path("audit/verify", audit.verify, name="verify"),
+    path("audit/export", audit.export, name="export"),
+    path("people", people.index, name="people"),
+    path("people/<int:person_id>", people.show, name="person"),
+    path("account", people.account, name="account"),
+    path("account/password", people.change_password, name="change_password"),
+    path("account/time-zone", people.change_time_zone, name="change_time_zone"),
+    path("account/tokens", people.create_token, name="create_token"),
+    path("tokens/<uuid:token_id>/revoke", people.revoke_token, name="revoke_token"),
     path("accounts/login/", account.login, name="account_login"),
     path("accounts/logout/", account.logout, name="account_logout"),
     path("accounts/inactive/", account.account_inactive, name="account_inactive"),

@@ -39,11 +39,18 @@ function problemOf(form) {
   return (form.closest("fieldset") ?? form).querySelector("[data-problem]");
 }
 
-on("htmx:config:request", ({ detail: { ctx } }) => {
-  // From the cookie: a pushed form has no token, and signing in again replaces the page's.
+// From the cookie: a pushed form has no token, and signing in again replaces the page's.
+function csrfToken() {
   const name = document.querySelector("meta[name=csrf-cookie]").content;
-  const cookie = document.cookie.split("; ").find((each) => each.startsWith(`${name}=`));
-  ctx.request.body?.set?.("csrfmiddlewaretoken", cookie?.split("=")[1] ?? "");
+  return document.cookie.split("; ").find((each) => each.startsWith(`${name}=`))?.split("=")[1] ?? "";
+}
+
+document.addEventListener("formdata", ({ target, formData }) => {
+  if (target.method === "post") formData.set("csrfmiddlewaretoken", csrfToken());
+}, true);
+
+on("htmx:config:request", ({ detail: { ctx } }) => {
+  ctx.request.body?.set?.("csrfmiddlewaretoken", csrfToken());
   problemOf(ctx.sourceElement)?.replaceChildren();
 });
 
@@ -64,12 +71,23 @@ on("htmx:error", ({ detail: { ctx } }) => {
 
 // Controls.
 
+function checkAll(form, checked) {
+  for (const box of all("input[type=checkbox]", form)) box.checked = checked;
+}
+
+function toast(text) {
+  const line = Object.assign(document.createElement("p"), { className: "toast", textContent: text });
+  document.querySelector(".toasts").append(line);
+}
+
 on("click", (event) => {
   const button = event.target.closest("button");
   if (!button) return;
   // The second click of a double click may land on the next card.
   if (event.detail > 1 && button.closest("article")) return event.preventDefault();
 
+  if (button.dataset.opens) document.getElementById(button.dataset.opens).showModal();
+  if (button.matches("[data-checks-all]")) checkAll(button.form, true);
   if (button.dataset.fills) {
     const field = document.getElementById(button.dataset.fills);
     field.value = button.textContent;
@@ -89,14 +107,15 @@ on("click", (event) => {
 
 on("change", ({ target }) => {
   target.closest("form[data-submit-on-change]")?.submit();
-  if (target.matches("[data-checks-all]")) {
-    for (const box of all("input[type=checkbox]", target.form)) box.checked = target.checked;
-  }
+  if (target.matches("[data-checks-all]")) checkAll(target.form, target.checked);
 });
 
 on("keydown", (event) => {
+  // A held Enter would go on to press whatever has the focus on the next page.
+  if (event.key === "Enter" && event.repeat && !event.target.matches("textarea")) event.preventDefault();
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey) && !event.repeat) {
-    event.target.closest("textarea")?.form?.requestSubmit();
+    event.preventDefault();
+    event.target.form?.requestSubmit();
   }
 });
 

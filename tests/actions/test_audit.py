@@ -1,10 +1,11 @@
 import pytest
 from django.db import DatabaseError, connection
 
-from interlock.actions import audit, reviews
+from interlock import signing
+from interlock.actions import audit, reviews, trail
+from interlock.actions.trail import verify
 from interlock.models import AuditEntry, Person, Thread
 from interlock.protocol.states import Owner
-from interlock.queries.audit import Verification, verify
 from tests.support import rows
 
 
@@ -43,7 +44,7 @@ def test_entries_outlive_their_person_and_their_run(people):
         {"amount": 5},
         "typo",
     ]
-    assert verify() == Verification(AuditEntry.objects.count())
+    assert (verify().problem, verify().entries) == ("", AuditEntry.objects.count())
 
 
 def test_values_that_jsonb_would_change_are_kept_exactly(people):
@@ -54,18 +55,51 @@ def test_values_that_jsonb_would_change_are_kept_exactly(people):
     assert verify().problem == ""
 
 
+def tamper(statement):
+    table = "interlock_auditentry"
+    sql(f"ALTER TABLE {table} DISABLE TRIGGER append_only", statement.format(t=table))
+
+
 @pytest.mark.parametrize(
     ("tampering", "problem"),
     [
-        ("UPDATE {} SET actor = 'x' WHERE seq = 3", "Entry 3 was changed."),
-        ("UPDATE {} SET detail = '1' WHERE seq = 3", "The detail of entry 3 was changed."),
-        ("DELETE FROM {} WHERE seq = 1", "Entry 1 is missing."),
+        ("UPDATE {t} SET actor = 'x' WHERE seq IN (3, 5)", "Entry 3 was changed"),
+        ("UPDATE {t} SET detail = '1' WHERE seq = 3", "The detail of entry 3 was changed"),
+        ("UPDATE {t} SET detail = 'not json' WHERE seq = 3", "The detail of entry 3 was changed"),
+        ("DELETE FROM {t} WHERE seq = 2", "Entry 2 is missing"),
+        ("UPDATE {t} SET seq = 0 WHERE seq = 6", "Entry 0 was inserted"),
+        (
+            "UPDATE {t} SET seq = -seq WHERE seq IN (2, 3); "
+            "UPDATE {t} SET seq = 5 + seq WHERE seq < 0",
+            "Entry 2 was changed, moved",
+        ),
+        (
+            "CREATE TEMP TABLE c AS TABLE {t} LIMIT 1; UPDATE c SET seq = 7; "
+            "INSERT INTO {t} TABLE c",
+            "Entry 7 was changed, moved or inserted",
+        ),
     ],
 )
-def test_tampering_by_the_tables_owner_breaks_the_chain(people, tampering, problem):
-    table = "interlock_auditentry"
-    sql(f"ALTER TABLE {table} DISABLE TRIGGER append_only", tampering.format(table))
-    assert verify().problem == problem
+def test_tampering_by_the_tables_owner_is_found_at_its_first_row(people, tampering, problem):
+    tamper(tampering)
+    assert verify().problem.startswith(problem)
+
+
+@pytest.mark.parametrize("check", [verify, trail.seal])
+def test_the_seal_shows_a_cut_tail_and_then_a_rebuilt_chain(people, check):
+    assert trail.seal().entries == 6
+    tamper("DELETE FROM {t} WHERE seq > 4")
+    assert check().problem == "Entry 5 is missing: the seal goes up to 6."
+    rows.waiting(people.otto)
+    for _ in range(2):
+        assert "Entry 6 is not the one that was sealed" in check().problem
+
+
+def test_a_seal_that_the_key_did_not_sign_is_refused(people):
+    verify()
+    seal = signing.folder() / "seal.json"
+    seal.write_text(seal.read_text().replace('"seq": 6', '"seq": 5'))
+    assert "not signed with the audit key" in verify().problem
 
 
 def test_an_entry_cannot_be_written_outside_its_changes_transaction(committed):

@@ -21,13 +21,13 @@ from hypothesis.stateful import (
 )
 
 from interlock.actions import attempts, effects, guard, reviews, runs, transcript, undoing, vetoes
+from interlock.actions.trail import verify
 from interlock.actions.transitions import Stale
 from interlock.models import Attempt, AuditEntry, Effect, Message, Review, Run
 from interlock.protocol import wire
 from interlock.protocol.errors import Refusal
 from interlock.protocol.states import ENDED, EffectKind, EffectStatus
 from interlock.queries import calls
-from interlock.queries.audit import verify
 from tests.support import rows
 
 picks = st.integers(0, 5)
@@ -46,6 +46,7 @@ class Console(RuleBasedStateMachine):
 
     def __init__(self):
         super().__init__()
+        rows.forget_seal()
         self.savepoint = transaction.savepoint()
         self.thread_id, self.attempt, self.zombies = None, None, []
         # By call key: the amount that the model proposed, and every payment that was made.

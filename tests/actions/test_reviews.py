@@ -5,12 +5,12 @@ import pytest
 from django.db import DatabaseError, connection
 
 from interlock.actions import audit, effects, guard, reviews, runs
+from interlock.actions.trail import verify
 from interlock.models import AuditEntry, Review
 from interlock.protocol.errors import Conflict, Refusal
 from interlock.protocol.states import EffectKind, EffectStatus
 from interlock.protocol.wire import Finish, Proceed, Replay, Tell, Wait
 from interlock.queries import answers
-from interlock.queries.audit import verify
 from tests.support import rows
 
 

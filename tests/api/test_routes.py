@@ -4,6 +4,7 @@ import uuid
 import pytest
 
 from interlock.actions import people as people_actions
+from interlock.actions import stops
 from interlock.models import Run, Token
 from tests.support import rows
 
@@ -35,6 +36,13 @@ EVERYONE = {"ana", "otto", "rosa", "quinn", "aldo"}
         ("reviews/{question}/decision", {"type": "respond", "value": 1}, {"ana", "rosa", "otto"}),
         ("audit", None, {"ana", "aldo"}),
         ("agents", None, EVERYONE),
+        ("workers", None, {"ana", "otto", "aldo"}),
+        ("stops", None, EVERYONE),
+        ("stops", {"agent": "broken"}, {"ana", "otto"}),
+        ("stops/release", {"agent": None}, {"ana", "otto"}),
+        ("audit/verify", {}, {"ana", "aldo"}),
+        ("audit/export", None, {"ana", "aldo"}),
+        ("audit/1/evidence", None, {"ana", "aldo"}),
     ],
 )
 def test_each_role_may_do_just_its_work_on_an_operators_run(api, people, path, body, allowed):
@@ -150,3 +158,29 @@ def test_the_openapi_document_lists_the_routes(client):
     paths = client.get("/api/v1/openapi.json").json()["paths"]
     assert "409" in paths["/api/v1/reviews/{id}/decision"]["post"]["responses"]
     assert {"/api/v1/runs", "/api/v1/effects", "/api/v1/audit"} <= set(paths)
+
+
+def test_a_stop_cancels_its_agents_runs_and_holds_until_released(api, people):
+    running, [card] = rows.running(people.otto), rows.waiting(people.quinn)
+    assert api("otto", "stops", {"agent": "broken"}).status_code == 200
+    assert rows.status(running.run) == "running"
+    api("otto", "stops", {"agent": "billing", "reason": "Bad prompt."})
+    assert (rows.status(running.run), rows.status(card)) == ("cancelling", "withdrawn")
+    assert "otto has stopped billing" in api("quinn", "runs", NEW).json()["detail"]
+    slipped_in = Run.objects.create(thread=card.run.thread, agent="billing")
+    assert rows.claim(slipped_in) is None
+    stops.enforce()
+    assert rows.status(slipped_in) == "cancelled"
+    api("ana", "stops/release", {"agent": "billing"})
+    assert api("quinn", "runs", NEW).status_code == 201
+    entries = api("aldo", "audit?q=stop.&agent=billing").json()["items"]
+    assert [(e["action"], e["actor"]) for e in entries] == [
+        ("stop.engaged", "otto"),
+        ("stop.released", "ana"),
+    ]
+
+
+def test_a_bulk_cancel_answers_for_each_run(api, people):
+    ids = [str(rows.queued(person).pk) for person in (people.quinn, people.otto)]
+    items = api("quinn", "cancels", {"run_ids": [*ids, str(uuid.uuid4())]}).json()["items"]
+    assert [item["status"] for item in items] == [200, 403, 404]

@@ -38,14 +38,14 @@ def visit(browser, console):
     """Signs a person in, in a browser of their own. A script error or a CSP breach fails."""
     contexts, complaints = [], []
 
-    def open_as(name, path=None, **options):
+    def open_as(name, path=None, password=PASSWORD, **options):
         contexts.append(browser.new_context(base_url=console.url, **options))
         page = contexts[-1].new_page()
         page.on("pageerror", lambda error: complaints.append(error.message))
         page.on("console", lambda m: "Content Security" in m.text and complaints.append(m.text))
         page.goto(path or "/")
         page.get_by_label("Username").fill(name)
-        page.get_by_label("Password").fill(PASSWORD)
+        page.get_by_label("Password").fill(password)
         page.get_by_role("button", name="Sign in").click()
         expect(page.locator("html")).to_have_attribute("data-connection", "open")
         return page

@@ -2,6 +2,7 @@
 
 import uuid
 
+from interlock import signing
 from interlock.actions import attempts, runs
 from interlock.protocol import values
 from interlock.protocol.budgets import Budgets
@@ -82,3 +83,8 @@ def waiting(person, *questions):
 def status(row):
     row.refresh_from_db()
     return row.status
+
+
+def forget_seal():
+    """For a database that is about to start its chain anew."""
+    (signing.folder() / "seal.json").unlink(missing_ok=True)

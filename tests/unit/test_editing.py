@@ -1,7 +1,7 @@
 import pytest
 
 from interlock.protocol.errors import Invalid
-from interlock.web import editing, tags
+from interlock.web import diffs, editing, tags
 
 SCHEMA = {
     "properties": {
@@ -73,3 +73,31 @@ def test_long_text_folds_but_is_all_there():
     shown = tags.value("x" * 5000 + "END")
     assert "<details" in shown
     assert "x" * 5000 + "END" in shown
+
+
+def test_a_diff_shows_changed_lines_with_little_context():
+    old = "\n".join(f"line {n}" for n in range(100))
+    before = {"body": old, "to": {"city": "Oslo", "zip": "1"}, "count": 5}
+    after = {
+        "body": old.replace("line 50", "new"),
+        "to": {"city": "Lima", "zip": "1"},
+        "count": "5",
+    }
+    body, city, count = diffs.changes(before, after)
+    assert [line.text for line in body.lines] == [
+        "48 unchanged lines",
+        "line 48",
+        "line 49",
+        "line 50",
+        "new",
+        "line 51",
+        "line 52",
+        "47 unchanged lines",
+    ]
+    assert (city.name, [line.text for line in count.lines]) == ("to.city", ["5", '"5"'])
+
+
+@pytest.mark.parametrize("items", [[" padded"], ["two\nlines"], [""], [1]])
+def test_a_list_that_lines_would_change_is_edited_as_json(items):
+    schema = {"properties": {"tags": {"type": "array", "items": {"type": "string"}}}}
+    assert editing.fields(schema, {"tags": items})[0].widget == "json"

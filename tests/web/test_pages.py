@@ -1,9 +1,16 @@
-import pytest
-from django.test import Client
+import uuid
 
-from interlock.actions import reviews, transcript
+import pytest
+from django.db import connection
+from django.test import Client
+from django.test.utils import CaptureQueriesContext
+
+from interlock.actions import guard, reviews, transcript, workers
+from interlock.actions.people import add_person
 from interlock.models import AuditEntry, Run
-from interlock.protocol.wire import Failed, Paused, Said
+from interlock.protocol.control import Catalogue
+from interlock.protocol.states import Role
+from interlock.protocol.wire import AgentInfo, Failed, Paused, Said
 from tests.support import rows
 from tests.support.console import PASSWORD
 
@@ -60,7 +67,17 @@ def test_pages_hold_the_same_rules_as_the_api(client, people):
     [review] = rows.waiting(people.otto)
     client.force_login(people.quinn)
     assert "transfer" not in client.get("/").text
-    for path in (f"/runs/{review.run_id}", f"/?review={review.pk}", "/audit", "/audit/1"):
+    for path in (
+        f"/runs/{review.run_id}",
+        f"/?review={review.pk}",
+        "/audit",
+        "/audit/1",
+        "/people",
+        "/people/1",
+        "/workers",
+        "/stop",
+        "/unknown",
+    ):
         assert client.get(path).status_code == 403
     client.force_login(people.aldo)
     assert post_card(client, review, type="approve").status_code == 403
@@ -137,10 +154,70 @@ def test_text_from_models_and_tools_stays_text_on_every_page(client, people):
 
 
 @pytest.mark.parametrize(
-    "path", ["/?review=x", "/runs?thread=x", "/runs?cursor=x", "/audit?run=x", "/audit?cursor=%00"]
+    "path",
+    [
+        "/?review=x",
+        "/runs?thread=x",
+        "/runs?cursor=x",
+        "/audit?run=x",
+        "/audit?cursor=%00",
+        "/audit?since=1/2/2030",
+    ],
 )
 def test_a_bad_filter_is_explained(client, people, path):
     client.force_login(people.ana)
     answer = client.get(path)
     assert answer.status_code == 422
     assert "This is not" in answer.text
+
+
+@pytest.mark.parametrize(
+    "path", ["/", "/runs", "/unknown", "/agents", "/audit", "/people", "/workers"]
+)
+def test_a_list_page_makes_no_more_queries_for_more_rows(client, people, path):
+    def queries_after_adding(count):
+        for _ in range(count):
+            [review] = rows.waiting(people.otto)
+            reviews.decide(person=people.rosa, review_id=review.pk, body={"type": "reject"})
+            rows.waiting(people.otto)
+            attempt = rows.running(people.otto)
+            guard.begin(attempt, rows.begin())
+            rows.end(attempt, Failed("Boom."))
+            name = uuid.uuid4().hex
+            add_person(name, roles=[Role.REVIEWER], password=None)
+            workers.publish([AgentInfo(name=name)])
+            catalogue = Catalogue([AgentInfo(name=name)], {}, [])
+            workers.beat(uuid.uuid4(), name=name, catalogue=catalogue, ready=True, slots=1)
+        with CaptureQueriesContext(connection) as captured:
+            assert client.get(path).status_code == 200
+        return len(captured)
+
+    client.force_login(people.ana)
+    assert queries_after_adding(1) == queries_after_adding(6)
+
+
+def test_a_thread_of_two_thousand_messages_shows_its_latest_and_offers_the_rest(client, people):
+    attempt = rows.running(people.otto)
+    fields = {"namespace": "", "role": "ai", "name": "", "is_error": False, "model": ""}
+    transcript.note(
+        attempt, [Said(**fields, key=str(n), text=f"line {n}.", tool_calls=[]) for n in range(2000)]
+    )
+    client.force_login(people.otto)
+    page = client.get(f"/runs/{attempt.run_id}").text
+    assert ("line 1999." in page, "line 0." in page, "Show earlier" in page) == (True, False, True)
+    assert "line 0." in client.get(f"/runs/{attempt.run_id}?steps=5000").text
+
+
+def test_a_bulk_decision_reports_each_cards_own_result(client, people):
+    cards = rows.waiting(
+        people.otto, rows.call("a"), rows.call("b"), rows.call("c", allowed=("reject",))
+    )
+    form = {"type": "approve", "chosen": [card.pk for card in cards]}
+    client.force_login(people.rosa)
+    assert "Approve 3 cards?" in client.post("/reviews/bulk", form).text
+    reviews.decide(person=people.remy, review_id=cards[1].pk, body={"type": "reject"})
+    results = client.post("/reviews/bulk", form | {"confirmed": "yes"}).text
+    assert all(
+        part in results for part in ("Approved by rosa", "already rejected by remy", "allows only")
+    )
+    assert [rows.status(card) for card in cards] == ["decided", "decided", "pending"]

@@ -140,3 +140,38 @@ def test_a_name_in_the_policy_that_matches_nothing_is_a_warning(console):
     eventually(lambda: "[tools.tranfser] matches no tool" in console.log)
     assert "Did you mean 'transfer'?" in console.log
     assert "wire_by_*" not in console.log
+
+
+def with_habit(console, bench, habit, after=None):
+    return console.start("habits", {"bench": str(bench.folder), "result": habit}, after)
+
+
+@pytest.mark.parametrize(
+    ("habit", "done"), [("falls_back", "paid 1"), ("spins", "paid 1"), ("hurries", "swiped")]
+)
+def test_code_that_catches_a_lost_outcome_starts_nothing_more(console, bench, habit, done):
+    run = with_habit(console, bench, habit)
+    console.decide(run.cards()[0], "happened", who="otto")
+    assert (run.ending(), bench.read()) == ("succeeded", [done])
+
+
+@pytest.mark.parametrize(
+    ("habit", "done"),
+    [
+        ("tries_another_card", ["strong"]),
+        ("retries_each", ["weak", "b", "c"]),
+        ("has_namesakes", ["card", "invoice 1", "invoice 2"]),
+    ],
+)
+def test_code_that_runs_again_takes_the_path_that_it_took(console, bench, habit, done):
+    run = with_habit(console, bench, habit)
+    run.decide("respond", value=True)
+    assert (run.ending(), bench.read()) == ("succeeded", done)
+
+
+def test_an_effect_in_a_thread_pool_runs_once_in_each_run(console, bench):
+    run = None
+    for count in (1, 2):
+        run = with_habit(console, bench, "uses_a_pool", after=run)
+        run.decide("respond", value=True)
+        assert (run.ending(), bench.read()) == ("succeeded", ["pooled"] * count)

@@ -8,13 +8,14 @@ from uuid import UUID
 from django.db import transaction
 from django.db.models.functions import Now
 
-from interlock.actions import cards, effects, runs
+from interlock import live
+from interlock.actions import cards, effects, masking, runs
 from interlock.actions.transitions import lock_run, move
 from interlock.models import Attempt, Run
 from interlock.protocol.control import Catalogue
 from interlock.protocol.states import Owner, ReviewStatus, RunStatus
 from interlock.protocol.wire import Ending, Failed, Job, Lost, Paused, Rewind, Succeeded
-from interlock.queries import answers
+from interlock.queries import answers, calls, secrets
 from interlock.queries.queue import claimable
 
 # A lost worker's runs go on elsewhere this long after its last heartbeat.
@@ -32,7 +33,8 @@ def claim(run_id: UUID | str, *, worker: str, catalogue: Catalogue) -> tuple[Att
         return None
     revision = agent.revision
     run.budgets = dataclasses.asdict(agent.budgets)
-    run.save(update_fields=["budgets"])
+    run.masks = run.masks | agent.masks
+    run.save(update_fields=["budgets", "masks"])
     last = run.attempts.order_by("number").last()
     attempt = Attempt.objects.create(
         run=run,
@@ -46,17 +48,18 @@ def claim(run_id: UUID | str, *, worker: str, catalogue: Catalogue) -> tuple[Att
     # then made to ask again, and its questions are matched to the stored decisions.
     same_pause = last is not None and last.ending == "paused" and last.revision == revision
     rewind_to = run.thread.rewind_to
+    reveal = secrets.of_thread(run.thread_id).reveal
     job = Job(
         run_id=str(run.pk),
         attempt_id=str(attempt.pk),
         thread_id=str(run.thread_id),
         agent=run.agent,
-        input=run.input,
-        answers=answers.to_pause(last) if last and same_pause else None,
+        input=reveal(run.input),
+        answers=reveal(answers.to_pause(last)) if last and same_pause else None,
         passed_breakpoints=answers.passed_breakpoints(run) if last else frozenset(),
         noted=frozenset(run.thread.messages.filter(active=True).values_list("key", flat=True)),
         rewind=Rewind(str(rewind_to.run_id), rewind_to.key) if rewind_to else None,
-        compensates=run.compensates.past if run.compensates else None,
+        compensates=calls.past(run.compensates) if run.compensates else None,
     )
     detail = {"attempt": attempt.number, "worker": worker, "revision": revision}
     move(run, RunStatus.RUNNING, owner=Owner.EXECUTOR, actor=None, **detail)
@@ -68,6 +71,20 @@ def renew(attempt_ids: Collection[UUID]) -> dict[UUID, str]:
     held = Attempt.objects.filter(pk__in=attempt_ids, ended_at=None, lease_expires_at__gt=Now())
     held.update(lease_expires_at=Now() + LEASE)
     return dict(held.values_list("pk", "run__status"))
+
+
+def note_terminating(attempt_id: UUID) -> None:
+    _note_progress(attempt_id, "terminating_at")
+
+
+def note_killing(attempt_id: UUID) -> None:
+    _note_progress(attempt_id, "killing_at")
+
+
+def _note_progress(attempt_id: UUID, field: str) -> None:
+    attempt = Attempt.objects.filter(pk=attempt_id)
+    if attempt.filter(**{field: None}).update(**{field: Now()}):
+        live.run_changed(attempt.values_list("run_id", flat=True).get())
 
 
 @transaction.atomic
@@ -110,7 +127,7 @@ def _end(run: Run, attempt: Attempt, ending: Ending, stop_confirmed: bool) -> No
     match ending:
         case Succeeded(output):
             effects.lose_started(run, "The run ended while the tool was running.")
-            run.output = output
+            run.output = masking.hide(run, output)
             runs.close(run, RunStatus.SUCCEEDED, owner=Owner.WORKFLOW)
         case Paused():
             effects.lose_started(run, "The run paused while the tool was running.")
@@ -145,5 +162,5 @@ def _recover(run: Run, reason: str) -> None:
 
 
 def _fail(run: Run, failure: Failed) -> None:
-    run.error, run.trace = failure.error, failure.trace
+    run.error, run.trace = masking.hide(run, [failure.error, failure.trace])
     runs.close(run, RunStatus.FAILED, owner=failure.owner, error=failure.error)

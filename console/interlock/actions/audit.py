@@ -4,12 +4,15 @@ import secrets
 
 from django.db import connection
 
+from interlock.actions import masking
 from interlock.models import AuditEntry, Run
 from interlock.protocol import chain, values
 from interlock.protocol.states import Owner
 
 # An arbitrary key for Postgres's advisory locks.
 _CHAIN_LOCK = 0x1E7E710C
+# Arguments come masked already. These hold whatever a person, a model or a tool wrote.
+_FREE_TEXT = ("reason", "message", "error")
 
 
 def record(
@@ -18,6 +21,7 @@ def record(
     owner: Owner,
     actor: str | None = None,
     run: Run | None = None,
+    agent: str = "",
     tool: str = "",
     decision: str = "",
     detail: dict[str, object] | None = None,
@@ -25,6 +29,9 @@ def record(
     """Call it inside the transaction of the change. The chain stays locked until that ends."""
     if not connection.in_atomic_block:
         raise RuntimeError("An audit entry must commit together with its change.")
+    shown = values.plain(detail or {})
+    if run and run.masks:
+        shown |= masking.hide(run, {name: shown[name] for name in _FREE_TEXT if name in shown})
     with connection.cursor() as cursor:
         cursor.execute("SELECT pg_advisory_xact_lock(%s)", [_CHAIN_LOCK])
         # A statement of its own: its snapshot must be taken after the lock is won.
@@ -41,10 +48,10 @@ def record(
         owner=owner.value,
         actor=actor,
         run_id=run.pk if run else None,
-        agent=run.agent if run else "",
+        agent=run.agent if run else agent,
         tool=values.storable(tool),
         decision=decision,
-        detail=values.plain(detail or {}),
+        detail=shown,
         salt=secrets.token_hex(16),
         previous_hash=last_hash or chain.GENESIS,
     )

@@ -1,6 +1,7 @@
 """Counts a run's model calls and tokens. The guard counts tool calls, and the worker keeps time."""
 
 from django.db import transaction
+from django.db.models.functions import Now
 
 from interlock.actions.transitions import lock_run_for
 from interlock.models import Attempt
@@ -26,5 +27,7 @@ def spend(attempt: Attempt, totals: Spend) -> Halt | None:
         if halt:
             return halt
     counted.update(model_calls=totals.model_calls, tokens=totals.tokens)
-    run.save(update_fields=["model_calls", "tokens"])
+    if totals.starting:
+        run.step, run.step_at = "model", Now()
+    run.save(update_fields=["model_calls", "tokens", "step", "step_at"])
     return halt

@@ -5,7 +5,7 @@ import dataclasses
 from django.db.models.functions import Now
 
 from interlock import live
-from interlock.actions import audit
+from interlock.actions import audit, masking
 from interlock.models import Attempt, Effect, Review, Run
 from interlock.protocol.decisions import SETTLEMENTS, Decision, DecisionType
 from interlock.protocol.interrupts import Question, Shape
@@ -20,6 +20,15 @@ def open_review(
     run: Run, attempt: Attempt, question: Question, effect: Effect | None = None
 ) -> None:
     is_call = question.kind == ReviewKind.TOOL_CALL
+    masked = {
+        "args": masking.hide_args(run, question.tool, question.args),
+        "value": masking.hide(run, question.value),
+        "description": masking.hide(run, question.description),
+        "problem": masking.hide(run, question.problem),
+        "allowed": list(question.allowed),
+    }
+    if effect:
+        masked["args"] = effect.args
     review = Review.objects.create(
         run=run,
         attempt=attempt,
@@ -27,7 +36,7 @@ def open_review(
         digest=question.digest,
         effect=effect,
         repeat_of=calls.succeeded(run, question.call_digest) if is_call else None,
-        **dataclasses.asdict(question) | {"allowed": list(question.allowed)},
+        **dataclasses.asdict(question) | masked,
     )
     owner = _OPENED_BY.get(question.kind, Owner.WORKFLOW)
     detail = _subject(review) | {"allowed": review.allowed}
@@ -52,7 +61,6 @@ def open_unknown(run: Run, attempt: Attempt, held: list[Held]) -> None:
             namespace=effect.namespace,
             call_key=each.call_key,
             tool=effect.tool,
-            args=effect.args,
             effect_kind=effect.kind,
             description=effect.error,
         )
@@ -63,9 +71,9 @@ def close(review: Review, decision: Decision, *, owner: Owner, actor: str | None
     Review.objects.filter(pk=review.pk).update(
         status=ReviewStatus.DECIDED,
         decision_type=decision.type,
-        decision_message=decision.message,
-        decision_args=decision.args,
-        decision_value=decision.value,
+        decision_message=masking.hide(review.run, decision.message),
+        decision_args=masking.hide(review.run, decision.args),
+        decision_value=masking.hide(review.run, decision.value),
         closed_by=actor or "the reconcile function",
         closed_at=Now(),
     )
@@ -74,7 +82,13 @@ def close(review: Review, decision: Decision, *, owner: Owner, actor: str | None
     if review.kind == ReviewKind.TOOL_CALL and decision.lets_it_run:
         detail["approved_args"] = review.approved_args
     if review.kind == ReviewKind.QUESTION:
-        detail["answer"] = decision.value
+        detail["answer"] = masking.for_audit(review.run, decision.value)
+    if decision.type == DecisionType.RESPOND and decision.message:
+        detail["message"] = masking.for_audit(review.run, decision.message)
+    # Last, where the charts look for it.
+    detail["waited_seconds"] = int(
+        ((review.closed_at or review.created_at) - review.created_at).total_seconds()
+    )
     audit.record(
         "review.decided",
         owner=owner,

@@ -3,9 +3,10 @@
 from typing import Any
 
 from django.db import transaction
+from django.db.models.functions import Now
 
 from interlock import live
-from interlock.actions import audit
+from interlock.actions import audit, masking
 from interlock.actions.transitions import lock_run_for
 from interlock.models import Attempt, Effect, Run
 from interlock.protocol.states import EffectStatus, Owner
@@ -16,17 +17,20 @@ def start(run: Run, attempt: Attempt, call: Begin, effect: Effect | None) -> Pro
     if effect is None:
         effect = Effect(thread_id=run.thread_id, call_key=call.call_key, place=call.place)
         run.tool_calls += 1
-        run.save(update_fields=["tool_calls"])
+        run.repeats = max(run.repeats, 1 + run.effects.filter(digest=call.digest).count())
+    run.step, run.step_at = call.tool, Now()
+    run.save(update_fields=["tool_calls", "repeats", "step", "step_at"])
+    args = masking.hide_args(run, call.tool, call.args)
     action = "effect.resumed" if effect.paused else "effect.started"
     if not effect.paused:
         effect.tries += 1
         effect.in_doubt = effect.status == EffectStatus.UNKNOWN
     effect.run, effect.attempt, effect.entry = run, attempt, call.entry
     effect.outer_id, effect.namespace = call.outer_id, call.namespace
-    effect.tool, effect.args, effect.digest = call.tool, call.args, call.digest
+    effect.tool, effect.args, effect.digest = call.tool, args, call.digest
     effect.kind, effect.status, effect.paused = call.kind, EffectStatus.STARTED, False
-    effect.error = ""
-    record(effect, action, args=call.args, kind=call.kind)
+    effect.error = effect.result_format = ""
+    record(effect, action, args=args, kind=call.kind)
     return Proceed(str(effect.pk))
 
 
@@ -37,9 +41,10 @@ def finish(attempt: Attempt, outcome: Finish) -> EffectStatus:
     if effect.status == EffectStatus.STARTED and not effect.paused:
         if outcome.status == EffectStatus.STARTED:
             _pause(effect)
-        elif outcome.result:
+        elif outcome.status == EffectStatus.SUCCEEDED and outcome.result:
             succeed(effect, outcome.result, "effect.succeeded")
         else:
+            effect.result_format, effect.result = outcome.result or ("", b"")
             _fall_short(effect, outcome.error, in_doubt=outcome.status == EffectStatus.UNKNOWN)
     return EffectStatus(effect.status)
 
@@ -85,6 +90,7 @@ def record(
     **more: object,
 ) -> None:
     """Saves the effect, with its audit entry."""
+    effect.error = effect.error and masking.hide(effect.run, effect.error)
     effect.save()
     detail = {"effect_id": effect.pk, "call": effect.call_key, "try": effect.tries, **more}
     if effect.error:

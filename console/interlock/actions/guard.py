@@ -56,7 +56,20 @@ def _known(own: Effect, call: Begin) -> Verdict | None:
         return TimedOut(f"{call.tool} passed its timeout and was stopped.")
     if own.status == EffectStatus.FAILED and own.doubts >= MAX_DOUBTS:
         return Tell(f"This call lost its answer {own.doubts} times, and did not take effect.")
+    if own.status == EffectStatus.FAILED and call.retries < own.tries and _was_passed(own):
+        return Replay(own.stored)
     return None
+
+
+def _was_passed(failed: Effect) -> bool:
+    """Its code caught the failure and went on to another effect, such as a fallback. Running that
+    code again must take the same path, or both could happen."""
+    if not (failed.place and failed.result_format) or failed.doubts or failed.leaves_no_doubt:
+        return False
+    later = failed.run.effects.filter(
+        place__startswith=failed.place.partition("/")[0], created_at__gt=failed.created_at
+    )
+    return later.exclude(status=EffectStatus.FAILED).exclude(kind=EffectKind.READ_ONLY).exists()
 
 
 def _unknown(call: Begin, own: Effect | None, twins: list[Effect]) -> Verdict | None:
@@ -74,7 +87,7 @@ def _unknown(call: Begin, own: Effect | None, twins: list[Effect]) -> Verdict | 
             effect.held_calls.append(call.call_key)
             effect.save(update_fields=["held_calls"])
             if call.can_reconcile:
-                return Reconcile(effect.past)
+                return Reconcile(calls.past(effect))
         return Held(str(effect.pk), call.call_key)
     return None
 
@@ -84,7 +97,8 @@ def _twinned(run: Run, call: Begin, twins: list[Effect]) -> Verdict | None:
     for twin in twins:
         held_behind = call.call_key in twin.held_calls
         if twin.status == EffectStatus.STARTED:
-            if not twin.paused and (irreversible or held_behind):
+            # It may yet end unknown, as when its caller has timed out and this is the retry.
+            if not (twin.paused or twin.container or str(twin.pk) == call.outer_id):
                 return Wait()
         elif twin.status == EffectStatus.SUCCEEDED and not twin.compensated:
             repeats = irreversible and (twin.run_id == run.pk or twin.unseen)

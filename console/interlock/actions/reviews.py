@@ -1,18 +1,20 @@
 """Deciding a review."""
 
+import dataclasses
 from uuid import UUID
 
 from django.db import transaction
 
 from interlock import access
-from interlock.actions import cards, runs, settling
+from interlock.actions import bulk, cards, runs, settling
 from interlock.actions.transitions import lock_run, move
 from interlock.models import Person, Review
-from interlock.protocol import decisions
+from interlock.protocol import decisions, masks
 from interlock.protocol.decisions import DecisionType
-from interlock.protocol.errors import Conflict, NotFound, Refusal
+from interlock.protocol.errors import Conflict, Invalid, NotFound, Refusal
 from interlock.protocol.states import Owner, ReviewKind, ReviewStatus, RunStatus
 from interlock.protocol.values import Json
+from interlock.queries import secrets
 
 
 @transaction.atomic
@@ -32,9 +34,7 @@ def decide(*, person: Person, review_id: UUID, body: dict[str, Json], version: i
             f"You saw version {version} of this review, and it is at {review.version}. "
             "Read it again before you decide."
         )
-    decision = decisions.validate(
-        body, kind=review.kind, allowed=review.allowed, proposed=review.args, schema=review.schema
-    )
+    decision = validated(review, body)
 
     actor = person.username
     if review.effect:
@@ -54,11 +54,23 @@ def decide(*, person: Person, review_id: UUID, body: dict[str, Json], version: i
 def decide_each(
     *, person: Person, review_ids: list[UUID], body: dict[str, Json]
 ) -> dict[UUID, Review | Refusal]:
-    """One transaction for each review, so that one refusal holds none of the others back."""
-    outcomes: dict[UUID, Review | Refusal] = {}
-    for review_id in dict.fromkeys(review_ids):
-        try:
-            outcomes[review_id] = decide(person=person, review_id=review_id, body=body)
-        except Refusal as refusal:
-            outcomes[review_id] = refusal
-    return outcomes
+    return bulk.each(review_ids, lambda id: decide(person=person, review_id=id, body=body))
+
+
+def validated(review: Review, body: dict[str, Json]) -> decisions.Decision:
+    """The decision, with its values masked as the review's are."""
+    found = secrets.of_thread(review.run.thread_id)
+    if isinstance(body.get("args"), dict) and review.args is not None:
+        paths = masks.paths_of(review.run.masks, review.tool)
+        body = body | {"args": masks.carry_over(review.args, body["args"], paths)}
+    try:
+        decision = decisions.validate(
+            body | ({"args": found.reveal(body["args"])} if "args" in body else {}),
+            kind=review.kind,
+            allowed=review.allowed,
+            proposed=review.args,
+            schema=review.schema,
+        )
+    except Invalid as error:
+        raise Invalid(found.hide(error.message), found.hide(error.fields)) from None
+    return dataclasses.replace(decision, args=body.get("args"))

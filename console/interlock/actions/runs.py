@@ -5,16 +5,14 @@ from uuid import UUID
 from django.db import transaction
 
 from interlock import access, dispatch, live
-from interlock.actions import audit, cards, effects
+from interlock.actions import audit, bulk, cards, effects, masking
 from interlock.actions.transitions import lock_run, move
-from interlock.models import Effect, Person, Run, Thread
+from interlock.models import Agent, Effect, Person, Run, Thread
 from interlock.protocol import values
-from interlock.protocol.errors import Conflict, Invalid, NotFound
+from interlock.protocol.errors import Conflict, Invalid, NotFound, Refusal
 from interlock.protocol.states import Owner, RunStatus
 from interlock.protocol.values import Json
 from interlock.queries import agents
-
-_TITLE_LENGTH = 160
 
 
 @transaction.atomic
@@ -32,22 +30,34 @@ def start_run(*, person: Person, agent: str, input: Json, thread_id: UUID | None
         thread = Thread.objects.create(agent=agent, creator=person)
     else:
         thread = lock_open_thread(person, agent, thread_id)
-    return create(person, thread, title=_title(input), input=input)
+    return create(person, thread, input=input)
 
 
 def create(
-    person: Person, thread: Thread, *, title: str, input: Json, compensates: Effect | None = None
+    person: Person,
+    thread: Thread,
+    *,
+    input: Json,
+    title: str = "",
+    compensates: Effect | None = None,
 ) -> Run:
-    run = Run.objects.create(
+    if stop := agents.stop_on(thread.agent):
+        why = f" {stop.reason}" if stop.reason else ""
+        raise Conflict(
+            f"{stop.actor} has stopped {stop.scope}, until an operator releases that.{why}"
+        )
+    run = Run(
         thread=thread,
         agent=thread.agent,
         requester=person,
         requester_name=person.username,
-        title=title,
-        input=input,
+        masks=Agent.objects.values_list("masks", flat=True).get(name=thread.agent),
         compensates=compensates,
     )
-    detail = {"thread_id": thread.pk, "input": input}
+    run.input = masking.hide(run, input)
+    run.title = title or Run.title_for(run.input)
+    run.save(force_insert=True)
+    detail = {"thread_id": thread.pk, "input": masking.for_audit(run, input)}
     audit.record("run.created", owner=Owner.HUMAN, actor=person.username, run=run, detail=detail)
     dispatch.send(run.pk, run.agent)
     live.run_changed(run.pk)
@@ -69,16 +79,6 @@ def lock_open_thread(person: Person, agent: str, thread_id: UUID) -> Thread:
     return thread
 
 
-def _title(input: Json) -> str:
-    match input:
-        case {"messages": [*_, {"content": str(text)}] | [*_, [_, str(text)]] | str(text)}:
-            pass
-        case _:
-            text = values.canonical(input)
-    text = " ".join(text.split())
-    return text if len(text) <= _TITLE_LENGTH else text[: _TITLE_LENGTH - 1] + "…"
-
-
 @transaction.atomic
 def cancel_run(*, person: Person, run_id: UUID, reason: str = "") -> Run:
     run = lock_run(run_id)
@@ -88,6 +88,10 @@ def cancel_run(*, person: Person, run_id: UUID, reason: str = "") -> Run:
     if run.status not in (RunStatus.CANCELLING, RunStatus.CANCELLED):
         cancel_locked(run, owner=Owner.HUMAN, actor=person.username, reason=reason)
     return run
+
+
+def cancel_each(*, person: Person, run_ids: list[UUID], reason: str) -> dict[UUID, Run | Refusal]:
+    return bulk.each(run_ids, lambda id: cancel_run(person=person, run_id=id, reason=reason))
 
 
 def cancel_locked(run: Run, *, owner: Owner, actor: str | None, reason: str) -> None:

@@ -3,7 +3,7 @@
 from django.db import transaction
 
 from interlock import live
-from interlock.actions import audit, runs
+from interlock.actions import audit, masking, runs
 from interlock.actions.transitions import lock_run_for
 from interlock.models import Attempt, Run, Veto
 from interlock.protocol.decisions import DecisionType
@@ -11,7 +11,7 @@ from interlock.protocol.interrupts import Question
 from interlock.protocol.states import Owner, RunStatus
 from interlock.protocol.values import Json
 from interlock.protocol.wire import Begin, Halt, Tell
-from interlock.queries import answers, calls
+from interlock.queries import answers, calls, secrets
 
 # A model that has asked this often for a rejected call will not stop by itself.
 MAX_REPEATS = 3
@@ -43,11 +43,19 @@ def answer(attempt: Attempt, questions: list[Question]) -> dict[str, Json] | Hal
                 reason = f"{question.tool} was rejected before, and its gate allows no refusal."
                 runs.cancel_locked(run, owner=Owner.POLICY, actor=None, reason=reason)
                 return Halt(reason)
-    return answers.to_questions(run.pk, questions)
+    found: dict[str, Json] = secrets.of_thread(run.thread_id).reveal(
+        answers.to_questions(run.pk, questions)
+    )
+    return found
 
 
 def record(run: Run, call: Begin | Question, reason: str, owner: Owner, **more: object) -> None:
-    detail = {"call": call.call_key, "args": call.args, "reason": reason, **more}
+    detail = {
+        "call": call.call_key,
+        "args": masking.hide_args(run, call.tool, call.args),
+        "reason": reason,
+        **more,
+    }
     audit.record("call.refused", owner=owner, run=run, tool=call.tool, detail=detail)
     live.run_changed(run.pk)
 

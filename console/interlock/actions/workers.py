@@ -21,9 +21,9 @@ def publish(agents: list[AgentInfo]) -> None:
     Worker.objects.filter(heartbeat_at__lt=Now() - timedelta(days=1)).delete()
 
 
-def beat(worker_id: UUID, *, name: str, catalogue: Catalogue, ready: bool) -> None:
+def beat(worker_id: UUID, *, name: str, catalogue: Catalogue, ready: bool, slots: int) -> None:
     if not Worker.objects.filter(pk=worker_id).update(heartbeat_at=Now(), ready=ready):
         agents, warnings = [agent.name for agent in catalogue.agents], catalogue.warnings
         Worker.objects.create(
-            pk=worker_id, name=name, agents=agents, warnings=warnings, ready=ready
+            pk=worker_id, name=name, agents=agents, warnings=warnings, ready=ready, slots=slots
         )

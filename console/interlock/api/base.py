@@ -1,18 +1,22 @@
 """Tokens, body parsing and errors, for every route."""
 
+from collections.abc import Mapping
 from typing import Any
+from uuid import UUID
 
 from django.core.exceptions import RequestDataTooBig
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from ninja import NinjaAPI, Swagger
 from ninja.errors import AuthenticationError, HttpError, ValidationError
 from ninja.parser import Parser
 from ninja.security import APIKeyHeader, HttpBearer
 
+from interlock.api import shapes
 from interlock.models import Person
 from interlock.protocol import values
 from interlock.protocol.errors import Invalid, Refusal, TooLarge
-from interlock.queries import people
+from interlock.queries import paging, people
 
 
 class Authenticated(HttpRequest):
@@ -89,3 +93,25 @@ def _invalid(request: HttpRequest, error: ValidationError) -> HttpResponse:
         place = [str(part) for part in problem["loc"][2 if problem["loc"][0] == "body" else 1 :]]
         fields[".".join(place) or "body"] = f"{problem['msg']}."
     return _refused(request, Invalid.at(fields))
+
+
+_ERRORS = frozenset({401, 403, 404, 409, 413, 422})
+
+
+def answers(shape: type, status: int = 200) -> dict[Any, type]:
+    return {status: shape, _ERRORS: shapes.Error}
+
+
+def page(rows: QuerySet[Any], wanted: shapes.Paging) -> paging.Page[Any]:
+    return paging.page(rows, cursor=wanted.cursor, limit=wanted.limit)
+
+
+def outcomes(found: Mapping[UUID, object]) -> dict[str, Any]:
+    return {
+        "items": [
+            {"id": id, "status": outcome.status, "detail": outcome.message}
+            if isinstance(outcome, Refusal)
+            else {"id": id, "status": 200, "detail": None}
+            for id, outcome in found.items()
+        ]
+    }

@@ -16,6 +16,7 @@ from interlock.protocol.states import (
     ReviewStatus,
     RunStatus,
 )
+from interlock.queries import progress
 
 
 class _Body(BaseModel):
@@ -42,6 +43,19 @@ class Decisions(_Body):
     message: str | None = None
 
 
+class Cancels(_Body):
+    run_ids: list[UUID] = Field(max_length=1000)
+    reason: str | None = None
+
+
+class StopScope(_Body):
+    agent: str | None = Field(description="Null means all agents.")
+
+
+class NewStop(StopScope):
+    reason: str | None = None
+
+
 class Reason(_Body):
     reason: str | None = None
 
@@ -61,8 +75,14 @@ class RunOut(Schema):
     stop_confirmed: bool | None = Field(description="Null unless the run is cancelled.")
     spent: dict[str, int | float] = Field(description="So far, by budget. Time is in seconds.")
     budgets: dict[str, int | float] = Field(description="Empty until a worker has taken the run.")
+    step: str = Field(description="The tool that it started last, or `model`.")
+    runaway_signs: list[str]
     requester: str = Field(validation_alias="requester_name")
     created_at: datetime
+
+    @staticmethod
+    def resolve_runaway_signs(run: Any) -> list[str]:
+        return progress.runaway_signs(run)
 
     @staticmethod
     def resolve_error(run: Any) -> str | None:
@@ -129,8 +149,8 @@ class RewindOut(Schema):
 
 
 class Outcome(Schema):
-    review_id: UUID
-    status: int = Field(description="What deciding this review alone would have answered.")
+    id: UUID
+    status: int = Field(description="What a request for this one alone would have answered.")
     detail: str | None
 
 
@@ -145,13 +165,53 @@ class EntryOut(Schema):
     owner: Owner
     actor: str | None
     run_id: UUID | None
+    agent: str
+    tool: str
     detail: Any
+    hash: str
+
+
+class AuditFilters(Schema):
+    q: str = Field("", description="Text anywhere in the entry.")
+    action: str = ""
+    actor: str = ""
+    agent: str = ""
+    tool: str = ""
+    decision: str = ""
+    owner: str = ""
+    run: str = Field("", description="A run's id, or the start of one.")
+    since: str = Field("", description="A day in UTC, such as 2030-12-31.")
+    until: str = Field("", description="A day in UTC, which is included.")
+
+
+class VerificationOut(Schema):
+    at: datetime
+    entries: int
+    problem: str = Field(description="Empty if the chain holds.")
+
+
+class StopOut(Schema):
+    agent: str = Field(description="Empty means all agents.")
+    actor: str
+    reason: str
+    created_at: datetime
+
+
+class WorkerOut(Schema):
+    name: str = Field(validation_alias="worker.name")
+    state: str
+    running: int
+    slots: int = Field(validation_alias="worker.slots")
+    agents: list[str] = Field(validation_alias="worker.agents")
+    heartbeat_at: datetime = Field(validation_alias="worker.heartbeat_at")
 
 
 class AgentOut(Schema):
     name: str
     description: str
     revision: str
+    tools: Any
+    budgets: Any
     error: str | None
 
     @staticmethod
@@ -190,3 +250,11 @@ class EntryList(_List):
 
 class AgentList(_List):
     items: list[AgentOut]
+
+
+class StopList(_List):
+    items: list[StopOut]
+
+
+class WorkerList(_List):
+    items: list[WorkerOut]

@@ -13,10 +13,12 @@ def main(argv: list[str] | None = None) -> int:
     options = _parser().parse_args(argv)
     if options.data_dir:
         os.environ["INTERLOCK_DATA_DIR"] = options.data_dir
+    if getattr(options, "file", None):
+        options.handler = "offline:verify"
     module, function = options.handler.split(":")
     try:
         # Handlers are imported late: most need Django set up, and `up` never loads it.
-        if module != "up":
+        if module not in ("up", "offline"):
             importlib.import_module("interlock.cli.startup").prepare(options)
         return getattr(importlib.import_module(f"interlock.cli.{module}"), function)(options) or 0
     except (SetupError, Refusal) as error:
@@ -63,6 +65,10 @@ def _parser() -> argparse.ArgumentParser:
         help="if there are no people yet, add an admin and print the password",
     )
 
+    migrate.add_argument(
+        "--grant", metavar="ROLE", help="let this database role run Interlock without owning it"
+    )
+
     user = family("user", "Manage people.")
     add = command(user, "add", "people:add", "Add a person.")
     change = command(user, "set", "people:change", "Change a person. Given lists replace theirs.")
@@ -81,9 +87,21 @@ def _parser() -> argparse.ArgumentParser:
         "--active", action=argparse.BooleanOptionalAction, help="allow or end all their access"
     )
     token = family("token", "Manage API tokens.")
-    command(token, "create", "people:token", "Print a new API token.").add_argument("name")
+    create = command(token, "create", "people:token", "Print a new API token.")
+    create.add_argument("name")
+    create.add_argument("--label", default="", help="what the token is for")
     audit = family("audit", "Work with the audit trail.")
-    command(audit, "verify", "audit:verify", "Check the audit chain. Exits 1 if it is broken.")
+    verify = command(audit, "verify", "audit:verify", "Check the trail. Exits 1 if it is broken.")
+    verify.add_argument("file", nargs="?", help="check this export instead, without a database")
+    verify.add_argument("--public-key", metavar="FILE", help="accept signatures of this key only")
+    export = command(audit, "export", "audit:export", "Write the trail to standard output.")
+    export.add_argument("--format", choices=["jsonl", "csv"], default="jsonl")
+    export.add_argument("--search", dest="q", metavar="TEXT")
+    for name in ("action", "actor", "agent", "tool", "decision", "owner", "run"):
+        export.add_argument(f"--{name}")
+    for name in ("since", "until"):
+        export.add_argument(f"--{name}", metavar="DATE", help="a day in UTC, which is included")
+    command(audit, "key", "offline:key", "Print the public key that signs seals and exports.")
     return parser
 
 

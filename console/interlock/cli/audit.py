@@ -1,12 +1,29 @@
+import os
+import sys
 from argparse import Namespace
+from pathlib import Path
 
-from interlock.queries import audit
+from interlock import signing
+from interlock.actions import trail
+from interlock.queries.audit import FILTER_NAMES, Filters
 
 
 def verify(options: Namespace) -> int:
-    found = audit.verify()
+    found = trail.verify(options.public_key and signing.read_public_key(Path(options.public_key)))
     if found.problem:
         print(f"The audit chain is broken. {found.problem}")
         return 1
     print(f"The audit chain is whole: {found.entries} entries.")
+    return 0
+
+
+def export(options: Namespace) -> int:
+    filters = Filters(**{name: getattr(options, name) or "" for name in FILTER_NAMES})
+    try:
+        for line in trail.export(person=None, filters=filters, format=options.format):
+            sys.stdout.buffer.write(line.encode())
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
     return 0

@@ -1,12 +1,16 @@
 import time
 from argparse import Namespace
+from typing import Any
 
 import psycopg
 from django.core.management import call_command
+from django.db import DatabaseError
+from psycopg.sql import SQL, Identifier
 
 from interlock import config
 from interlock.actions import people
 from interlock.graphs import checkpoints
+from interlock.protocol.errors import SetupError
 
 # An arbitrary key for Postgres's advisory locks.
 _MIGRATION_LOCK = 0x1E7E7101
@@ -17,9 +21,33 @@ def run(options: Namespace) -> None:
         # Polled: CREATE INDEX CONCURRENTLY would wait for ever on a statement that waits here.
         while lock.execute("SELECT WHERE pg_try_advisory_lock(%s)", [_MIGRATION_LOCK]).rowcount < 1:
             time.sleep(0.2)
-        call_command("migrate", verbosity=0)
-        call_command("createcachetable", verbosity=0)
-        checkpoints.create_tables(config.database_url())
+        try:
+            call_command("migrate", verbosity=0)
+            call_command("createcachetable", verbosity=0)
+            checkpoints.create_tables(config.database_url())
+            if options.grant:
+                _grant(lock, options.grant)
+        except (DatabaseError, psycopg.Error) as error:
+            cause = str(error).partition("\n")[0]
+            raise SetupError(
+                f"The migration failed: {cause}. Run it as the tables' owner."
+            ) from None
         if options.first_admin and (made := people.add_first_admin()):
             print("Sign in with these. The password is shown only this once.")
             print("  Username: {}\n  Password: {}".format(*made))
+
+
+def _grant(database: psycopg.Connection[Any], role: str) -> None:
+    """Only a table's owner can switch its triggers off, so this role is held to them."""
+    if not database.execute("SELECT FROM pg_roles WHERE rolname = %s", [role]).rowcount:
+        raise SetupError(f"There is no database role {role!r}. Create it first.")
+    if database.execute("SELECT WHERE pg_has_role(%s, current_user, 'MEMBER')", [role]).rowcount:
+        raise SetupError(f"{role!r} could act as the tables' owner. Use a role of its own.")
+    [(schema,)] = database.execute("SELECT current_schema")
+    statements = """
+        GRANT USAGE ON SCHEMA {schema} TO {role};
+        GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA {schema} TO {role};
+        GRANT USAGE ON ALL SEQUENCES IN SCHEMA {schema} TO {role};
+        REVOKE UPDATE, DELETE, TRUNCATE, TRIGGER ON interlock_auditentry FROM {role}
+    """
+    database.execute(SQL(statements).format(schema=Identifier(schema), role=Identifier(role)))

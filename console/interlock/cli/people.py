@@ -42,7 +42,7 @@ def change(options: Namespace) -> None:
 
 
 def token(options: Namespace) -> None:
-    print(people.create_token(options.name))
+    print(people.create_token(options.name, label=options.label))
 
 
 def _password(options: Namespace) -> str | None:

@@ -11,9 +11,20 @@ from interlock.worker.main import run_worker
 def web(options: Namespace) -> None:
     checks.port_is_free(options.host, options.port)
     _warn_without_redis()
+    # Daphne applies these to what it sends too, and one card may hold a megabyte, escaped.
+    limits = [f"--websocket-max-{what}-size={32 * 2**20}" for what in ("message", "frame")]
     # Importing Daphne installs its event loop, which no other command should get.
     import_module("daphne.cli").CommandLineInterface().run(
-        ["-v", "0", "-b", options.host, "-p", str(options.port), "interlock.asgi:application"]
+        [
+            *limits,
+            "-v",
+            "0",
+            "-b",
+            options.host,
+            "-p",
+            str(options.port),
+            "interlock.asgi:application",
+        ]
     )
 
 

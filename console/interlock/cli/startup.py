@@ -15,8 +15,9 @@ from interlock.protocol.errors import SetupError
 
 def prepare(options: argparse.Namespace) -> None:
     checks.database_answers()
-    if options.handler == "serve:web":
+    if options.handler.startswith("serve:"):
         config.make_secret_key()
+    if options.handler == "serve:web":
         _allow_host(options.host)
     os.environ["DJANGO_SETTINGS_MODULE"] = "interlock.settings"
     django.setup()

@@ -14,7 +14,17 @@ import psycopg
 
 from interlock import linux
 from interlock.config import CONNECT_SECONDS
-from interlock.protocol.control import Clean, Drain, Hold, Release, Setup, Started, Stop, Stopped
+from interlock.protocol.control import (
+    Clean,
+    Drain,
+    Hold,
+    Killing,
+    Release,
+    Setup,
+    Started,
+    Stop,
+    Stopped,
+)
 
 _POLL_SECONDS = 0.002
 
@@ -109,9 +119,14 @@ class _Warden:
     def _sweep(self) -> None:
         self._signal_all(signal.SIGTERM)
         deadline = time.monotonic() + self.setup.grace_seconds
+        killing = False
         while self._reap():
             if time.monotonic() >= deadline:
                 self._signal_all(signal.SIGKILL)
+                if not killing:
+                    with suppress(OSError):
+                        self.worker.send(Killing())
+                killing = True
             time.sleep(_POLL_SECONDS)
         if not linux.AVAILABLE:
             # Orphans are not ours here. Their process group is all that is left to go by.

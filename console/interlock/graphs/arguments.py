@@ -3,6 +3,7 @@
 import inspect
 import uuid
 from collections.abc import Mapping
+from dataclasses import is_dataclass
 from decimal import Decimal
 from typing import Any
 
@@ -25,16 +26,24 @@ def of_tool(tool: BaseTool, tool_input: str | dict[str, Any]) -> Json:
     return values.plain({k: v for k, v in tool_input.items() if k in kept or k in declared})
 
 
-def of_function(invocation: Invocation) -> tuple[Json, str]:
-    """The arguments and their digest. Objects that are not data are recorded by their type.
-    Two calls with such objects cannot be compared, so they never count as identical."""
-    bound = inspect.signature(invocation.function).bind(*invocation.args, **invocation.kwargs)
+def of_function(invocation: Invocation) -> tuple[Json, Json, str]:
+    """The arguments to show, what else identifies the call, and its digest.
+
+    `self` and objects that are not data are shown by their type: they may hold credentials. Calls
+    with objects that are not data cannot be compared, so they never count as identical.
+    """
+    function = invocation.function
+    bound = inspect.signature(function).bind(*invocation.args, **invocation.kwargs)
     bound.apply_defaults()
     given = {name: value for name, value in bound.arguments.items() if not _is_injected(value)}
-    opaque = [n for n, v in given.items() if n in ("self", "cls") or _is_opaque(v)]
-    given |= {name: f"<{type(given[name]).__name__}>" for name in opaque}
-    compared = uuid.uuid4().hex if opaque else _normal(given)
-    return values.plain(given), values.digest([invocation.function.__name__, compared])
+    owner = given.get("self", given.get("cls"))
+    is_data = owner is None or isinstance(owner, BaseModel | type) or is_dataclass(owner)
+    opaque = [name for name, value in given.items() if _is_opaque(value)]
+    for name in given.keys() & {"self", "cls", *opaque}:
+        given[name] = f"<{type(given[name]).__name__}>"
+    identity = [function.__module__, function.__qualname__, _normal(owner) if is_data else None]
+    compared = _normal(given) if is_data and not opaque else uuid.uuid4().hex
+    return values.plain(given), identity, values.digest([identity, compared])
 
 
 def digest(name: str, tool: BaseTool | None, args: Json) -> str:

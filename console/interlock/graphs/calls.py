@@ -63,6 +63,8 @@ class Call:
     tool: BaseTool | None = None
     call_id: str | None = None
     outer: "Call | None" = None
+    # What tells it from other calls of this name, where `args` does not show all of that.
+    identity: Json = None
     key: str = ""
     task: str = ""
     place: str = ""
@@ -84,7 +86,9 @@ class Call:
 
     def steps(self) -> Iterator[RunBody | Sleep | wire.Reconcile]:
         """What the caller must do, blocking or awaiting as it likes, until there is a `result`."""
-        retries = self.guard.count("entries", self.key)
+        retries = self.guard.count(f"entries {self.scope}", self.key)
+        if self._follows_a_caught_pause(retries):
+            raise Halted("This code has caught the guard's pause, and may not go on.")
         while not self.done:
             self.entry = uuid.uuid4().hex
             verdict = self.guard.host.ask(self._request(retries))
@@ -101,6 +105,13 @@ class Call:
                 case _:
                     self.result = self._instead(verdict)
                     self.done = self.succeeded = True
+
+    def _follows_a_caught_pause(self, retries: int) -> bool:
+        """A fallback must not pay where the first payment may have gone through."""
+        if self.outer and self.outer.task == self.task:
+            return isinstance(self.outer.hidden_error, GraphInterrupt)
+        # The other calls that the model proposed for this task are siblings, and may start.
+        return self.task in self.guard.held.values() and bool(self.place or retries)
 
     def _request(self, retries: int) -> wire.Begin:
         return wire.Begin(
@@ -154,13 +165,13 @@ class Call:
         guard, self.hidden_error = self.guard, None
         try:
             with (
-                _setting(current_call, self),
-                _setting(decorator.current_key, self.effect_id),
+                setting(current_call, self),
+                setting(decorator.current_key, self.effect_id),
                 asking.own_answers(self.config, self.key, guard.answers, guard.asked) as config,
             ):
                 yield config
         except BaseException as error:
-            self._finish(*_outcome(self.hidden_error or error))
+            self._finish(*_outcome(self.hidden_error or error), raised=error)
             if not isinstance(error, Exception):
                 raise
             if self.done and not isinstance(self.hidden_error, GraphInterrupt):
@@ -176,12 +187,15 @@ class Call:
         if isinstance(self.hidden_error, GraphInterrupt):
             raise self.hidden_error
 
-    def _finish(self, status: EffectStatus, outcome: Any) -> None:
+    def _finish(
+        self, status: EffectStatus, outcome: Any, raised: BaseException | None = None
+    ) -> None:
         self.succeeded = status == EffectStatus.SUCCEEDED
+        failure = results.dump_error(raised) if raised and status == EffectStatus.FAILED else None
         finish = wire.Finish(
             effect_id=self.effect_id,
             status=status,
-            result=results.dump(outcome) if self.succeeded else None,
+            result=results.dump(outcome) if self.succeeded else failure,
             error="" if self.succeeded else str(outcome),
         )
         self.done = self.guard.host.ask(finish) != EffectStatus.UNKNOWN
@@ -194,7 +208,7 @@ class Call:
     def reconciling(self, past: wire.Past) -> Iterator[None]:
         """Around the `reconcile` function, whose finding goes in `result`."""
         try:
-            with _setting(decorator.current_key, past.effect_id):
+            with setting(decorator.current_key, past.effect_id):
                 yield
         except Exception as error:
             self.result = error
@@ -227,7 +241,7 @@ def _outcome(error: BaseException) -> tuple[EffectStatus, Any]:
 
 
 @contextmanager
-def _setting(variable: ContextVar[Any], value: Any) -> Iterator[None]:
+def setting(variable: ContextVar[Any], value: Any) -> Iterator[None]:
     token = variable.set(value)
     try:
         yield

@@ -1,7 +1,7 @@
 """The Postgres checkpointer, closed to an attempt that has lost its run."""
 
 from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 import psycopg
@@ -24,6 +24,11 @@ RUN_MARK = "interlock_run_id"
 
 
 def create_tables(database_url: str) -> None:
+    with psycopg.connect(database_url) as database, suppress(psycopg.errors.UndefinedTable):
+        # `setup` needs the right to create tables even when there is nothing to do.
+        [(done,)] = database.execute("SELECT count(*) FROM checkpoint_migrations")
+        if done >= len(PostgresSaver.MIGRATIONS):
+            return
     with PostgresSaver.from_conn_string(database_url) as saver:
         saver.setup()
 

@@ -11,7 +11,7 @@ from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphDrained, NodeTimeoutError, is_invalid_resume
 from langgraph.runtime import RunControl
-from langgraph.types import Command, Interrupt
+from langgraph.types import Command, Interrupt, StreamMode
 
 from interlock.graphs import binding, breakpoints, hook, results
 from interlock.graphs.calls import HELD
@@ -140,10 +140,14 @@ class _Driver:
         seen = _Pass()
         self.guard = Guard(self.meter, self.declarations, self.answers)
         self.guard.admit(inside_a_tool=False)
+        modes: list[StreamMode] = ["values", "updates"]
+        # A secret could stream past before any call has shown that it is one.
+        if not self.declarations.policy.masks:
+            modes.append("messages")
         stream: Any = self.graph.astream(
             input,
             {**self.thread, "metadata": {RUN_MARK: self.job.run_id}},
-            stream_mode=["values", "updates"],
+            stream_mode=modes,
             subgraphs=True,
             # Otherwise a crash asks the model again, and its calls come back with new ids.
             durability="sync",
@@ -171,6 +175,8 @@ class _Driver:
         elif mode == "values":
             seen.states[namespace] = data
             self.transcript.see(namespace, data)
+        elif mode == "messages":
+            self.transcript.hear(data[0])
 
     async def _ending(self, seen: _Pass) -> Ending:
         if unfinished := (await self.graph.aget_state(self.thread)).next:

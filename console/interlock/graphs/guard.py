@@ -66,6 +66,7 @@ class Guard:
         self._in_flight = 0
         self._abandoned: list[asyncio.Task[Any]] = []
         self._numbers: set[tuple[str, str]] = set()
+        self._series: dict[tuple[str, str], list[str]] = {}
         self._counts: Counter[tuple[str, str]] = Counter()
 
     def is_unresumable(self, namespace: str) -> bool:
@@ -110,6 +111,14 @@ class Guard:
             key = next(key for key in keys if (scope, key) not in self._numbers)
             self._numbers.add((scope, key))
             return key
+
+    def place(self, scope: str, series: str, key: str) -> str:
+        """The call's place in its series. A retry keeps the place of its first try."""
+        with self._lock:
+            keys = self._series.setdefault((scope, series), [])
+            if key not in keys:
+                keys.append(key)
+            return f"{series}:{keys.index(key)}"
 
     def free_number(self, scope: str, key: str) -> None:
         """A retry of a call that did not succeed is the same call, under the same number."""

@@ -7,6 +7,7 @@ LangGraph cannot add middleware to a compiled graph, and a callback cannot retur
 import functools
 import os
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -80,10 +81,10 @@ class _Functions:
         if (outer := current_call.get()) and invocation.declaration in outer.own_marks:
             return None
         guard, name = _current(), invocation.function.__name__
-        args, digest = arguments.of_function(invocation)
+        args, identity, digest = arguments.of_function(invocation)
         declaration = guard.declarations.of(name, invocation.declaration)
         call = Call(guard=guard, name=name, args=args, digest=digest, declaration=declaration)
-        call.config = ensure_config()
+        call.config, call.identity = ensure_config(), identity
         return naming.name(call)
 
 
@@ -144,7 +145,11 @@ def _install() -> None:
         if _guard and loop.is_nested and loop.checkpointer is None:
             _guard.unresumable.append("|".join(loop.checkpoint_ns))
 
-    make_loop = PregelLoop.__init__
+    def carrying_submit(pool: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return submit(pool, naming.carried(function), *args, **kwargs)
+
+    make_loop, submit = PregelLoop.__init__, ThreadPoolExecutor.submit
+    ThreadPoolExecutor.submit = carrying_submit  # type: ignore[method-assign]
     PregelLoop.__init__ = noted_loop  # type: ignore[method-assign, assignment]
     BaseTool.run = guarded_run  # type: ignore[method-assign, assignment]
     BaseTool.arun = guarded_arun  # type: ignore[method-assign, assignment]

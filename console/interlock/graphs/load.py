@@ -4,13 +4,14 @@ import hashlib
 import os
 import sys
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from langgraph.graph import StateGraph
 from langgraph.pregel import Pregel
 
-from interlock.graphs import importing, tools
+from interlock.graphs import contract, importing, tools
 from interlock.graphs.declared import Declarations
 from interlock.policy import model, reading
 from interlock.project import GraphSpec, Project
@@ -78,7 +79,24 @@ def _warnings(project: Project) -> list[str]:
         + reading.suggestion(pattern, names)
         for what, patterns, names in tables
         for pattern in model.unmatched(patterns, names)
-    ]
+    ] + _idle_masks(policy)
+
+
+def _idle_masks(policy: model.Policy) -> list[str]:
+    """A misspelt name would show the very value that it was meant to hide."""
+    found = []
+    for pattern, paths in policy.masks.items():
+        matching = [tool for tool in tools.imported() if fnmatchcase(tool.name, pattern)]
+        known = sorted(
+            {n for t in matching for n in (tools.schema_of(t) or {}).get("properties", ())}
+        )
+        found += [
+            f"interlock.toml: [tools.{pattern}] masks {path!r}, which is not an argument. "
+            + reading.suggestion(path, known)
+            for path in paths
+            if known and path.partition(".")[0] not in known
+        ]
+    return found
 
 
 def _graph(root: Path, target: str) -> Graph:
@@ -107,15 +125,9 @@ def _info(spec: GraphSpec, graph: Graph, revision: str, declarations: Declaratio
         name=spec.name,
         description=spec.description,
         revision=revision,
-        tools=[
-            {
-                "name": name,
-                "description": tool.description,
-                "schema": tools.schema_of(tool),
-                "kind": declarations.of_tool(tool).kind.value,
-            }
-            for name, tool in tools.of_graph(graph).items()
-        ],
+        tools=contract.tool_table(graph, declarations),
+        outline=contract.outline(graph),
+        masks=declarations.policy.masks,
         compensable=[
             name
             for name in _names()

@@ -1,19 +1,27 @@
 """Gives a call the key under which the journal finds it again, in any process."""
 
+import uuid
+from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
+from langchain_core.runnables.config import var_child_runnable_config
+
 from interlock.graphs import binding
-from interlock.graphs.calls import Call, current_call
+from interlock.graphs.calls import Call, current_call, setting
 from interlock.protocol import values
 from interlock.protocol.states import EffectKind
+from interlock.sdk import decorator
 
 # Room for the subagents of one call, before those of the next call begin.
 _SUBGRAPHS_PER_CALL = 1000
+_submitting_task: ContextVar[str] = ContextVar("interlock_submitting_task", default="")
 
 
 def name(call: Call) -> Call:
     options, metadata = call.config.get("configurable") or {}, call.config.get("metadata") or {}
     call.outer, call.task = current_call.get(), binding.task_namespace(call.config)
+    call.task = call.task or _submitting_task.get()
     call.unresumable = call.guard.is_unresumable(call.task)
     # Without checkpoints, task ids and call ids come out differently on every entry.
     task = call.task.partition("|")[0] if call.unresumable else call.task
@@ -36,16 +44,35 @@ def name(call: Call) -> Call:
 
 
 def _number(call: Call, task: str, outer: Call | None) -> str:
-    where = [task, outer.key if outer else "", call.name]
+    if not task and outer is None:
+        # In a bare thread nothing says where the call is made, so it can never be replayed.
+        return uuid.uuid4().hex
+    where = values.digest([task, outer.key if outer else ""])[:32]
     kind = call.declaration.kind
     if kind != EffectKind.READ_ONLY and (call.tool is None or kind != EffectKind.UNDECLARED):
         # When a retry runs the code around it again, a declared effect is the same call again.
         runtime = (call.config.get("configurable") or {}).get("__pregel_runtime")
         node_attempt = getattr(getattr(runtime, "execution_info", None), "node_attempt", "")
         call.scope = outer.entry if outer else str(node_attempt)
-    place = values.digest(where)[:32]
-    call.place = f"{place}:{call.guard.count(call.scope, place)}"
-    return call.guard.number(call.scope, *where, call.args)
+    key = call.guard.number(call.scope, where, call.name, call.args, call.identity)
+    call.place = call.guard.place(call.scope, f"{where}/{values.digest(call.name)[:16]}", key)
+    return key
+
+
+def carried(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For a thread pool, whose threads would know neither the task nor the call that they serve."""
+    task = binding.task_namespace(var_child_runnable_config.get() or {}) or _submitting_task.get()
+    outer, key = current_call.get(), decorator.current_key.get()
+
+    def with_origin(*args: Any, **kwargs: Any) -> Any:
+        with (
+            setting(_submitting_task, task),
+            setting(current_call, outer),
+            setting(decorator.current_key, key),
+        ):
+            return function(*args, **kwargs)
+
+    return with_origin
 
 
 class _ByCall:

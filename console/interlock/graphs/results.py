@@ -1,5 +1,7 @@
 """Tools' results on their way into and out of the journal."""
 
+import operator
+import sys
 import traceback
 from dataclasses import dataclass
 from typing import Any
@@ -11,11 +13,13 @@ from langgraph.errors import ParentCommand
 from langgraph.types import Command
 from pydantic import ValidationError
 
+from interlock.protocol import values
 from interlock.protocol.wire import TYPED, Stored, Tell
 
 _serializer = JsonPlusSerializer()
 _NOT_KEPT: Stored = ("", b"")
 _RAISED = "raised:"
+_ERROR = "error:"
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,25 @@ def dump(result: Any) -> Stored:
         return _serializer.dumps_typed(result)
     except (TypeError, ValueError):
         return _NOT_KEPT
+
+
+def dump_error(error: BaseException) -> Stored:
+    kind = type(error)
+    name, data = dump([kind.__module__, kind.__qualname__, values.plain([error.args, vars(error)])])
+    return _ERROR + name, data
+
+
+def _error_in(stored: Stored) -> BaseException:
+    """Of the class that was raised, so that the same `except` catches it."""
+    module, name, (args, attributes) = load((stored[0].removeprefix(_ERROR), stored[1]))
+    try:
+        kind = operator.attrgetter(name)(sys.modules[module])
+        error: BaseException = kind.__new__(kind)
+        error.args = tuple(args)
+        vars(error).update(attributes)
+    except (AttributeError, KeyError, TypeError):
+        return RuntimeError(f"This call had failed with {name}: {args}")
+    return error
 
 
 def is_kept(stored: Stored) -> bool:
@@ -54,6 +77,8 @@ def told(tell: Tell, tool: str, call_id: str) -> ToolMessage:
 
 def replayed(stored: Stored, tool: str, call_id: str | None) -> Any:
     """A stored result, for the call that it belongs to."""
+    if stored[0].startswith(_ERROR):
+        raise _error_in(stored)
     result = load(stored)
     if isinstance(result, Raised):
         raise ParentCommand(result.command)

@@ -1,19 +1,33 @@
 """Picks the new messages out of a graph's states."""
 
+import time
 from collections.abc import Iterable
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, ToolMessage
 
 from interlock.graphs import binding
 from interlock.protocol import values
-from interlock.protocol.wire import Host, Note, Said
+from interlock.protocol.wire import Host, Note, Said, Typing
+
+# Fast enough to read as typing, and a few writes a second at most.
+_TYPING_SECONDS = 0.2
 
 
 class Transcript:
     def __init__(self, host: Host, noted: Iterable[str]) -> None:
         self._host = host
         self._noted = set(noted)
+        self._drafts: dict[str | None, list[str]] = {}
+        self._shown_at = 0.0
+
+    def hear(self, chunk: Any) -> None:
+        if not isinstance(chunk, AIMessageChunk) or not chunk.text:
+            return
+        self._drafts.setdefault(chunk.id, []).append(str(chunk.text))
+        if time.monotonic() - self._shown_at >= _TYPING_SECONDS:
+            self._host.ask(Typing("\n\n".join(map("".join, self._drafts.values()))))
+            self._shown_at = time.monotonic()
 
     def see(self, namespace: str, state: Any) -> None:
         new = []
@@ -25,6 +39,7 @@ class Transcript:
                 self._noted.add(key)
                 new.append(_said(key, namespace, message))
         if new:
+            self._drafts.clear()
             self._host.ask(Note(new))
 
 

@@ -30,6 +30,8 @@ class Migration(migrations.Migration):
                 ("tools", interlock.models.fields.ExactJson()),
                 ("compensable", interlock.models.fields.ExactJson()),
                 ("budgets", interlock.models.fields.ExactJson()),
+                ("masks", interlock.models.fields.ExactJson()),
+                ("outline", interlock.models.fields.ExactJson()),
                 ("takes_messages", models.BooleanField()),
                 ("examples", interlock.models.fields.ExactJson()),
                 ("notice", interlock.models.fields.AnyText()),
@@ -52,8 +54,36 @@ class Migration(migrations.Migration):
                 ("tokens", models.PositiveBigIntegerField(default=0)),
                 ("lease_expires_at", models.DateTimeField()),
                 ("ended_at", models.DateTimeField(null=True)),
+                ("typing", interlock.models.fields.AnyText(default="")),
+                ("terminating_at", models.DateTimeField(null=True)),
+                ("killing_at", models.DateTimeField(null=True)),
                 ("ending", models.TextField(default="")),
                 ("stop_confirmed", models.BooleanField(default=False)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Stop",
+            fields=[
+                ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
+                (
+                    "created_at",
+                    models.DateTimeField(db_default=django.db.models.functions.datetime.Now()),
+                ),
+                ("agent", models.TextField(unique=True)),
+                ("actor", models.TextField()),
+                ("reason", interlock.models.fields.AnyText()),
+            ],
+            options={
+                "abstract": False,
+            },
+        ),
+        migrations.CreateModel(
+            name="Verification",
+            fields=[
+                ("whole", models.BooleanField(primary_key=True, serialize=False)),
+                ("at", models.DateTimeField()),
+                ("entries", models.BigIntegerField()),
+                ("problem", models.TextField()),
             ],
         ),
         migrations.CreateModel(
@@ -76,6 +106,7 @@ class Migration(migrations.Migration):
                     "heartbeat_at",
                     models.DateTimeField(db_default=django.db.models.functions.datetime.Now()),
                 ),
+                ("slots", models.PositiveIntegerField()),
                 ("ready", models.BooleanField(default=False)),
             ],
             options={
@@ -111,6 +142,7 @@ class Migration(migrations.Migration):
                         base_field=models.TextField(), default=list, size=None
                     ),
                 ),
+                ("time_zone", models.TextField(default="UTC")),
             ],
             options={
                 "constraints": [
@@ -223,6 +255,10 @@ class Migration(migrations.Migration):
                 ("trace", interlock.models.fields.AnyText(default="")),
                 ("stop_confirmed", models.BooleanField(null=True)),
                 ("rewound_from", models.DateTimeField(null=True)),
+                ("step", interlock.models.fields.AnyText(default="")),
+                ("step_at", models.DateTimeField(null=True)),
+                ("repeats", models.PositiveIntegerField(default=0)),
+                ("masks", interlock.models.fields.ExactJson(default=dict)),
                 ("budgets", interlock.models.fields.ExactJson(default=dict)),
                 ("tool_calls", models.PositiveIntegerField(default=0)),
                 ("model_calls", models.PositiveIntegerField(default=0)),
@@ -404,6 +440,26 @@ class Migration(migrations.Migration):
                 "abstract": False,
             },
         ),
+        migrations.CreateModel(
+            name="Secret",
+            fields=[
+                ("id", models.UUIDField(default=uuid.uuid4, primary_key=True, serialize=False)),
+                (
+                    "created_at",
+                    models.DateTimeField(db_default=django.db.models.functions.datetime.Now()),
+                ),
+                ("placeholder", models.TextField()),
+                ("value", interlock.models.fields.ExactJson()),
+                (
+                    "thread",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="interlock.thread",
+                    ),
+                ),
+            ],
+        ),
         migrations.AddField(
             model_name="run",
             name="thread",
@@ -440,6 +496,7 @@ class Migration(migrations.Migration):
                     models.DateTimeField(db_default=django.db.models.functions.datetime.Now()),
                 ),
                 ("digest", models.TextField(unique=True)),
+                ("label", interlock.models.fields.AnyText(default="")),
                 (
                     "person",
                     models.ForeignKey(
@@ -512,6 +569,12 @@ class Migration(migrations.Migration):
                 condition=models.Q(("ended_at", None)),
                 fields=("run",),
                 name="one_open_attempt_per_run",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="secret",
+            constraint=models.UniqueConstraint(
+                fields=("thread", "placeholder"), name="masked_once"
             ),
         ),
         migrations.AddIndex(

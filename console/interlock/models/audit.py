@@ -1,7 +1,7 @@
 from django.db import models
 
 from interlock.models.fields import ExactJson
-from interlock.protocol.chain import Header
+from interlock.protocol.chain import Header, Link
 
 
 class AuditEntry(models.Model):
@@ -52,3 +52,20 @@ class AuditEntry(models.Model):
             detail_digest=self.detail_digest,
             previous_hash=self.previous_hash,
         )
+
+    @property
+    def link(self) -> Link:
+        return Link(self.header, self.detail, self.salt, self.hash)
+
+
+class Verification(models.Model):
+    """The latest check of the whole chain, and the latest of its newest part. For show only:
+    whoever can change the trail can change this too."""
+
+    whole = models.BooleanField(primary_key=True)
+    at = models.DateTimeField()
+    entries = models.BigIntegerField()
+    problem = models.TextField()
+
+    def __str__(self) -> str:
+        return self.problem or f"{self.entries} entries hold"

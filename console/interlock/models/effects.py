@@ -4,7 +4,7 @@ from django.db import models
 from interlock.models.fields import AnyText, ExactJson, Record
 from interlock.models.runs import Attempt, Run, Thread
 from interlock.protocol.states import EffectKind, EffectStatus
-from interlock.protocol.wire import Past, Stored
+from interlock.protocol.wire import Stored
 
 
 class Effect(Record):
@@ -61,13 +61,6 @@ class Effect(Record):
     @property
     def stored(self) -> Stored:
         return self.result_format, bytes(self.result)
-
-    @property
-    def past(self) -> Past:
-        result = self.stored if self.status == EffectStatus.SUCCEEDED else None
-        return Past(
-            effect_id=str(self.pk), tool=self.tool, args=self.args, tries=self.tries, result=result
-        )
 
     @property
     def leaves_no_doubt(self) -> bool:

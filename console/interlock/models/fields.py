@@ -25,7 +25,11 @@ class ExactJson(_AnyField):
         return json.dumps(value, separators=(",", ":"), allow_nan=False)
 
     def from_db_value(self, value: str | None, *_: object) -> Json:
-        return None if value is None else json.loads(value)
+        try:
+            return None if value is None else json.loads(value)
+        except ValueError:
+            # Only a change from outside does this, and `audit verify` must get to name the row.
+            return {"unreadable": value}
 
 
 class AnyText(_TextField):

@@ -5,7 +5,7 @@ from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.db.models.functions import Lower
 
-from interlock.models.fields import Record
+from interlock.models.fields import AnyText, Record
 
 
 class Person(AbstractBaseUser):
@@ -14,6 +14,7 @@ class Person(AbstractBaseUser):
     is_active = models.BooleanField(default=True)
     roles = ArrayField(models.TextField(), default=list)
     groups = ArrayField(models.TextField(), default=list)
+    time_zone = models.TextField(default="UTC")
 
     USERNAME_FIELD = "username"
     objects = BaseUserManager["Person"]()
@@ -28,6 +29,7 @@ class Token(Record):
 
     person = models.ForeignKey(Person, models.CASCADE, related_name="tokens")
     digest = models.TextField(unique=True)
+    label = AnyText(default="")
 
     @staticmethod
     def digest_of(secret: str) -> str:

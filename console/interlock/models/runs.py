@@ -8,9 +8,12 @@ from django.db.models.functions import Now
 
 from interlock.models.fields import AnyText, ExactJson, Record
 from interlock.models.people import Person
+from interlock.protocol import values
 from interlock.protocol.budgets import Budgets
 from interlock.protocol.states import ACTIVE, ENDED, TRANSITIONS, Owner, RunStatus
+from interlock.protocol.values import Json
 
+_TITLE_LENGTH = 160
 _EDGES = ", ".join(
     f"'{old}>{new}>{owner}'" for (old, new), owners in TRANSITIONS.items() for owner in owners
 )
@@ -44,6 +47,13 @@ class Run(Record):
     # What the run did from this moment on has been rewound.
     rewound_from = models.DateTimeField(null=True)
 
+    # The tool or the model that it started last, and when.
+    step = AnyText(default="")
+    step_at = models.DateTimeField(null=True)
+    # The most times that it has made one and the same call.
+    repeats = models.PositiveIntegerField(default=0)
+
+    masks = ExactJson(default=dict)
     budgets = ExactJson(default=dict)
     tool_calls = models.PositiveIntegerField(default=0)
     model_calls = models.PositiveIntegerField(default=0)
@@ -80,6 +90,16 @@ class Run(Record):
             )
         ]
 
+    @staticmethod
+    def title_for(input: Json) -> str:
+        match input:
+            case {"messages": [*_, {"content": str(text)}] | [*_, [_, str(text)]] | str(text)}:
+                pass
+            case _:
+                text = values.canonical(input)
+        text = " ".join(text.split())
+        return text if len(text) <= _TITLE_LENGTH else text[: _TITLE_LENGTH - 1] + "…"
+
     @property
     def limits(self) -> Budgets:
         return Budgets(**self.budgets)
@@ -106,6 +126,11 @@ class Attempt(Record):
     tokens = models.PositiveBigIntegerField(default=0)
     lease_expires_at = models.DateTimeField()
     ended_at = models.DateTimeField(null=True)
+    # The message that the model is writing.
+    typing = AnyText(default="")
+    # A cancel's progress: when its processes were sent TERM, and then KILL.
+    terminating_at = models.DateTimeField(null=True)
+    killing_at = models.DateTimeField(null=True)
     ending = models.TextField(default="")
     # True once the warden has seen that nothing of this attempt is left running.
     stop_confirmed = models.BooleanField(default=False)
@@ -146,3 +171,16 @@ class Message(Record):
     def can_be_rewound(self) -> bool:
         """Healing would put a tool's result straight back, and a subagent's state is not kept."""
         return self.active and not self.namespace and self.role in ("human", "ai")
+
+
+class Secret(Record):
+    """A masked value. Other rows hold its placeholder, and only workers put the value back."""
+
+    thread = models.ForeignKey(Thread, models.CASCADE, related_name="+")
+    placeholder = models.TextField()
+    value = ExactJson()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["thread", "placeholder"], name="masked_once")
+        ]

@@ -10,6 +10,7 @@ class Worker(Record):
     agents = ArrayField(models.TextField())
     warnings = ExactJson(default=list)
     heartbeat_at = models.DateTimeField(db_default=Now())
+    slots = models.PositiveIntegerField()
     ready = models.BooleanField(default=False)
 
 
@@ -24,9 +25,23 @@ class Agent(models.Model):
     tools = ExactJson()
     compensable = ExactJson()
     budgets = ExactJson()
+    masks = ExactJson()
+    outline = ExactJson()
     takes_messages = models.BooleanField()
     examples = ExactJson()
     notice = AnyText()
 
     def __str__(self) -> str:
         return self.name
+
+
+class Stop(Record):
+    """A stop switch that is on. An empty `agent` means all of them."""
+
+    agent = models.TextField(unique=True)
+    actor = models.TextField()
+    reason = AnyText()
+
+    @property
+    def scope(self) -> str:
+        return self.agent or "all agents"

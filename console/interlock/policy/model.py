@@ -16,6 +16,10 @@ class Policy:
     budgets: Settings = field(default_factory=dict)
     agent_budgets: dict[str, Settings] = field(default_factory=dict)
 
+    @property
+    def masks(self) -> dict[str, list[str]]:
+        return {name: tool["mask"] for name, tool in self.tools.items() if tool.get("mask")}
+
     def for_tool(self, name: str) -> Settings:
         return _merged(self.tools, name)
 

@@ -13,8 +13,8 @@ from interlock.protocol.states import EffectKind
 
 Place: TypeAlias = tuple[str, ...]
 
-# Ignoring either would leave people trusting a protection that is not there.
-_UNSUPPORTED = ("mask", "rules")
+# Ignoring it would leave people trusting a protection that is not there.
+_UNSUPPORTED = ("rules",)
 
 
 class _Mistake(Exception):
@@ -89,6 +89,12 @@ def _count(given: Any) -> int:
     return given
 
 
+def _names(given: Any) -> list[str]:
+    if not (isinstance(given, list) and all(isinstance(name, str) and name for name in given)):
+        raise ValueError('Write a list of argument names, such as ["card_number"].')
+    return given
+
+
 def _function(given: Any) -> str:
     if not (isinstance(given, str) and re.fullmatch(r".+:\w+", given)):
         raise ValueError('Write it as "./file.py:function" or "package.module:function".')
@@ -98,6 +104,7 @@ def _function(given: Any) -> str:
 _TOOL: dict[str, Callable[[Any], Any]] = {
     "effect": _kind,
     "timeout": _duration,
+    "mask": _names,
     "reconcile": _function,
     "compensate": _function,
 }

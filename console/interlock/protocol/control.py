@@ -54,6 +54,11 @@ class Clean:
 
 
 @dataclass(frozen=True)
+class Killing:
+    """Something has outlived TERM and the grace."""
+
+
+@dataclass(frozen=True)
 class Stopped:
     """A warden's last word. It is `confirmed` when no descendant is left."""
 

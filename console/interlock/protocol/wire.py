@@ -28,6 +28,8 @@ class AgentInfo:
     tools: list[Json] = field(default_factory=list)
     compensable: list[str] = field(default_factory=list)
     budgets: Budgets = field(default_factory=Budgets)
+    masks: dict[str, list[str]] = field(default_factory=dict)
+    outline: Json = None
     takes_messages: bool = False
     examples: list[str] = field(default_factory=list)
     notice: str = ""
@@ -220,6 +222,13 @@ class Note(Request[None]):
     """The messages that one step added."""
 
     messages: list[Said]
+
+
+@dataclass(frozen=True)
+class Typing(Request[None]):
+    """The message that the model is writing, so far."""
+
+    text: str
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,13 @@
 """Agents, and the workers that offer them."""
 
+from dataclasses import dataclass
 from datetime import timedelta
 
-from django.db.models import QuerySet
+from django.db.models import Count, QuerySet
 from django.db.models.functions import Now
 
-from interlock.models import Agent, Worker
+from interlock import access
+from interlock.models import Agent, Attempt, Person, Stop, Worker
 from interlock.protocol.errors import Conflict, NotFound
 
 # A worker beats every second.
@@ -44,3 +46,41 @@ def has_ready_worker(name: str) -> bool:
 def warnings() -> list[str]:
     found = ready_workers().order_by("created_at").values_list("warnings", flat=True)
     return list(dict.fromkeys(warning for warnings in found for warning in warnings))
+
+
+def get_agent(name: str) -> Agent:
+    agent = next((agent for agent in Agent.objects.all() if agent.name == name), None)
+    if agent is None:
+        raise NotFound(f"There is no agent {name[:100]!r}.")
+    return agent
+
+
+def stops() -> list[Stop]:
+    return list(Stop.objects.order_by("agent"))
+
+
+def stop_on(agent: str) -> Stop | None:
+    return Stop.objects.filter(agent__in=["", agent]).order_by("agent").first()
+
+
+@dataclass(frozen=True)
+class WorkerState:
+    worker: Worker
+    # "ready", "not taking runs" while it starts or drains, or "gone".
+    state: str
+    running: int
+
+
+def workers(person: Person) -> list[WorkerState]:
+    access.require(access.may_see_workers(person), "seeing workers needs the operator role")
+    busy = dict(Attempt.objects.filter(ended_at=None).values_list("worker").annotate(Count("pk")))
+    alive = set(Worker.objects.filter(heartbeat_at__gt=Now() - _ALIVE).values_list("pk", flat=True))
+    rows = sorted(Worker.objects.order_by("-created_at")[:200], key=lambda row: row.pk not in alive)
+    return [
+        WorkerState(
+            row,
+            ("ready" if row.ready else "not taking runs") if row.pk in alive else "gone",
+            busy.get(row.name, 0),
+        )
+        for row in rows
+    ]

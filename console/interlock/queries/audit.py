@@ -1,32 +1,74 @@
-"""Reading and checking the audit trail."""
+"""Reading the audit trail."""
 
+import dataclasses
+import json
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta
 from uuid import UUID
 
-from django.db.models import Max, QuerySet
+from django.db.models import Max, Q, QuerySet, TextField
+from django.db.models.functions import Cast
+from django.utils import timezone
 
 from interlock import access
-from interlock.models import AuditEntry, Person
-from interlock.protocol import chain
+from interlock.models import AuditEntry, Person, Verification
+from interlock.protocol import values
 from interlock.protocol.errors import Invalid, NotFound
 
+_BATCH = 500
 
-def list_entries(
-    person: Person,
-    *,
-    run: UUID | str | None = None,
-    action: str | None = None,
-    actor: str | None = None,
-    owner: str | None = None,
-) -> QuerySet[AuditEntry]:
-    access.require(access.may_audit(person), "reading the audit trail needs the auditor role")
-    wanted = {
-        "run_id__range": run and _ids_starting(str(run)),
-        "action": action,
-        "actor__iexact": actor,
-        "owner": owner,
-    }
-    return AuditEntry.objects.filter(**{k: v for k, v in wanted.items() if v})
+
+@dataclass(frozen=True, kw_only=True)
+class Filters:
+    """As typed. `since` and `until` are whole days in the current time zone, both included."""
+
+    q: str = ""
+    action: str = ""
+    actor: str = ""
+    agent: str = ""
+    tool: str = ""
+    decision: str = ""
+    owner: str = ""
+    run: str = ""
+    since: str = ""
+    until: str = ""
+
+    @property
+    def given(self) -> dict[str, str]:
+        typed = dataclasses.asdict(self).items()
+        return {name: values.storable(text.strip()) for name, text in typed if text.strip()}
+
+    def apply(self) -> QuerySet[AuditEntry]:
+        entries = AuditEntry.objects.alias(text=Cast("detail", TextField()))
+        for name, text in self.given.items():
+            entries = entries.filter(_condition(name, text))
+        return entries
+
+
+FILTER_NAMES = [field.name for field in dataclasses.fields(Filters)]
+
+
+def _condition(name: str, text: str) -> Q:
+    match name:
+        case "q":
+            found = Q()
+            # The detail is stored as ASCII, in which Postgres cannot fold other letters' case.
+            for form in {text, text.lower(), text.upper(), text.title()}:
+                found |= Q(text__icontains=json.dumps(form)[1:-1])
+            for column in ("action", "actor", "agent", "tool"):
+                found |= Q(**{f"{column}__icontains": text})
+            return found
+        case "run":
+            return Q(run_id__range=_ids_starting(text))
+        case "since":
+            return Q(at__gte=_midnight(name, text, 0))
+        case "until":
+            return Q(at__lt=_midnight(name, text, 1))
+        case "actor":
+            return Q(actor__iexact=text)
+    return Q(**{name: text})
 
 
 def _ids_starting(start: str) -> tuple[UUID, UUID]:
@@ -38,11 +80,54 @@ def _ids_starting(start: str) -> tuple[UUID, UUID]:
         raise Invalid.at({"run": "This is not a run's id, or the start of one."}) from None
 
 
+def _midnight(name: str, text: str, days_later: int) -> datetime:
+    problem = "This is not a date. Write it like 2030-12-31."
+    if re.fullmatch(r"\d\d?[-/.]\d\d?[-/.]\d+", text):
+        problem = (
+            "This is not clear, as either number could be the month. Write it like 2030-12-31."
+        )
+    try:
+        year, month, day = map(int, re.split("[-/.]", text))
+        if year > 1000:
+            chosen = date(year, month, day) + timedelta(days_later)
+            return datetime.combine(chosen, time(), timezone.get_current_timezone())
+    except (ValueError, OverflowError):
+        pass
+    raise Invalid.at({name: problem})
+
+
+def require_auditor(person: Person) -> None:
+    access.require(access.may_audit(person), "reading the audit trail needs the auditor role")
+
+
+def list_entries(person: Person, filters: Filters) -> QuerySet[AuditEntry]:
+    require_auditor(person)
+    return filters.apply()
+
+
 def get_entry(person: Person, seq: int) -> AuditEntry:
-    entry = list_entries(person).filter(seq=seq).first()
+    entry = list_entries(person, Filters()).filter(seq=seq).first()
     if entry is None:
         raise NotFound(f"There is no audit entry {seq}.")
     return entry
+
+
+def evidence(entry: AuditEntry) -> list[AuditEntry]:
+    """The entries about the same tool call or question, this one included."""
+    name = "call" if entry.detail.get("call") else "review_id"
+    if not entry.run_id or name not in entry.detail:
+        return []
+    mention = json.dumps({name: entry.detail[name]}, separators=(",", ":"))[1:-1]
+    of_run = Filters(run=str(entry.run_id)).apply()
+    return list(of_run.filter(Q(text__contains=mention)).order_by("seq"))
+
+
+def in_order(entries: QuerySet[AuditEntry]) -> Iterator[AuditEntry]:
+    """In batches, so that it takes constant memory and holds no cursor open."""
+    batch = list(entries.order_by("seq")[:_BATCH])
+    while batch:
+        yield from batch
+        batch = list(entries.filter(seq__gt=batch[-1].seq).order_by("seq")[:_BATCH])
 
 
 def head() -> int:
@@ -50,31 +135,6 @@ def head() -> int:
     return AuditEntry.objects.aggregate(head=Max("seq"))["head"] or 0
 
 
-@dataclass(frozen=True)
-class Verification:
-    entries: int
-    problem: str = ""
-
-
-def verify() -> Verification:
-    count, previous = 0, chain.GENESIS
-    while batch := list(AuditEntry.objects.filter(seq__gt=count).order_by("seq")[:1000]):
-        for entry in batch:
-            if problem := _problem(entry, count + 1, previous):
-                return Verification(count, problem)
-            count, previous = entry.seq, entry.hash
-    if AuditEntry.objects.filter(seq__lt=1).exists():
-        return Verification(count, "An entry was inserted before entry 1.")
-    return Verification(count)
-
-
-def _problem(entry: AuditEntry, seq: int, previous: str) -> str:
-    if entry.seq != seq:
-        return f"Entry {seq} is missing."
-    if entry.header.hash() != entry.hash:
-        return f"Entry {seq} was changed."
-    if chain.detail_digest(entry.salt, entry.detail) != entry.detail_digest:
-        return f"The detail of entry {seq} was changed."
-    if entry.previous_hash != previous:
-        return f"Entry {seq} does not follow from the entry before it."
-    return ""
+def verifications(person: Person) -> list[Verification]:
+    require_auditor(person)
+    return list(Verification.objects.order_by("-whole"))

@@ -7,7 +7,8 @@ from interlock.models import Effect, Review, Run, Veto
 from interlock.protocol import values
 from interlock.protocol.decisions import NOT_EXECUTED, DecisionType
 from interlock.protocol.states import EffectStatus, ReviewKind
-from interlock.protocol.wire import Begin, Replay, Tell
+from interlock.protocol.wire import Begin, Past, Replay, Tell
+from interlock.queries import secrets
 
 _UNKNOWN = (
     "Outcome unknown: this tool call may or may not have taken effect. "
@@ -27,7 +28,8 @@ def refusal(reviews: list[Review], call: Begin) -> Tell | None:
         return said
     if latest.decision is None:
         return Tell(f"No reviewer has approved this call. {NOT_EXECUTED}")
-    same_args = values.canonical(latest.approved_args) == values.canonical(call.args)
+    approved = secrets.of_thread(latest.run.thread_id).reveal(latest.approved_args)
+    same_args = values.canonical(approved) == values.canonical(call.args)
     if latest.tool != values.storable(call.tool) or not same_args:
         return Tell(f"These are not the arguments that the reviewer approved. {NOT_EXECUTED}")
     return None
@@ -48,6 +50,16 @@ def succeeded(run: Run, digest: str) -> Effect | None:
 def is_approved_repeat(run: Run, call: Begin) -> bool:
     """The guard has already seen to it that a reviewed call is an approved one."""
     return run.reviews.filter(call_key=call.call_key, repeat_of__digest=call.digest).exists()
+
+
+def past(effect: Effect) -> Past:
+    return Past(
+        effect_id=str(effect.pk),
+        tool=effect.tool,
+        args=secrets.of_thread(effect.thread_id).reveal(effect.args),
+        tries=effect.tries,
+        result=effect.stored if effect.status == EffectStatus.SUCCEEDED else None,
+    )
 
 
 def given_up(card: Review) -> Tell:
@@ -86,5 +98,6 @@ def _said_instead(reviews: list[Review]) -> Tell | None:
             if decision.type == DecisionType.REJECT:
                 return Tell(f"A reviewer rejected this tool call. {decision.rejection}")
             if decision.type == DecisionType.RESPOND:
-                return Tell(decision.message, is_error=False)
+                text = secrets.of_thread(review.run.thread_id).reveal(decision.message)
+                return Tell(str(text), is_error=False)
     return None

@@ -1,5 +1,25 @@
+from django.db.models import Count, QuerySet
+
+from interlock import access
 from interlock.models import Person, Token
+from interlock.protocol.errors import NotFound
 
 
 def by_token(secret: str) -> Person | None:
     return Person.objects.filter(tokens__digest=Token.digest_of(secret), is_active=True).first()
+
+
+def list_people(person: Person, *, search: str = "") -> QuerySet[Person]:
+    access.require(access.may_manage(person), "managing people needs the admin role")
+    return Person.objects.filter(username__icontains=search).annotate(token_count=Count("tokens"))
+
+
+def get_person(person: Person, person_id: int) -> Person:
+    found = list_people(person).filter(pk=person_id).first()
+    if found is None:
+        raise NotFound("There is no such person.")
+    return found
+
+
+def known_name(typed: str) -> str | None:
+    return Person.objects.filter(username__iexact=typed).values_list("username", flat=True).first()

@@ -2,7 +2,7 @@
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
-from interlock.models import Run
+from interlock.models import Run, Stop
 from interlock.protocol.states import ACTIVE, RunStatus
 
 
@@ -12,7 +12,9 @@ def claimable() -> QuerySet[Run]:
         Q(status__in=ACTIVE) | Q(status=RunStatus.QUEUED, created_at__lt=OuterRef("created_at")),
         thread=OuterRef("thread"),
     )
-    return Run.objects.filter(~Exists(ahead), status=RunStatus.QUEUED).order_by("created_at")
+    stopped = Stop.objects.filter(Q(agent="") | Q(agent=OuterRef("agent")))
+    free = Run.objects.filter(~Exists(ahead), ~Exists(stopped), status=RunStatus.QUEUED)
+    return free.order_by("created_at")
 
 
 def run_ahead_of(run: Run) -> Run | None:

@@ -6,9 +6,10 @@ from django.db.models import QuerySet
 
 from interlock import access
 from interlock.models import Effect, Message, Person, Review, Run
+from interlock.protocol import values
 from interlock.protocol.decisions import DecisionType
 from interlock.protocol.errors import NotFound
-from interlock.protocol.states import EffectStatus, ReviewKind, ReviewStatus
+from interlock.protocol.states import EffectStatus, ReviewStatus
 
 
 def get_review(person: Person, review_id: UUID) -> Review:
@@ -20,15 +21,23 @@ def get_review(person: Person, review_id: UUID) -> Review:
 
 
 def list_reviews(
-    person: Person, *, run: UUID | None = None, status: str | None = None
+    person: Person,
+    *,
+    run: UUID | None = None,
+    status: str | None = None,
+    kind: str | None = None,
+    agent: str | None = None,
+    tool: str | None = None,
 ) -> QuerySet[Review]:
-    wanted = {k: v for k, v in {"run": run, "status": status}.items() if v}
+    given = {"run": run, "status": status, "kind": kind, "run__agent": agent, "tool": tool}
+    wanted = {k: values.storable(str(v)) for k, v in given.items() if v}
     return _with_run(Review.objects.filter(access.readable(person, "run__"), **wanted))
 
 
-def inbox(person: Person, *, agent: str = "") -> QuerySet[Review]:
+def inbox(person: Person, *, agent: str = "", tool: str = "", kind: str = "") -> QuerySet[Review]:
     pending = Review.objects.filter(access.decidable(person), status=ReviewStatus.PENDING)
-    return _with_run(pending.filter(run__agent=agent) if agent else pending)
+    wanted = {"run__agent": agent, "tool__icontains": tool, "kind": kind}
+    return _with_run(pending.filter(**{k: values.storable(v) for k, v in wanted.items() if v}))
 
 
 def _with_run(reviews: QuerySet[Review]) -> QuerySet[Review]:
@@ -54,10 +63,6 @@ def earlier_rejection(review: Review) -> Review | None:
 def has_unknown_twin(review: Review) -> bool:
     twins = Effect.objects.filter(thread=review.run.thread_id, digest=review.call_digest)
     return review.is_pending and twins.filter(status=EffectStatus.UNKNOWN).exists()
-
-
-def unsettled(person: Person, *, agent: str = "") -> QuerySet[Review]:
-    return inbox(person, agent=agent).filter(kind=ReviewKind.UNKNOWN_OUTCOME)
 
 
 def pending_of(run: Run) -> QuerySet[Review]:

@@ -6,7 +6,12 @@ from django.db.models import QuerySet
 
 from interlock import access
 from interlock.models import Effect, Person, Run
+from interlock.protocol import values
 from interlock.protocol.errors import NotFound
+from interlock.protocol.states import ENDED
+
+# A filter that stands for several statuses.
+UNFINISHED = "unfinished"
 
 
 def get_run(person: Person, run_id: UUID) -> Run:
@@ -25,7 +30,12 @@ def list_runs(
     agent: str | None = None,
 ) -> QuerySet[Run]:
     wanted = {"thread": thread, "status": status, "agent": agent}
-    return Run.objects.filter(access.readable(person), **{k: v for k, v in wanted.items() if v})
+    found = Run.objects.all()
+    if wanted["status"] == UNFINISHED:
+        found, wanted["status"] = found.exclude(status__in=ENDED), None
+    return found.filter(
+        access.readable(person), **{k: values.storable(str(v)) for k, v in wanted.items() if v}
+    )
 
 
 def list_effects(person: Person, *, run: UUID | None = None) -> QuerySet[Effect]:

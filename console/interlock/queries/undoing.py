@@ -31,7 +31,7 @@ def list_messages(
 
 
 def get_message(person: Person, message_id: UUID) -> Message:
-    access.require(access.may_undo(person), "rewinding needs the operator role")
+    access.require(access.may_operate(person), "rewinding needs the operator role")
     message = Message.objects.filter(pk=message_id).select_related("run").first()
     if message is None:
         raise NotFound(f"There is no message {message_id}.")
@@ -86,7 +86,7 @@ def why_not_compensable(effect: Effect) -> str:
 
 
 def get_effect(person: Person, effect_id: UUID) -> Effect:
-    access.require(access.may_undo(person), "compensating needs the operator role")
+    access.require(access.may_operate(person), "compensating needs the operator role")
     effect = Effect.objects.filter(pk=effect_id).select_related("run").first()
     if effect is None:
         raise NotFound(f"There is no effect {effect_id}.")

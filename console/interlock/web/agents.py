@@ -4,13 +4,16 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
+from interlock.actions.attempts import MAX_CRASHES
 from interlock.actions.runs import start_run
+from interlock.actions.vetoes import MAX_REPEATS
 from interlock.models import Person
-from interlock.protocol import values
+from interlock.protocol import durations, values
+from interlock.protocol.budgets import Budgets
 from interlock.protocol.errors import Invalid
 from interlock.protocol.values import Json
 from interlock.queries import agents
-from interlock.web import pages
+from interlock.web import drawing, pages
 
 
 @require_safe
@@ -40,3 +43,20 @@ def _input(posted: dict[str, str]) -> Json:
     if not text.strip():
         raise Invalid("Write a message for the agent.")
     return {"messages": [{"role": "user", "content": text}]}
+
+
+@require_safe
+@pages.signed_in
+def show(request: HttpRequest, person: Person, name: str) -> HttpResponse:
+    agent = agents.get_agent(name)
+    budgets = Budgets(**agent.budgets)
+    context = {
+        "agent": agent,
+        "drawing": drawing.draw((agent.outline or {}).get("edges", [])),
+        "budgets": budgets,
+        "active_time": durations.words(budgets.active_time),
+        "lasting": [t for t in agent.tools if t["kind"] != "read_only" and not t["compensates"]],
+        "max_repeats": MAX_REPEATS,
+        "max_crashes": MAX_CRASHES,
+    }
+    return pages.show(request, person, "agents/show.html", context)

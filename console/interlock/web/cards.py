@@ -7,14 +7,15 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from interlock import access
+from interlock.actions.reviews import validated
 from interlock.models import Agent, Message, Person, Review
-from interlock.protocol import values
+from interlock.protocol import masks, values
 from interlock.protocol.decisions import NOT_EXECUTED, DecisionType
 from interlock.protocol.errors import Invalid, Refusal
 from interlock.protocol.states import EffectKind, ReviewKind
 from interlock.protocol.values import Json
 from interlock.queries import reviews
-from interlock.web import editing
+from interlock.web import diffs, editing
 
 _CONTEXT_MESSAGES = 3
 
@@ -97,7 +98,27 @@ class Card:
     def fields(self) -> list[editing.Field]:
         if DecisionType.EDIT not in self.review.allowed:
             return []
-        return editing.fields(self.review.schema, self.review.args)
+        return editing.fields(self.review.schema, self.review.args, self.masked)
+
+    @property
+    def masked(self) -> list[str]:
+        return masks.paths_of(self.review.run.masks, self.review.tool)
+
+    @cached_property
+    def preview(self) -> list[diffs.Change] | Refusal:
+        """What the draft would change, or why it cannot be sent."""
+        if self.draft.get("type") != DecisionType.EDIT or not self.fields:
+            return []
+        try:
+            return diffs.changes(
+                self.review.args, validated(self.review, self.decision()).args or {}
+            )
+        except Invalid as error:
+            return error
+
+    @property
+    def decided_changes(self) -> list[diffs.Change]:
+        return diffs.changes(self.review.args, self.review.decision_args)
 
     @property
     def rows(self) -> list[tuple[editing.Field, str, str]]:

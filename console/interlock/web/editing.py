@@ -1,9 +1,11 @@
 """The edit form: a field for each argument, typed from the tool's schema."""
 
+import dataclasses
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import date
 from enum import StrEnum
 
 from interlock.protocol import values
@@ -14,6 +16,11 @@ from interlock.protocol.values import Json
 _UNTYPEABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff]")
 _ONE_LINE = 70
 _LEFT_OUT = object()
+_ITEM_TYPES: dict[str, tuple[type, ...]] = {
+    "string": (str,),
+    "integer": (int,),
+    "number": (int, float),
+}
 
 
 class Widget(StrEnum):
@@ -21,13 +28,16 @@ class Widget(StrEnum):
     TEXT = "text"
     NUMBER = "number"
     CHOICE = "choice"
+    DATE = "date"
+    # One item on each line.
+    LIST = "list"
     JSON = "json"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Field:
-    name: str
-    input_name: str
+    path: tuple[str, ...]
+    input_name: str = ""
     widget: Widget
     proposed: Json
     initial: str
@@ -35,58 +45,99 @@ class Field:
     nullable: bool
     choices: list[tuple[str, str]] = field(default_factory=list)
 
+    # For a list: whether its items are numbers.
+    numeric: bool = False
+
+    @property
+    def name(self) -> str:
+        return ".".join(self.path)
+
     def read(self, typed: str) -> Json:
         typed = _unix_lines(typed)
         # An untouched field keeps its exact value, whatever the browser did to its line ends.
         if typed == _unix_lines(self.initial):
             return self.proposed
         if self.widget in (Widget.LINE, Widget.TEXT):
+            if not typed and self.nullable:
+                return None
             crlf = "\r\n" in self.initial and "\n" not in self.initial.replace("\r\n", "")
             return typed.replace("\n", "\r\n") if crlf else typed
+        if self.widget == Widget.LIST:
+            items = [line.strip() for line in typed.split("\n") if line.strip()]
+            return [_number(item) for item in items] if self.numeric else items
         if not typed.strip():
             return None if self.nullable else _LEFT_OUT
+        if self.widget == Widget.DATE:
+            return typed.strip()
         if self.widget == Widget.NUMBER:
             return _number(typed.strip())
         return values.parse(typed)
 
 
-def fields(schema: Json, proposed: dict[str, Json]) -> list[Field]:
+def fields(schema: Json, proposed: dict[str, Json], masked: Sequence[str] = ()) -> list[Field]:
     """A proposed argument that the tool does not have gets no field, and an edit drops it."""
+    found = _fields(schema, schema, proposed, (), masked)
+    return [dataclasses.replace(each, input_name=f"arg-{n}") for n, each in enumerate(found)]
+
+
+def _fields(
+    root: Json,
+    schema: Json,
+    proposed: dict[str, Json],
+    above: tuple[str, ...],
+    masked: Sequence[str],
+) -> Iterator[Field]:
     known = schema.get("properties", {})
     takes_any = "properties" not in schema or schema.get("additionalProperties", False) is not False
-    names = [name for name in proposed | known if name in known or takes_any]
-    return [
-        _field(name, f"arg-{index}", schema, known.get(name), proposed.get(name, _LEFT_OUT))
-        for index, name in enumerate(names)
-    ]
+    for name in proposed | known:
+        path, value = (*above, name), proposed.get(name, _LEFT_OUT)
+        if not (name in known or takes_any) or ".".join(path) in masked:
+            continue
+        outer = _resolved(root, known.get(name))
+        branches = [_resolved(root, part) for part in outer.get("anyOf", [outer])]
+        filled = [part for part in branches if part.get("type") != "null"]
+        inner = filled[0] if len(filled) == 1 else {}
+        if isinstance(value, dict) and inner.get("properties"):
+            yield from _fields(root, inner, value, path, masked)
+        else:
+            help = str(outer.get("description") or "")
+            yield _field(path, inner, value, help, nullable=len(filled) < len(branches))
 
 
 def read(form: list[Field], posted: Mapping[str, str]) -> dict[str, Json]:
-    args, problems = {}, {}
+    args: dict[str, Json] = {}
+    problems = {}
     for each in form:
+        holder = args
+        for name in each.path[:-1]:
+            holder = holder.setdefault(name, {})
         try:
-            args[each.name] = each.read(posted.get(each.input_name, each.initial))
+            value = each.read(posted.get(each.input_name, each.initial))
         except Invalid as error:
             problems[f"args.{each.name}"] = error.message
+        else:
+            holder.update({} if value is _LEFT_OUT else {each.path[-1]: value})
     if problems:
         raise Invalid.at(problems)
-    return {name: value for name, value in args.items() if value is not _LEFT_OUT}
+    return args
 
 
-def _field(name: str, input_name: str, root: Json, schema: Json, proposed: Json) -> Field:
-    outer = _resolved(root, schema)
-    branches = [_resolved(root, part) for part in outer.get("anyOf", [outer])]
-    filled = [part for part in branches if part.get("type") != "null"]
-    inner = filled[0] if len(filled) == 1 else {}
-    nullable = len(filled) < len(branches)
+def _field(path: tuple[str, ...], inner: Json, proposed: Json, help: str, nullable: bool) -> Field:
     blank = proposed is _LEFT_OUT or proposed is None
     options = [True, False] if inner.get("type") == "boolean" else inner.get("enum")
     choices = [(json.dumps(o), o if isinstance(o, str) else json.dumps(o)) for o in options or []]
+
+    items = inner.get("items") if inner.get("type") == "array" else None
+    item_type = str(items.get("type")) if isinstance(items, dict) else ""
 
     initial = "" if blank else json.dumps(proposed)
     if choices and (blank or initial in dict(choices)):
         widget = Widget.CHOICE
         choices = [("", "(not set)")] * (blank or nullable) + choices
+    elif inner.get("format") == "date" and (blank or _is_date(proposed)):
+        widget, initial = Widget.DATE, "" if blank else proposed
+    elif item_type in _ITEM_TYPES and (blank or _fits_on_lines(proposed, _ITEM_TYPES[item_type])):
+        widget, initial = Widget.LIST, "" if blank else "\n".join(map(str, proposed))
     elif inner.get("type") == "string" and (blank or _is_typeable(proposed)):
         initial = "" if blank else proposed
         long = len(initial) > _ONE_LINE or "\n" in initial or "\r" in initial
@@ -98,12 +149,12 @@ def _field(name: str, input_name: str, root: Json, schema: Json, proposed: Json)
         readable = "" if blank else json.dumps(proposed, indent=2, ensure_ascii=False)
         initial = readable if _is_typeable(readable) else json.dumps(proposed, indent=2)
     return Field(
-        name=name,
-        input_name=input_name,
+        path=path,
+        numeric=item_type != "string",
         widget=widget,
         proposed=proposed,
         initial=initial,
-        help=str(outer.get("description") or ""),
+        help=help,
         nullable=nullable,
         choices=choices,
     )
@@ -118,6 +169,27 @@ def _resolved(root: Json, schema: Json) -> dict[str, Json]:
 
 def _is_typeable(value: Json) -> bool:
     return isinstance(value, str) and not _UNTYPEABLE.search(value)
+
+
+def _is_date(value: Json) -> bool:
+    """A date field shows nothing for a value that it cannot read, which would then be lost."""
+    try:
+        return bool(date.fromisoformat(value).isoformat() == value)
+    except (TypeError, ValueError):
+        return False
+
+
+def _fits_on_lines(items: Json, types: tuple[type, ...]) -> bool:
+    lines = (
+        [str(item) for item in items if type(item) in types] if isinstance(items, list) else None
+    )
+    return (
+        lines is not None
+        and len(lines) == len(items)
+        and all(
+            line and _is_typeable(line) and [line] == line.strip().splitlines() for line in lines
+        )
+    )
 
 
 def _unix_lines(text: str) -> str:

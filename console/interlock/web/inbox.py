@@ -15,21 +15,25 @@ from interlock.actions import reviews as actions
 from interlock.models import Person
 from interlock.protocol import values
 from interlock.protocol.errors import Conflict, Invalid
+from interlock.protocol.states import ReviewKind, Role
 from interlock.queries import agents, paging, reviews
 from interlock.web import pages
 from interlock.web.cards import Card
 
+_FILTERS = ("agent", "tool", "kind")
+
 
 def live(person: Person, params: Mapping[str, str]) -> pages.Live:
-    filters = pages.filters_in(params, "agent")
+    filters = pages.filters_in(params, *_FILTERS)
     cursor = params.get("cursor")
     queue = paging.page(reviews.inbox(person, **filters), cursor=cursor, limit=pages.PAGE_SIZE)
     shown = pages.id_in(params, "review") or next((review.pk for review in queue.items), None)
     context = {
         "queue": queue.items,
+        "may_review": access.holds(person, Role.REVIEWER),
         "card": shown and Card(person, reviews.get_review(person, shown)),
         "filters": filters,
-        "queue_query": urlencode(pages.filters_in(params, "agent", "cursor")),
+        "queue_query": urlencode(pages.filters_in(params, *_FILTERS, "cursor")),
         "back": f"{reverse('inbox')}?{urlencode(filters)}".rstrip("?"),
         "pager": pages.pager(filters, cursor, queue.next_cursor),
     }
@@ -42,7 +46,7 @@ def show(request: HttpRequest, person: Person) -> HttpResponse:
     if not access.has_inbox(person) and "review" not in request.GET:
         return redirect("audit")
     params = request.GET.dict()
-    context = live(person, params).context | {"agents": agents.offered()}
+    context = live(person, params).context | {"agents": agents.offered(), "kinds": list(ReviewKind)}
     return pages.show(
         request, person, "inbox/page.html", context, socket=params | {"page": "inbox"}
     )
@@ -76,3 +80,11 @@ def decide(request: HttpRequest, person: Person, review_id: UUID) -> HttpRespons
     response = render(request, "cards/card.html", {"card": card, "back": back}, status=status)
     response["Interlock-Card"] = str(review_id)
     return response
+
+
+@require_POST
+@pages.signed_in
+def preview(request: HttpRequest, person: Person, review_id: UUID) -> HttpResponse:
+    """The diff of an edit that is being typed. It changes nothing."""
+    card = Card(person, reviews.get_review(person, review_id), request.POST.dict())
+    return render(request, "cards/preview.html", {"card": card})

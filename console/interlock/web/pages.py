@@ -8,15 +8,16 @@ from urllib.parse import urlencode
 from uuid import UUID
 
 from django.contrib.auth.views import redirect_to_login
-from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpResponseRedirect
 from django.shortcuts import render
+from django.utils import timezone
 from django.utils.cache import add_never_cache_headers
 from django_htmx.http import HttpResponseClientRedirect
 
 from interlock import access
 from interlock.models import Person
 from interlock.protocol.errors import Invalid, SignedOut
-from interlock.queries import reviews
+from interlock.queries import agents, reviews
 
 Route = ParamSpec("Route")
 PAGE_SIZE = 50
@@ -33,16 +34,19 @@ class Live:
 
 
 def signed_in(
-    view: Callable[Concatenate[HttpRequest, Person, Route], HttpResponse],
-) -> Callable[Concatenate[HttpRequest, Route], HttpResponse]:
+    view: Callable[Concatenate[HttpRequest, Person, Route], HttpResponseBase],
+) -> Callable[Concatenate[HttpRequest, Route], HttpResponseBase]:
     @functools.wraps(view)
-    def checked(request: HttpRequest, /, *args: Route.args, **kwargs: Route.kwargs) -> HttpResponse:
+    def checked(
+        request: HttpRequest, /, *args: Route.args, **kwargs: Route.kwargs
+    ) -> HttpResponseBase:
         if not isinstance(request.user, Person):
             if request.method == "POST":
                 raise SignedOut("Your session has ended. Sign in in another tab, then try again.")
             return redirect_to_login(request.get_full_path())
         access.require_entry(request.user)
-        response = view(request, request.user, *args, **kwargs)
+        with timezone.override(request.user.time_zone):
+            response = view(request, request.user, *args, **kwargs)
         add_never_cache_headers(response)
         return response
 
@@ -55,8 +59,15 @@ def navigation(person: Person) -> dict[str, Any]:
         "person": person,
         "has_inbox": has_inbox,
         "inbox_count": reviews.inbox(person).count() if has_inbox else 0,
+        "newest": reviews.inbox(person)
+        .defer("args", "value", "schema")
+        .order_by("created_at")
+        .last(),
         "may_audit": access.may_audit(person),
-        "may_undo": access.may_undo(person),
+        "may_operate": access.may_operate(person),
+        "may_manage": access.may_manage(person),
+        "may_see_workers": access.may_see_workers(person),
+        "stops": agents.stops(),
         "may_start": access.may_start(person),
     }
 
@@ -68,10 +79,11 @@ def show(
     context: dict[str, Any],
     *,
     socket: Mapping[str, str] | None = None,
+    status: int = 200,
 ) -> HttpResponse:
     """`socket` is the query that lets the websocket render this page's live region."""
     shared = navigation(person) | {"socket_query": urlencode(socket or {})}
-    return render(request, template, shared | context)
+    return render(request, template, shared | context, status=status)
 
 
 def go(request: HttpRequest, url: str) -> HttpResponse:

@@ -6,7 +6,6 @@ from uuid import UUID
 from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
-from django.utils import timezone
 from django.views.decorators.http import require_POST, require_safe
 
 from interlock import access
@@ -15,7 +14,7 @@ from interlock.models import Agent, Person, Run
 from interlock.protocol import durations
 from interlock.protocol.errors import Invalid
 from interlock.protocol.states import ReviewStatus, RunStatus
-from interlock.queries import agents, paging, queue, runs, undoing
+from interlock.queries import agents, paging, progress, queue, runs, undoing
 from interlock.queries.timeline import timeline
 from interlock.web import pages, steps
 from interlock.web.cards import Card
@@ -35,7 +34,9 @@ def live_list(person: Person, params: Mapping[str, str]) -> pages.Live:
     cursor = params.get("cursor")
     page = paging.page(found, cursor=cursor, limit=pages.PAGE_SIZE, newest_first=True)
     context = {
-        "runs": page.items,
+        "rows": [
+            (run, progress.fullest_budget(run), progress.runaway_signs(run)) for run in page.items
+        ],
         "filters": filters,
         "pager": pages.pager(filters, cursor, page.next_cursor),
     }
@@ -47,7 +48,7 @@ def live_list(person: Person, params: Mapping[str, str]) -> pages.Live:
 def index(request: HttpRequest, person: Person) -> HttpResponse:
     params = request.GET.dict()
     context = live_list(person, params).context
-    context |= {"agents": agents.offered(), "statuses": list(RunStatus)}
+    context |= {"agents": agents.offered(), "statuses": [runs.UNFINISHED, *RunStatus]}
     return pages.show(request, person, "runs/index.html", context, socket=params | {"page": "runs"})
 
 
@@ -63,15 +64,18 @@ def live_run(person: Person, params: Mapping[str, str]) -> pages.Live:
     limit = min(int(wanted[:9]), _MOST_STEPS) if wanted.isdecimal() else _STEPS
     history = timeline(run, max(limit, 1))
     thread = runs.list_runs(person, thread=run.thread_id).only("title", "status", "created_at")
-    may_undo = access.may_undo(person)
+    may_operate = access.may_operate(person)
     context = {
         "run": run,
         "agent": Agent.objects.filter(name=run.agent).first(),
         "cards": cards,
         "steps": steps.of(history.items, run.rewound_from),
         "budgets": _budgets(run),
-        "may_rewind": may_undo and not undoing.unfinished(run.thread_id).exists(),
-        "compensable": undoing.compensable(run).order_by("created_at") if may_undo else [],
+        "signs": progress.runaway_signs(run),
+        "stages": progress.cancel_stages(run),
+        "typing": progress.typing(run),
+        "may_rewind": may_operate and not undoing.unfinished(run.thread_id).exists(),
+        "compensable": undoing.compensable(run).order_by("created_at") if may_operate else [],
         "more_steps": history.has_earlier and limit < _MOST_STEPS and limit * 5,
         "before": thread.filter(created_at__lt=run.created_at).order_by("created_at").last(),
         "after": thread.filter(created_at__gt=run.created_at).order_by("created_at").first(),
@@ -85,8 +89,7 @@ def live_run(person: Person, params: Mapping[str, str]) -> pages.Live:
 def _budgets(run: Run) -> list[tuple[str, str]]:
     if not run.budgets:
         return []
-    running = run.status in (RunStatus.RUNNING, RunStatus.CANCELLING)
-    seconds = run.active_time + running * (timezone.now() - run.status_at).total_seconds()
+    seconds = progress.spent(run)["active_time"]
     limits = run.limits
     return [
         ("Tool calls", f"{run.tool_calls:,} of {limits.tool_calls:,}"),

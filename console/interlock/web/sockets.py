@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from urllib.parse import parse_qsl, urlsplit
 
 from channels.db import database_sync_to_async
@@ -13,11 +14,12 @@ from django.contrib.sessions.backends.db import SessionStore
 from django.http import HttpRequest
 from django.http.request import split_domain_port, validate_host
 from django.template.loader import render_to_string
+from django.utils import timezone
 
 from interlock import access
 from interlock.models import Person
 from interlock.protocol.errors import Forbidden, Refusal, SignedOut
-from interlock.web import hub, inbox, pages, runs
+from interlock.web import hub, inbox, operating, pages, runs, unknown
 
 logger = logging.getLogger(__name__)
 
@@ -25,7 +27,11 @@ _PAGES: dict[str, Callable[[Person, Mapping[str, str]], pages.Live]] = {
     "inbox": inbox.live,
     "runs": runs.live_list,
     "run": runs.live_run,
+    "unknown": unknown.live,
+    "workers": operating.live_workers,
 }
+# Heartbeats and the time budget move without any hint.
+_TICKING: dict[str | None, float] = {"workers": 2, "runs": 5}
 # A burst of hints becomes one push.
 _PAUSE_SECONDS = 0.1
 # The browser reconnects after this one. A refusal closes with 4000 plus its HTTP status.
@@ -91,7 +97,8 @@ class PageSocket(AsyncWebsocketConsumer):  # type: ignore[misc]
                     await self.send(text_data=html)
                     sent = html
                 await asyncio.sleep(_PAUSE_SECONDS)
-                await self.stale.wait()
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self.stale.wait(), _TICKING.get(self.params.get("page")))
         except Refusal as refusal:
             await self.close(4000 + refusal.status)
         except Exception:
@@ -103,9 +110,12 @@ class PageSocket(AsyncWebsocketConsumer):  # type: ignore[misc]
         context = pages.navigation(person)
         if build := _PAGES.get(self.params.get("page", "")):
             region = build(person, self.params)
+            # A push leaves the forms of a card that is on show alone, so it need not carry them.
+            context["on_show"] = pages.ids_in(self.params, "review")
             self.params["review"] = ",".join(map(str, region.cards))
             context |= region.context | {"live_template": region.template}
-        return render_to_string("push.html", context)
+        with timezone.override(person.time_zone):
+            return render_to_string("push.html", context)
 
     def _person(self) -> Person:
         """Read afresh for every push, so that nothing is sent after a sign-out or a lost role."""

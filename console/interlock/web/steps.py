@@ -35,13 +35,23 @@ _ENTRIES = {
     "effect.compensation_requested": ("undo-2", "accent", "{actor} asked to compensate {subject}"),
     "effect.compensated": ("undo-2", "good", "{subject} was compensated"),
     "thread.rewound": ("rotate-ccw", "accent", "{actor} rewound the thread"),
+    "stop.engaged": ("ban", "bad", "{actor} stopped {scope}"),
+    "stop.released": ("play", "", "{actor} released the stop of {scope}"),
+    "audit.exported": ("scroll-text", "", "{actor} exported the audit trail"),
+    "person.added": ("user", "", "{actor} added {person}"),
+    "person.changed": ("user", "", "{actor} changed {person}"),
+    "person.signed_in": ("user", "", "{actor} signed in"),
+    "person.signed_out": ("user", "", "{actor} signed out"),
+    "person.sign_in_failed": ("user", "bad", "A sign-in as {person} failed"),
+    "token.created": ("user", "", "{actor} created a token for {person}"),
+    "token.revoked": ("user", "", "{actor} revoked a token of {person}"),
 }
 _SETTLING = {
     "happened": "{actor} settled {subject}: it happened",
     "did_not_happen": "{actor} settled {subject}: it did not happen",
     "give_up": "{actor} gave up on the outcome of {subject}",
 }
-ACTIONS = sorted([*_ENTRIES, "person.added", "person.changed", "token.created"])
+ACTIONS = sorted(_ENTRIES)
 _UNDOING = ("thread.", "effect.compensat")
 _ROLES = {"human": ("user", "User", "human"), "ai": ("bot", "Agent", "model")}
 
@@ -114,12 +124,15 @@ def _recorded(entry: AuditEntry, rewound_from: datetime | None) -> Step:
 def headline(entry: AuditEntry) -> str:
     detail = entry.detail
     if entry.action not in _ENTRIES:
-        return f"{entry.action.replace('.', ' ').capitalize()}: {detail.get('person', '')}"
+        return entry.action
     template = _ENTRIES[entry.action][2]
     if detail.get("kind") == ReviewKind.UNKNOWN_OUTCOME:
         template = _SETTLING.get(entry.decision, "Asked an operator whether {subject} happened")
     words = template.format(
-        actor=entry.actor or entry.owner.capitalize(),
+        actor=entry.actor
+        or ("The command line" if entry.owner == "human" else entry.owner.capitalize()),
+        person=detail.get("person"),
+        scope=detail.get("scope"),
         settler=entry.actor or "its reconcile function",
         attempt=detail.get("attempt"),
         worker=detail.get("worker"),

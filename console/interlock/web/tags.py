@@ -82,6 +82,16 @@ def gist(thing: Json) -> str:
 
 
 @register.filter
+def thousands(number: int) -> str:
+    return f"{number:,}"
+
+
+@register.filter
+def at(mapping: Json, key: str) -> Json:
+    return mapping.get(key, "") if isinstance(mapping, dict) else ""
+
+
+@register.filter
 def storable(text: object) -> str:
     """For attributes and form controls, where `visible` cannot be used."""
     return values.storable(str(text))

@@ -26,6 +26,8 @@ def serve(attempt: Attempt, request: wire.Request[Any]) -> object:
             effects.mark_container(attempt, effect_id)
         case wire.Note(messages):
             transcript.note(attempt, messages)
+        case wire.Typing(text):
+            transcript.typing(attempt, text)
         case wire.Rewound():
             undoing.rewound(attempt)
         case _:

@@ -8,8 +8,18 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from uuid import UUID
 
-from interlock.actions.attempts import LEASE
-from interlock.protocol.control import Catalogue, Clean, Drain, Hold, Release, Stop, Stopped
+from interlock.actions.attempts import LEASE, note_killing
+from interlock.protocol.control import (
+    Catalogue,
+    Clean,
+    Drain,
+    Hold,
+    Killing,
+    Release,
+    Stop,
+    Stopped,
+)
+from interlock.worker.database import persistently
 
 # The warden acts this long before the lease ends, so the executor is gone before another starts.
 _MARGIN_SECONDS = 5
@@ -59,7 +69,8 @@ class Slot:
         with self._lock:
             self._tell(Release())
             self.attempt_id = None
-        self._listen()
+        while isinstance(self._listen(), Killing):
+            pass
 
     def close(self) -> None:
         with self._lock:
@@ -74,9 +85,9 @@ class Slot:
                 self.warden.send(message)
             return True
 
-    def _listen(self) -> None:
+    def _listen(self) -> Clean | Killing | Stopped:
         try:
-            answer: Clean | Stopped = self.warden.recv()
+            answer: Clean | Killing | Stopped = self.warden.recv()
         except (EOFError, OSError):
             # The executor dies with its warden. What it started can only be found by its group.
             with suppress(OSError):
@@ -84,3 +95,6 @@ class Slot:
             answer = Stopped("The warden died.", crash=True, confirmed=False)
         if isinstance(answer, Stopped):
             self.stopped = answer
+        elif isinstance(answer, Killing) and self.attempt_id:
+            persistently(note_killing, self.attempt_id)
+        return answer

@@ -1,4 +1,4 @@
-"""The two loops beside the tasks: one keeps leases and hears of cancels, the other sweeps."""
+"""The loops beside the tasks: keeping leases and hearing of cancels, sweeping, and sealing."""
 
 import logging
 import time
@@ -11,7 +11,7 @@ import psycopg
 from django.db.models.functions import Now
 
 from interlock import config, dispatch
-from interlock.actions import attempts, workers
+from interlock.actions import attempts, stops, trail, workers
 from interlock.protocol.states import RunStatus
 from interlock.queries.queue import claimable
 from interlock.worker.database import persistently
@@ -20,6 +20,8 @@ from interlock.worker.pool import Pool
 logger = logging.getLogger(__name__)
 
 _TICK_SECONDS = 1
+# Entries younger than this could be cut off the audit trail without a trace.
+_SEAL_SECONDS = 10
 # A delivery takes milliseconds, so a run that is still queued after this has been missed.
 _MISSED = timedelta(seconds=1)
 
@@ -28,6 +30,7 @@ class Upkeep:
     def __init__(self, pool: Pool, name: str) -> None:
         self.pool, self.name = pool, name
         self.consuming = False
+        self._broken = ""
         self._id = uuid.uuid4()
 
     def keep_forever(self) -> NoReturn:
@@ -36,9 +39,25 @@ class Upkeep:
     def sweep_forever(self) -> NoReturn:
         _forever(lambda: persistently(self._sweep))
 
+    def seal_forever(self) -> NoReturn:
+        _forever(self._seal)
+
+    def _seal(self) -> None:
+        time.sleep(_SEAL_SECONDS)
+        problem = persistently(trail.seal).problem
+        if problem and problem != self._broken:
+            logger.error("The audit chain is broken, and is not sealed any further. %s", problem)
+        self._broken = problem
+
     def beat(self) -> None:
         ready = self.consuming and not self.pool.draining
-        workers.beat(self._id, name=self.name, catalogue=self.pool.catalogue, ready=ready)
+        workers.beat(
+            self._id,
+            name=self.name,
+            catalogue=self.pool.catalogue,
+            ready=ready,
+            slots=self.pool.size,
+        )
 
     def send_queued(self, older_than: timedelta = timedelta()) -> None:
         """Sends no more runs than this worker has room for, so that repeats cannot pile up."""
@@ -66,12 +85,14 @@ class Upkeep:
                 slot.ask_to_stop("The attempt lost its lease.", attempt_id)
             elif statuses[attempt_id] == RunStatus.CANCELLING:
                 slot.ask_to_stop("The run was cancelled.", attempt_id)
+                attempts.note_terminating(attempt_id)
             else:
                 slot.hold(attempt_id, renewed_at)
         self.beat()
 
     def _sweep(self) -> None:
         attempts.recover_lapsed()
+        stops.enforce()
         self.send_queued(_MISSED)
         self.pool.trim()
 

@@ -1,10 +1,14 @@
+import json
+from datetime import date
 from pathlib import Path
+from typing import Literal
 
-from kit_model import Planned
-from kit_tools import ALL
+from kit_model import Planned, Talker
+from kit_tools import ALL, mark
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware, ToolRetryMiddleware
 from langchain_core.tools import tool
+from pydantic import BaseModel
 
 
 def build(*middleware):
@@ -42,3 +46,33 @@ def hand_over(bench: str, plan: str) -> str:
 
 
 manager = create_agent(Planned(), [hand_over])
+talker = create_agent(Talker(), [])
+
+
+class Address(BaseModel):
+    street: str
+    door_code: str = ""
+
+
+@tool
+def ship(
+    bench: str,
+    card: str,
+    to: Address,
+    boxes: list[int],
+    note: str = "",
+    day: date | None = None,
+    speed: Literal["slow", "fast"] = "slow",
+    insured: bool = False,
+) -> str:
+    """Take arguments of every type."""
+    mark(bench, json.dumps([card, to.model_dump(), boxes, note, str(day), speed, insured]))
+    if note == "fail":
+        raise ValueError(f"card {card!r} was declined")
+    return f"charged {card}, door {to.door_code}"
+
+
+shipping_batched, shipping_per_call = (
+    create_agent(Planned(), [ship], middleware=[gated(mode, ship=True)])
+    for mode in ("batched", "per_call")
+)

@@ -4,6 +4,9 @@ import asyncio
 import os
 import time
 import uuid
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
@@ -207,3 +210,89 @@ drifting_node = chain(pay_at_random)
 retried_node = StateGraph(paying_node.builder.state_schema)
 retried_node.add_node(pay_then_stumble, retry_policy=RetryPolicy(initial_interval=0, jitter=False))
 retried_node.add_edge(START, "pay_then_stumble")
+
+
+class Declined(Exception):
+    pass
+
+
+@effect(kind="irreversible")
+def swipe(bench, card):
+    if card.startswith("weak") and mark(bench, "try", card) == 1:
+        raise Declined(card)
+    mark(bench, card)
+
+
+@effect()
+async def slow_swipe(bench):
+    mark(bench, "swiped")
+    await asyncio.sleep(60)
+
+
+@dataclass
+class Invoice:
+    number: int
+
+    @effect(kind="irreversible")
+    def swipe(self, bench, card):
+        mark(bench, f"invoice {self.number}")
+
+
+def falls_back(bench):
+    try:
+        charge(bench, script="timeout")
+    except Exception:
+        swipe(bench, "backup")
+
+
+def spins(bench):
+    while True:
+        with suppress(Exception):
+            return charge(bench, script="timeout")
+
+
+async def hurries(bench):
+    for _ in range(2):
+        with suppress(TimeoutError):
+            return await asyncio.wait_for(slow_swipe(bench), 0.5)
+    return None
+
+
+def tries_another_card(bench):
+    try:
+        swipe(bench, "weak")
+    except Declined:
+        swipe(bench, "strong")
+    interrupt("Go on?")
+
+
+def retries_each(bench):
+    for card in ("weak", "b", "c"):
+        if card == "c":
+            interrupt("Go on?")
+        with suppress(Declined):
+            swipe(bench, card)
+            continue
+        swipe(bench, card)
+
+
+def uses_a_pool(bench):
+    with ThreadPoolExecutor() as pool:
+        pool.submit(swipe, bench, "pooled").result()
+    interrupt("Go on?")
+
+
+def has_namesakes(bench):
+    for swiping in (swipe, Invoice(1).swipe, Invoice(2).swipe, Invoice(2).swipe):
+        swiping(bench, "card")
+    interrupt("Go on?")
+
+
+async def by_habit(state):
+    """Runs the function of this module that the input names."""
+    done = await asyncio.to_thread(globals()[state["result"]], state["bench"])
+    if asyncio.iscoroutine(done):
+        await done
+
+
+habits = chain(by_habit)

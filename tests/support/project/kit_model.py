@@ -4,9 +4,10 @@ import json
 from itertools import takewhile
 from uuid import uuid4
 
+from kit_tools import until_released
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage
-from langchain_core.outputs import ChatGeneration, ChatResult
+from langchain_core.messages import AIMessage, AIMessageChunk
+from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 
 
 def insist_on_pairs(messages):
@@ -42,3 +43,12 @@ class Planned(BaseChatModel):
             response_metadata={"model_name": "planned-1"},
         )
         return ChatResult(generations=[ChatGeneration(message=reply)])
+
+
+class Talker(Planned):
+    """Streams half a sentence, and the rest once the folder in the user's message says so."""
+
+    def _stream(self, messages, *args, **options):
+        yield ChatGenerationChunk(message=AIMessageChunk("<b>First</b> half"))
+        until_released(messages[-1].content)
+        yield ChatGenerationChunk(message=AIMessageChunk(", second half"))

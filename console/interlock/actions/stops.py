@@ -1,0 +1,60 @@
+"""The stop switch: cancels an agent's runs, or all runs, and holds until it is released."""
+
+from django.db import transaction
+
+from interlock import access, live
+from interlock.actions import audit, runs
+from interlock.actions.transitions import lock_run
+from interlock.models import Agent, Person, Run, Stop
+from interlock.protocol.errors import NotFound
+from interlock.protocol.states import Owner, RunStatus
+
+_STOPPABLE = (RunStatus.RUNNING, RunStatus.QUEUED, RunStatus.WAITING)
+
+
+def engage(*, person: Person, agent: str, reason: str = "") -> Stop:
+    """An empty `agent` means all of them."""
+    _require_operator(person)
+    if agent and agent not in Agent.objects.values_list("name", flat=True):
+        raise NotFound(f"There is no agent {agent[:100]!r}.")
+    with transaction.atomic():
+        stop, is_new = Stop.objects.get_or_create(
+            agent=agent, defaults={"actor": person.username, "reason": reason}
+        )
+        if is_new:
+            _record("stop.engaged", person, agent, reason)
+    enforce()
+    return stop
+
+
+@transaction.atomic
+def release(*, person: Person, agent: str) -> None:
+    _require_operator(person)
+    for stop in Stop.objects.select_for_update():
+        if stop.agent == agent:
+            stop.delete()
+            _record("stop.released", person, agent, "")
+
+
+def enforce() -> None:
+    """Workers repeat this, for a run that slipped in or a web process that died half way."""
+    for stop in Stop.objects.all():
+        covered = Run.objects.filter(agent=stop.agent) if stop.agent else Run.objects.all()
+        # Running ones first: they are what does harm.
+        for status in _STOPPABLE:
+            for run_id in covered.filter(status=status).values_list("pk", flat=True):
+                with transaction.atomic():
+                    run = lock_run(run_id)
+                    if run.status in _STOPPABLE and Stop.objects.filter(pk=stop.pk).exists():
+                        reason = f"Stop switch. {stop.reason}".strip()
+                        runs.cancel_locked(run, owner=Owner.HUMAN, actor=stop.actor, reason=reason)
+
+
+def _require_operator(person: Person) -> None:
+    access.require(access.may_operate(person), "the stop switch needs the operator role")
+
+
+def _record(action: str, person: Person, agent: str, reason: str) -> None:
+    detail: dict[str, object] = {"scope": agent or "all agents", "reason": reason}
+    audit.record(action, owner=Owner.HUMAN, actor=person.username, agent=agent, detail=detail)
+    live.everything_changed()

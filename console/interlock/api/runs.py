@@ -1,0 +1,137 @@
+"""Runs, and what belongs to them: reviews, effects and messages."""
+
+from typing import Any
+from uuid import UUID
+
+from ninja import Body, Query, Router, Status
+
+from interlock.actions.reviews import decide, decide_each
+from interlock.actions.runs import cancel_each, cancel_run, start_run
+from interlock.actions.undoing import compensate, rewind
+from interlock.api import shapes
+from interlock.api.base import Authenticated, answers, outcomes, page
+from interlock.models import Review, Run
+from interlock.protocol.states import ReviewKind, ReviewStatus, RunStatus
+from interlock.queries import paging, reviews, runs, undoing
+
+router = Router()
+
+
+def _reason(body: shapes.Reason | None) -> str:
+    return (body and body.reason) or ""
+
+
+@router.post("/runs", response=answers(shapes.RunOut, 201), tags=["Runs"], summary="Start a run")
+def create_run(request: Authenticated, body: Body[shapes.NewRun]) -> Status[Run]:
+    """On a running thread it queues behind. On a waiting thread it is refused with 409."""
+    run = start_run(
+        person=request.auth, agent=body.agent, input=body.input, thread_id=body.thread_id
+    )
+    return Status(201, run)
+
+
+@router.get("/runs", response=answers(shapes.RunList), tags=["Runs"])
+def list_runs(
+    request: Authenticated,
+    query: Query[shapes.Paging],
+    thread: UUID | None = None,
+    status: RunStatus | None = None,
+    agent: str | None = None,
+) -> paging.Page[Any]:
+    return page(runs.list_runs(request.auth, thread=thread, status=status, agent=agent), query)
+
+
+@router.get("/runs/{id}", response=answers(shapes.RunOut), tags=["Runs"])
+def get_run(request: Authenticated, id: UUID) -> Run:
+    return runs.get_run(request.auth, id)
+
+
+@router.post("/runs/{id}/cancel", response=answers(shapes.RunOut), tags=["Runs"])
+def cancel(request: Authenticated, id: UUID, body: Body[shapes.Reason | None] = None) -> Run:
+    """A running run reads `cancelling` until all of its processes are gone."""
+    return cancel_run(person=request.auth, run_id=id, reason=_reason(body))
+
+
+@router.post("/cancels", response=answers(shapes.Outcomes), tags=["Runs"])
+def cancel_runs(request: Authenticated, body: Body[shapes.Cancels]) -> dict[str, Any]:
+    """Each stands or fails alone."""
+    return outcomes(
+        cancel_each(person=request.auth, run_ids=body.run_ids, reason=body.reason or "")
+    )
+
+
+@router.get("/reviews", response=answers(shapes.ReviewList), tags=["Reviews"])
+def list_reviews(
+    request: Authenticated,
+    query: Query[shapes.Paging],
+    run: UUID | None = None,
+    status: ReviewStatus | None = None,
+    kind: ReviewKind | None = None,
+    agent: str | None = None,
+    tool: str | None = None,
+) -> paging.Page[Any]:
+    return page(
+        reviews.list_reviews(
+            request.auth, run=run, status=status, kind=kind, agent=agent, tool=tool
+        ),
+        query,
+    )
+
+
+@router.get("/reviews/{id}", response=answers(shapes.ReviewOut), tags=["Reviews"])
+def get_review(request: Authenticated, id: UUID) -> Review:
+    return reviews.get_review(request.auth, id)
+
+
+@router.post("/reviews/{id}/decision", response=answers(shapes.ReviewOut), tags=["Reviews"])
+def decide_review(request: Authenticated, id: UUID, body: Body[shapes.NewDecision]) -> Review:
+    """Of two decisions at once, one wins. The other gets 409, naming the winner."""
+    sent = {name: getattr(body, name) for name in body.model_fields_set - {"version"}}
+    return decide(person=request.auth, review_id=id, body=sent, version=body.version)
+
+
+@router.post("/decisions", response=answers(shapes.Outcomes), tags=["Reviews"])
+def decide_reviews(request: Authenticated, body: Body[shapes.Decisions]) -> dict[str, Any]:
+    """The same decision for each review. Each stands or fails alone."""
+    sent = {"type": body.type, "message": body.message}
+    return outcomes(decide_each(person=request.auth, review_ids=body.review_ids, body=sent))
+
+
+@router.get("/effects", response=answers(shapes.EffectList), tags=["Effects"])
+def list_effects(
+    request: Authenticated, query: Query[shapes.Paging], run: UUID | None = None
+) -> paging.Page[Any]:
+    """One item for each tool call that started."""
+    return page(runs.list_effects(request.auth, run=run), query)
+
+
+@router.post("/effects/{id}/compensate", response=answers(shapes.RunOut, 201), tags=["Effects"])
+def compensate_effect(
+    request: Authenticated, id: UUID, body: Body[shapes.Reason | None] = None
+) -> Status[Run]:
+    """Answers with the run that calls the tool's `compensate` function."""
+    return Status(201, compensate(person=request.auth, effect_id=id, reason=_reason(body)))
+
+
+@router.get("/messages", response=answers(shapes.MessageList), tags=["Messages"])
+def list_messages(
+    request: Authenticated,
+    query: Query[shapes.Paging],
+    thread: UUID | None = None,
+    run: UUID | None = None,
+) -> paging.Page[Any]:
+    return page(undoing.list_messages(request.auth, thread=thread, run=run), query)
+
+
+@router.get("/messages/{id}/rewind", response=answers(shapes.RewindOut), tags=["Messages"])
+def preview_rewind(request: Authenticated, id: UUID) -> undoing.RewindPlan:
+    """What a rewind would forget, and what it would leave done. It changes nothing."""
+    return undoing.plan_rewind(request.auth, id)
+
+
+@router.post("/messages/{id}/rewind", response=answers(shapes.RewindOut), tags=["Messages"])
+def rewind_thread(
+    request: Authenticated, id: UUID, body: Body[shapes.Reason | None] = None
+) -> undoing.RewindPlan:
+    """Takes an idle thread back to before this message. No effect is undone."""
+    return rewind(person=request.auth, message_id=id, reason=_reason(body))

@@ -1,0 +1,56 @@
+"""What a graph shows of itself: its picture, and which tools its code gates."""
+
+from typing import Any
+
+from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langgraph.pregel import Pregel
+
+from interlock.graphs import tools
+from interlock.graphs.declared import Declarations
+from interlock.protocol import durations, masks
+from interlock.protocol.values import Json
+
+
+def outline(graph: Pregel[Any, Any, Any, Any]) -> Json:
+    try:
+        edges = graph.get_graph().edges
+    except Exception:
+        # Drawing runs the graph's writers on empty input, which some refuse. It still runs.
+        edges = []
+    return {
+        "edges": [[edge.source, edge.target, edge.conditional] for edge in edges],
+        "breakpoints": [*graph.interrupt_before_nodes, *graph.interrupt_after_nodes],
+        "recursion_limit": (graph.config or {}).get("recursion_limit"),
+    }
+
+
+def tool_table(graph: Pregel[Any, Any, Any, Any], declarations: Declarations) -> list[Json]:
+    table = []
+    for each in (graph, *(sub for _, sub in graph.get_subgraphs(recurse=True))):
+        if not isinstance(each, Pregel):
+            continue
+        gates = _gates(each)
+        for name, tool in tools.of_graph(each).items():
+            declared = declarations.of_tool(tool)
+            row = {
+                "name": name,
+                "description": tool.description,
+                "gate": gates.get(name),
+                "kind": declared.kind.value,
+                "timeout": declared.timeout and durations.words(declared.timeout),
+                "reconciles": declared.reconcile is not None,
+                "compensates": declared.compensate is not None,
+                "masked": masks.paths_of(declarations.policy.masks, name),
+            }
+            table += [] if row in table else [row]
+    return table
+
+
+def _gates(graph: Pregel[Any, Any, Any, Any]) -> dict[str, Json]:
+    gates = {}
+    for node in graph.nodes.values():
+        method = getattr(node.bound, "func", None) or getattr(node.bound, "afunc", None)
+        if isinstance(middleware := getattr(method, "__self__", None), HumanInTheLoopMiddleware):
+            for name, gate in middleware.interrupt_on.items():
+                gates[name] = {"allowed": gate["allowed_decisions"], "conditional": "when" in gate}
+    return gates

@@ -1,0 +1,52 @@
+"""The auditor's three charts, over the entries that the filters show."""
+
+from dataclasses import dataclass
+from datetime import date, timedelta
+
+from django.db.models import Count, F, Q, QuerySet
+from django.db.models.expressions import RawSQL
+from django.db.models.functions import TruncDate
+from django.utils import timezone
+
+from interlock.models import AuditEntry
+
+DAYS = 14
+_TOOLS = 5
+# Each label, with the seconds that a wait must stay under.
+_WAITS = {"under 1 min": 60, "under 10 min": 600, "under 1 h": 3600, "under 1 day": 86400}
+# Not a cast to json, which fails on a row that has an escaped NUL anywhere.
+_WAITED = RawSQL("""substring(detail from '"waited_seconds":([0-9]+)}$')::bigint""", [])
+
+
+@dataclass(frozen=True)
+class Figures:
+    per_day: list[tuple[date, int]]
+    waits: list[tuple[str, int]]
+    # Tool, rejections and edits.
+    by_tool: list[tuple[str, int, int]]
+
+
+def figures(entries: QuerySet[AuditEntry]) -> Figures:
+    """For the `DAYS` that end with the latest decision shown."""
+    decided = entries.filter(action="review.decided")
+    latest = decided.order_by("-seq").values_list("at", flat=True).first() or timezone.now()
+    days = [timezone.localdate(latest) - timedelta(back) for back in reversed(range(DAYS))]
+    start = timezone.localtime(latest).replace(hour=0, minute=0, second=0, microsecond=0)
+    decided = decided.filter(at__gte=start - timedelta(DAYS - 1))
+
+    counts = dict(decided.values_list(TruncDate("at")).annotate(Count("seq")))
+    under = {label: Count("seq", filter=Q(waited__lt=limit)) for label, limit in _WAITS.items()}
+    totals = decided.annotate(waited=_WAITED).aggregate(
+        **{f"under_{n}": count for n, count in enumerate(under.values())}, all=Count("seq")
+    )
+    running = [0, *totals.values()]
+    changed = decided.filter(decision__in=["reject", "edit"]).exclude(tool="").values_list("tool")
+    by_tool = changed.annotate(
+        rejected=Count("seq", filter=Q(decision="reject")),
+        edited=Count("seq", filter=Q(decision="edit")),
+    ).order_by((F("rejected") + F("edited")).desc(), "tool")
+    return Figures(
+        per_day=[(day, counts.get(day, 0)) for day in days],
+        waits=[(label, running[n + 1] - running[n]) for n, label in enumerate([*_WAITS, "longer"])],
+        by_tool=list(by_tool[:_TOOLS]),
+    )

@@ -1,0 +1,122 @@
+"""The admin's People pages, and everybody's own account."""
+
+import zoneinfo
+from uuid import UUID
+
+from django.contrib import messages
+from django.contrib.auth import update_session_auth_hash
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.urls import reverse
+from django.views.decorators.http import require_http_methods, require_POST, require_safe
+
+from interlock.actions import people as actions
+from interlock.models import Person
+from interlock.protocol.errors import Invalid
+from interlock.protocol.states import Role
+from interlock.queries import paging, people
+from interlock.web import pages
+
+ROLES = {
+    Role.REQUESTER: "Starts runs, and follows their own",
+    Role.REVIEWER: "Reads runs and decides reviews",
+    Role.OPERATOR: "Starts, cancels, rewinds and settles any run",
+    Role.AUDITOR: "Reads everything and changes nothing",
+    Role.ADMIN: "All of these, and manages people",
+}
+
+
+def _roles(request: HttpRequest) -> list[Role]:
+    if roles := [role for role in Role if role in request.POST.getlist("role")]:
+        return roles
+    raise Invalid("Choose at least one role.")
+
+
+def _groups(request: HttpRequest) -> list[str]:
+    return request.POST.get("groups", "").split(",")
+
+
+def _shown_once(request: HttpRequest, what: str, secret: str, link: str) -> HttpResponse:
+    return render(request, "people/secret.html", {"what": what, "secret": secret, "link": link})
+
+
+@require_http_methods(["GET", "POST"])
+@pages.signed_in
+def index(request: HttpRequest, person: Person) -> HttpResponse:
+    filters, cursor = pages.filters_in(request.GET.dict(), "search"), request.GET.get("cursor")
+    found = people.list_people(person, **filters)
+    if request.method == "POST":
+        name, password = request.POST.get("name", "").strip(), actions.new_password()
+        roles, groups = _roles(request), _groups(request)
+        actions.add_person(name, roles=roles, groups=groups, password=password, by=person)
+        return _shown_once(request, f"The password of {name}", password, reverse("people"))
+    page = paging.page(found, cursor=cursor, limit=pages.PAGE_SIZE)
+    pager = pages.pager(filters, cursor, page.next_cursor)
+    context = {"people": page.items, "roles": ROLES, "filters": filters, "pager": pager}
+    return pages.show(request, person, "people/index.html", context)
+
+
+@require_http_methods(["GET", "POST"])
+@pages.signed_in
+def show(request: HttpRequest, person: Person, person_id: int) -> HttpResponse:
+    other = people.get_person(person, person_id)
+    if request.method == "GET":
+        context = {"other": other, "roles": ROLES, "tokens": other.tokens.order_by("created_at")}
+        return pages.show(request, person, "people/show.html", context)
+    name = other.username
+    match request.POST.get("change"):
+        case "password":
+            password = actions.new_password()
+            actions.change_person(name, password=password, by=person)
+            return _shown_once(request, f"The password of {name}", password, request.path)
+        case "activate" | "deactivate" as change:
+            actions.change_person(name, active=change == "activate", by=person)
+        case _:
+            actions.change_person(name, roles=_roles(request), groups=_groups(request), by=person)
+    messages.success(request, f"Saved {name}.")
+    return pages.go(request, request.path)
+
+
+@require_safe
+@pages.signed_in
+def account(request: HttpRequest, person: Person) -> HttpResponse:
+    zones = sorted(zoneinfo.available_timezones())
+    context = {"zones": zones, "tokens": person.tokens.order_by("created_at")}
+    return pages.show(request, person, "people/account.html", context)
+
+
+@require_POST
+@pages.signed_in
+def change_password(request: HttpRequest, person: Person) -> HttpResponse:
+    old, new, again = (request.POST.get(name, "") for name in ("old", "new", "again"))
+    if new != again:
+        raise Invalid("The two new passwords differ.")
+    update_session_auth_hash(request, actions.change_own_password(person, old=old, new=new))
+    messages.success(request, "Your password is changed, and your other sessions have ended.")
+    return pages.go(request, reverse("account"))
+
+
+@require_POST
+@pages.signed_in
+def change_time_zone(request: HttpRequest, person: Person) -> HttpResponse:
+    actions.change_own_time_zone(person, request.POST.get("time_zone", ""))
+    messages.success(request, f"Times are now shown in {person.time_zone}.")
+    return pages.go(request, reverse("account"))
+
+
+@require_POST
+@pages.signed_in
+def create_token(request: HttpRequest, person: Person) -> HttpResponse:
+    label = request.POST.get("label", "").strip()
+    secret = actions.create_token(person.username, label=label, by=person)
+    return _shown_once(request, "Your new token", secret, reverse("account"))
+
+
+@require_POST
+@pages.signed_in
+def revoke_token(request: HttpRequest, person: Person, token_id: UUID) -> HttpResponse:
+    owner = actions.revoke_token(token_id, by=person)
+    messages.success(request, "The token is revoked.")
+    return pages.go(
+        request, reverse("account") if owner == person else reverse("person", args=[owner.pk])
+    )

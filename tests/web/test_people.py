@@ -1,0 +1,70 @@
+import re
+
+from django.test import Client
+
+from interlock.actions.people import create_token
+from interlock.models import AuditEntry, Token
+from tests.support import rows
+from tests.support.console import PASSWORD
+
+
+def recorded():
+    return list(AuditEntry.objects.filter(seq__gt=6).order_by("seq").values_list("action", "actor"))
+
+
+def test_sign_ins_are_on_record_and_a_mistyped_password_is_not(client, people):
+    for name, password in ((PASSWORD, "x"), ("rosa", "wrong"), ("rosa", PASSWORD)):
+        client.post("/accounts/login/", {"login": name, "password": password})
+    client.post("/accounts/logout/")
+    assert recorded() == [
+        *[("person.sign_in_failed", None)] * 2,
+        ("person.signed_in", "rosa"),
+        ("person.signed_out", "rosa"),
+    ]
+    assert PASSWORD not in str(list(AuditEntry.objects.values()))
+
+
+def test_only_an_admin_changes_people_and_not_their_own_admin_role(client, people):
+    client.force_login(people.otto)
+    assert client.post("/people", {"name": "x", "role": "admin"}).status_code == 403
+    assert client.post(f"/people/{people.otto.pk}", {"role": "admin"}).status_code == 403
+    client.force_login(people.ana)
+    for change in ({"role": "reviewer"}, {"change": "deactivate"}):
+        assert client.post(f"/people/{people.ana.pk}", change).status_code == 409
+    client.post(f"/people/{people.rosa.pk}", {"role": ["auditor", "reviewer"], "groups": " b, a ,"})
+    people.rosa.refresh_from_db()
+    assert (people.rosa.roles, people.rosa.groups) == (["auditor", "reviewer"], ["a", "b"])
+    assert recorded() == [("person.changed", "ana")]
+
+
+def test_a_token_is_shown_once_and_revoked_by_its_owner_or_an_admin(client, people):
+    client.force_login(people.rosa)
+    secret = re.search(r"ilk_[\w-]+", client.post("/account/tokens", {"label": "script"}).text)[0]
+    assert secret not in client.get("/account").text
+    create_token("remy")
+    own, other = Token.objects.order_by("created_at")
+    assert client.post(f"/tokens/{other.pk}/revoke").status_code == 403
+    client.post(f"/tokens/{own.pk}/revoke")
+    assert client.get("/api/v1/runs", headers={"x-api-key": secret}).status_code == 401
+    client.force_login(people.ana)
+    client.post(f"/tokens/{other.pk}/revoke")
+    assert recorded()[-2:] == [("token.revoked", "rosa"), ("token.revoked", "ana")]
+
+
+def test_a_new_password_needs_the_old_one_and_ends_other_sessions(client, people):
+    elsewhere = Client()
+    for each in (client, elsewhere):
+        each.force_login(people.rosa)
+    form = {"old": PASSWORD, "new": "a-longer-new-one", "again": "a-longer-new-one"}
+    for bad in ({"old": "guess"}, {"again": "typo"}, {"new": "short", "again": "short"}):
+        assert client.post("/account/password", form | bad).status_code == 422
+    client.post("/account/password", form)
+    assert (client.get("/").status_code, elsewhere.get("/").status_code) == (200, 302)
+
+
+def test_times_are_shown_in_the_persons_zone(client, people):
+    rows.queued(people.otto)
+    client.force_login(people.otto)
+    assert client.post("/account/time-zone", {"time_zone": "Mars/Olympus"}).status_code == 422
+    client.post("/account/time-zone", {"time_zone": " asia/tokyo "})
+    assert " JST" in client.get("/runs").text

@@ -1,0 +1,78 @@
+import json
+import re
+import shutil
+
+import pytest
+
+from tests.support.console import PASSWORD, PROJECT, Console
+
+CARD, SPACED, DOOR = "4242987612345555", "4242 9876 1234 5555", "open-sesame"
+
+
+@pytest.fixture(scope="module")
+def console(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("masking")
+    shutil.copytree(PROJECT, folder / "project")
+    (folder / "project" / "interlock.toml").write_text(
+        '[tools.ship]\nmask = ["card", "to.door_code", "crad"]'
+    )
+    with Console(folder, folder / "project" / "langgraph.json") as up:
+        token = re.search(
+            r'csrfmiddlewaretoken" value="(\w+)', up.http.get("/accounts/login/").text
+        )[1]
+        form = {"login": "ana", "password": PASSWORD, "csrfmiddlewaretoken": token}
+        assert up.http.post("/accounts/login/", data=form).status_code == 302
+        yield up
+
+
+def all_that_people_can_see(console, run):
+    entries = run.list("audit")
+    pages = ["/", "/runs", f"/runs/{run.id}", "/audit", *(f"/audit/{e['seq']}" for e in entries)]
+    seen = [console.http.get(path).raise_for_status().text for path in pages]
+    seen += [
+        console.api("GET", what) for what in ("runs", "reviews", "effects", "messages", "audit")
+    ]
+    seen += [console.log, console.sql("SELECT * FROM interlock_auditentry")]
+    return str(seen)
+
+
+def assert_hidden(console, run):
+    seen = all_that_people_can_see(console, run)
+    assert "[masked:" in seen
+    assert [secret for secret in (CARD, SPACED, DOOR) if secret in seen] == []
+
+
+@pytest.mark.parametrize("mode", ["batched", "per_call"])
+@pytest.mark.parametrize(("note", "ending"), [("leave it", "succeeded"), ("fail", "failed")])
+def test_a_masked_value_reaches_its_tool_and_nobody_else(console, bench, mode, note, ending):
+    args = {"card": CARD, "to": {"street": "Elm", "door_code": DOOR}, "boxes": [1]}
+    run = console.start(
+        f"shipping_{mode}", bench.plan(bench.call("ship", **args, note=f"card {SPACED}"))
+    )
+    shown = run.card()["args"]
+    assert_hidden(console, run)
+    edit = {"bench": shown["bench"], "to": {"street": "Oak"}, "boxes": [2], "note": note}
+    run.decide("edit", status=422, args=edit | {"card": "1"})
+    refused = run.decide("edit", status=422, args=edit | {"to": {"stret": "Oak"}})
+    assert DOOR not in str(refused)
+    run.decide("edit", args=edit, message=f"checked {CARD}")
+    assert run.ending() == ending
+    assert json.loads(bench.read()[0])[:3] == [CARD, {"street": "Oak", "door_code": DOOR}, [2]]
+    assert_hidden(console, run)
+
+
+def test_an_approval_runs_the_real_values_also_where_they_recur(console, bench):
+    call = bench.call("ship", card=CARD, to={"street": "Elm"}, boxes=[], note=f"card {SPACED}")
+    first = None
+    for _ in range(2):
+        first = run = console.start("shipping_batched", bench.plan(call), after=first)
+        run.decide("approve")
+        assert run.ending() == "succeeded"
+    assert [(line[0], line[3]) for line in map(json.loads, bench.read())] == [
+        (CARD, f"card {SPACED}")
+    ] * 2
+    assert_hidden(console, run)
+
+
+def test_a_mask_that_names_no_argument_is_a_warning(console):
+    assert "masks 'crad', which is not an argument. Did you mean 'card'?" in console.log
