@@ -13,7 +13,7 @@ def every_page(console, bench, page):
     done = console.start("journal_gated", bench.plan(bench.call("wire", amount=5)))
     done.decide("edit", args=done.card()["args"] | {"amount": 6})
     done.ending()
-    rewound = console.start("journal", bench.plan(bench.call("stumble", times=1)), after=done)
+    rewound = console.start("journal_gated", bench.plan(bench.call("stumble", times=1)), after=done)
     rewound.ending()
     console.api("POST", f"messages/{rewound.list('messages')[0]['id']}/rewind")
     stopped = console.start("journal", bench.plan(*[bench.call("peek")] * 5, bench.call("hold")))

@@ -57,8 +57,10 @@ def draw(edges: list[Json]) -> Drawing | None:
         else:
             # Out below its source, along a lane of its own on the right, and in above its target.
             right += _LANE
-            leave, enter = a.x + a.width - 10, b.x + b.width - 10
-            path = f"M{leave} {bottom}v10H{right}V{b.y - 16}H{enter}v14"
+            shift = 8 + 6 * (len(arrows) % 3)
+            leave, enter = a.x + a.width - shift, b.x + b.width - shift
+            out, over = bottom + 4 + (20 - shift) // 2, b.y - 8 - shift // 2
+            path = f"M{leave} {bottom}V{out}H{right}V{over}H{enter}V{b.y - 2}"
         arrows.append((path, conditional))
     words = "; ".join(f"{_label(source)} to {_label(target)}" for source, target, _ in edges)
     height = 2 * _MARGIN + (len(rows) - 1) * _ROW + _HEIGHT + 8
