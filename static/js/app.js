@@ -73,6 +73,7 @@ on("htmx:error", ({ detail: { ctx } }) => {
 
 function checkAll(form, checked) {
   for (const box of all("input[type=checkbox]", form)) box.checked = checked;
+  form.dispatchEvent(new Event("change", { bubbles: true }));
 }
 
 function toast(text) {
@@ -113,9 +114,10 @@ on("change", ({ target }) => {
 on("keydown", (event) => {
   // A held Enter would go on to press whatever has the focus on the next page.
   if (event.key === "Enter" && event.repeat && !event.target.matches("textarea")) event.preventDefault();
-  if (event.key === "Enter" && (event.ctrlKey || event.metaKey) && !event.repeat) {
+  const inField = event.target.matches("textarea, select, input:not([type=checkbox])");
+  if (inField && event.key === "Enter" && (event.ctrlKey || event.metaKey) && !event.repeat) {
     event.preventDefault();
-    event.target.form?.requestSubmit();
+    event.target.form?.querySelector("button:not([type=button])")?.click();
   }
 });
 

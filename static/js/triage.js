@@ -17,6 +17,8 @@ function move(by) {
 function press(key) {
   if (key === "j" || key === "k") return move(key === "j" ? 1 : -1);
   if (key === "x") return document.querySelector(".queue li:has([aria-current]) input")?.click();
+  // An edit that was begun and closed is shown again, not dropped in favour of the proposal.
+  if (key === "a" && document.querySelector("form[id^=edit-][data-begun][hidden]")) key = "e";
   const control = document.querySelector(`[data-key="${CSS.escape(key)}"]:enabled`);
   if (!control?.checkVisibility()) return;
   if (key === "a") {
@@ -52,6 +54,7 @@ if (keysOn) {
 
 on("input", ({ target }) => {
   if (!target.id || !target.closest(".choices")) return;
+  target.form.dataset.begun = "";
   try {
     sessionStorage[`draft:${target.id}`] = target.value;
   } catch {
@@ -68,11 +71,10 @@ window.addEventListener("load", () => {
   }
 });
 
-// A selection outlives a move to another card too. It ends when it is sent.
+// A selection outlives a move to another card too.
 
 const picks = () => all(".queue [name=chosen]");
 for (const box of picks()) box.checked = (sessionStorage.chosen ?? "").includes(box.value);
-on("submit", ({ target }) => target.id === "bulk" && picks().length && (sessionStorage.chosen = ""));
 on("change", ({ target }) => {
   if (target.closest(".queue")) sessionStorage.chosen = picks().filter((box) => box.checked).map((box) => box.value);
 });

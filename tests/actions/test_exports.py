@@ -53,6 +53,7 @@ def test_an_export_verifies_and_is_itself_on_record(people):
         (lambda lines: lines[:-1], "cut short"),
         (lambda lines: [], "cut short"),
         (lambda lines: [*lines[:-1], lines[-1][:20]], "not a record"),
+        (lambda lines: [x.replace('"actor"', '"actor": "x", "actor"') for x in lines], "Line 2"),
         (lambda lines: lines[1:], "no opening record"),
         (lambda lines: lines[:-2] + lines[-1:], "signature"),
         (lambda lines: lines[:3] + lines[4:], "Entry 3 is missing"),
@@ -65,6 +66,12 @@ def test_a_spoilt_export_fails(people, spoil, problem):
     decided(people, "approve")
     with pytest.raises(Broken, match=problem):
         check(spoil(export(people)))
+
+
+def test_an_export_made_under_a_damaged_seal_fails(people):
+    (signing.folder() / "seal.json").write_text("{")
+    with pytest.raises(Broken, match="seal"):
+        check(export(people))
 
 
 def test_an_export_fails_against_another_public_key(people):

@@ -41,6 +41,9 @@ def test_a_reviewer_works_through_the_queue_by_keyboard_alone(console, bench, vi
     keys.type("22")
     expect(page.locator(".diff ins")).to_have_text("22")
     expect(page.locator(".diff del")).to_have_text("1002")
+    keys.press("Escape")
+    keys.press("a")
+    expect(page.get_by_label("amount")).to_be_visible()
     keys.press("Control+Enter")
 
     showing(page, "1003")

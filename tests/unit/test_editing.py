@@ -39,6 +39,7 @@ def test_untouched_fields_keep_their_exact_values():
 
 def test_edited_text_keeps_its_kind_of_line_end():
     assert submit(body="x\ny")["body"] == "x\r\ny"
+    assert submit({"body": "a\r\nb\nc\r\nd"}, body="a\nb\nc\ne")["body"] == "a\r\nb\nc\r\ne"
     assert submit({"body": "a\nb"}, body="x\ny") == {"body": "x\ny"}
 
 

@@ -17,6 +17,7 @@ def learnt(args, *paths):
     [
         ("4111111111111111", "my card is 4111 1111-1111 1111.", "4111"),
         (4111111111111111, "no4111111111111111", "4111"),
+        ("de89 3704 0044 0532 0130 00", "DE89370400440532013000 ok", "3704"),
         ("123", "cvv_123, ok", "123"),
         ('p\\ä"ss\nword', repr('p\\ä"ss\nword'), "word"),
         ({"pin": ["s3cret"]}, "the pin s3cret", "s3cret"),
@@ -67,3 +68,19 @@ def test_an_edit_cannot_change_or_move_a_masked_value():
     ):
         with pytest.raises(Invalid):
             masks.carry_over(proposed, edit, paths)
+
+
+def test_inside_a_list_an_item_keeps_its_placeholder_or_goes():
+    paths, args = ["people.iban"], {"people": [{"iban": "one-1"}, {"iban": "two-2"}]}
+    proposed = learnt(args, *paths).hide_args(args, paths)
+    shorter = {"people": proposed["people"][1:]}
+    assert masks.carry_over(proposed, shorter, paths) == shorter
+    with pytest.raises(Invalid, match="keep its placeholder"):
+        masks.carry_over(proposed, {"people": [{}, {}]}, paths)
+
+
+def test_an_amount_that_equals_a_pin_is_shown_and_the_pin_is_not():
+    secrets = learnt({"cvv": 500}, "cvv")
+    secrets.names = {"cvv"}
+    hidden = secrets.hide({"amount": 500, "cvv": 500})
+    assert (hidden["amount"], hidden["cvv"][:8]) == (500, "[masked:")

@@ -76,3 +76,16 @@ def test_an_approval_runs_the_real_values_also_where_they_recur(console, bench):
 
 def test_a_mask_that_names_no_argument_is_a_warning(console):
     assert "masks 'crad', which is not an argument. Did you mean 'card'?" in console.log
+
+
+def test_a_value_that_an_earlier_call_carried_is_hidden_too(console, bench):
+    call = bench.call("ship", card=CARD, to={"street": "Elm"}, boxes=[])
+    run = console.start("shipping_batched", bench.plan(bench.call("book", city=CARD), call))
+    placeholder = run.card()["args"]["card"]
+    run.decide("respond", status=422, message=placeholder)
+    run.decide("approve")
+    assert run.ending() == "succeeded"
+    assert_hidden(console, run)
+    assert "charging [masked]" in console.log
+    assert "<dt>city</dt>" in console.http.get(f"/runs/{run.id}").text
+    console.start("shipping_batched", {"messages": placeholder}, after=run, status=422)

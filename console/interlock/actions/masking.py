@@ -21,6 +21,7 @@ from interlock.queries import secrets
 def secrets_of(run: Run, calls: Iterable[tuple[str, Json]] = ()) -> Iterator[Secrets]:
     """The thread's secrets, with those in `calls` added. The caller holds the thread's lock."""
     found = secrets.of_thread(run.thread_id)
+    found.names = {path.rpartition(".")[2] for paths in run.masks.values() for path in paths}
     for tool, args in calls:
         found.learn(args, masks.paths_of(run.masks, tool))
     if found.new:
@@ -43,7 +44,7 @@ def hide_args(run: Run, tool: str, args: Json) -> Json:
 
 
 def for_audit(run: Run, typed: Json) -> Json:
-    """What a person gives an agent may turn out to be a secret, and entries cannot be changed."""
+    """What goes into a run may later turn out to be a secret, and entries cannot be changed."""
     return f"[digest:{secrets.of_thread(run.thread_id).digest(typed)}]" if run.masks else typed
 
 

@@ -59,6 +59,8 @@ def decide_each(
 
 def validated(review: Review, body: dict[str, Json]) -> decisions.Decision:
     """The decision, with its values masked as the review's are."""
+    for field in ("message", "value"):
+        masks.refuse_placeholders(field, body.get(field))
     found = secrets.of_thread(review.run.thread_id)
     if isinstance(body.get("args"), dict) and review.args is not None:
         paths = masks.paths_of(review.run.masks, review.tool)

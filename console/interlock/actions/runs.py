@@ -8,7 +8,7 @@ from interlock import access, dispatch, live
 from interlock.actions import audit, bulk, cards, effects, masking
 from interlock.actions.transitions import lock_run, move
 from interlock.models import Agent, Effect, Person, Run, Thread
-from interlock.protocol import values
+from interlock.protocol import masks, values
 from interlock.protocol.errors import Conflict, Invalid, NotFound, Refusal
 from interlock.protocol.states import Owner, RunStatus
 from interlock.protocol.values import Json
@@ -22,6 +22,7 @@ def start_run(*, person: Person, agent: str, input: Json, thread_id: UUID | None
         values.check(input, allow_nul=False)
     except Invalid as error:
         raise Invalid.at({"input": error.message}) from None
+    masks.refuse_placeholders("input", input)
     if input is None:
         # LangGraph reads None as "go on from the checkpoint", which would revive a cancelled run.
         raise Invalid.at({"input": "This must not be null. Send {} for an empty input."})

@@ -5,18 +5,16 @@ from django.db import transaction
 from interlock import access, live
 from interlock.actions import audit, runs
 from interlock.actions.transitions import lock_run
-from interlock.models import Agent, Person, Run, Stop
-from interlock.protocol.errors import NotFound
+from interlock.models import Person, Run, Stop
 from interlock.protocol.states import Owner, RunStatus
+from interlock.queries import agents
 
 _STOPPABLE = (RunStatus.RUNNING, RunStatus.QUEUED, RunStatus.WAITING)
 
 
 def engage(*, person: Person, agent: str, reason: str = "") -> Stop:
     """An empty `agent` means all of them."""
-    _require_operator(person)
-    if agent and agent not in Agent.objects.values_list("name", flat=True):
-        raise NotFound(f"There is no agent {agent[:100]!r}.")
+    _check(person, agent)
     with transaction.atomic():
         stop, is_new = Stop.objects.get_or_create(
             agent=agent, defaults={"actor": person.username, "reason": reason}
@@ -29,7 +27,7 @@ def engage(*, person: Person, agent: str, reason: str = "") -> Stop:
 
 @transaction.atomic
 def release(*, person: Person, agent: str) -> None:
-    _require_operator(person)
+    _check(person, agent)
     for stop in Stop.objects.select_for_update():
         if stop.agent == agent:
             stop.delete()
@@ -50,8 +48,10 @@ def enforce() -> None:
                         runs.cancel_locked(run, owner=Owner.HUMAN, actor=stop.actor, reason=reason)
 
 
-def _require_operator(person: Person) -> None:
+def _check(person: Person, agent: str) -> None:
     access.require(access.may_operate(person), "the stop switch needs the operator role")
+    if agent:
+        agents.get_agent(agent)
 
 
 def _record(action: str, person: Person, agent: str, reason: str) -> None:

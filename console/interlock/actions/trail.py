@@ -5,7 +5,6 @@ import io
 import json
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from django.db import transaction
@@ -62,9 +61,11 @@ def _check(*, whole: bool, trusted: Ed25519PublicKey | None) -> Verification:
 def export(*, person: Person | None, filters: queries.Filters, format: str) -> Iterator[str]:
     """Records the export at once, and then streams it. No person means the command line."""
     entries = queries.list_entries(person, filters) if person else filters.apply()
-    last_seal = None
-    with suppress(chain.Broken):
+    try:
         last_seal = signing.last_seal()
+    except chain.Broken:
+        # The entries are still evidence, but this export must not verify.
+        last_seal = {"type": "seal", "damaged": True}
     with transaction.atomic():
         own = audit.record(
             "audit.exported",

@@ -9,11 +9,14 @@ from interlock.queries.audit import FILTER_NAMES, Filters
 
 
 def verify(options: Namespace) -> int:
+    unsealed = not (signing.folder() / "seal.json").exists()
     found = trail.verify(options.public_key and signing.read_public_key(Path(options.public_key)))
     if found.problem:
         print(f"The audit chain is broken. {found.problem}")
         return 1
     print(f"The audit chain is whole: {found.entries} entries.")
+    if unsealed:
+        print(f"There was no seal in {signing.folder()}, so a cut tail would not have shown.")
     return 0
 
 

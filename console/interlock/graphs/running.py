@@ -11,7 +11,9 @@ from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 
+from interlock.graphs import output
 from interlock.graphs.calls import Call, RunBody, Sleep
+from interlock.protocol import masks
 from interlock.protocol.wire import Reconcile
 from interlock.sdk.declarations import EffectCall
 
@@ -69,6 +71,7 @@ async def handle(function: Any, about: EffectCall) -> Any:
 
 @contextmanager
 def _in_flight(call: Call) -> Iterator[None]:
+    output.withhold(call.args, masks.paths_of(call.guard.declarations.policy.masks, call.name))
     call.guard.enter(inside_a_tool=call.outer is not None and not call.outer.container)
     try:
         yield

@@ -13,6 +13,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 
 from interlock.protocol import chain, values
 from interlock.protocol.chain import Broken
+from interlock.protocol.errors import Invalid
 from interlock.protocol.values import Json
 
 FORMAT = 1
@@ -87,7 +88,9 @@ def check(text: Iterable[bytes], trusted: Ed25519PublicKey | None) -> Checked:
         for number, line in enumerate(text, start=1):
             if not line.strip():
                 continue
-            record = json.loads(line)
+            if line.startswith(b"\xff\xfe"):
+                raise Broken("It was saved as UTF-16, as PowerShell does. Save it as UTF-8.")
+            record = json.loads(line, object_pairs_hook=values.without_repeats)
             if closed:
                 raise Broken(f"Line {number} comes after the closing record.")
             if opening is None:
@@ -101,7 +104,7 @@ def check(text: Iterable[bytes], trusted: Ed25519PublicKey | None) -> Checked:
             else:
                 walk.step(_link(record))
             digest.update(values.canonical(record).encode() + b"\n")
-    except (AttributeError, KeyError, TypeError, ValueError, RecursionError):
+    except (AttributeError, KeyError, TypeError, ValueError, RecursionError, Invalid):
         raise Broken(f"Line {number} is not a record of an audit export.") from None
     if not closed:
         raise Broken("The export is cut short: it has no closing record.")

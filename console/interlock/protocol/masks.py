@@ -14,9 +14,8 @@ from interlock.protocol.values import Json
 PLACEHOLDER = re.compile(r"\[masked:[0-9a-f]{16}\]")
 # A shorter value is masked as an argument, but is too common to be looked for in text.
 _SHORTEST = 3
-# From this length a value is found inside other words too, and digits in any grouping.
+# From this length a value is found inside other words too, and a code in any case and grouping.
 _DISTINCTIVE = 8
-_ABSENT = object()
 
 
 def paths_of(masks: Mapping[str, Sequence[str]], tool: str) -> list[str]:
@@ -29,6 +28,8 @@ class Secrets:
 
     def __init__(self, key: bytes, known: dict[str, Json]) -> None:
         self._key, self.known = key, known
+        # Under a masked argument's name, even a short value is that secret and no coincidence.
+        self.names: set[str] = set()
         self.new: dict[str, Json] = {}
         self._pattern: re.Pattern[str] | None = None
 
@@ -53,14 +54,21 @@ class Secrets:
         if not self.known:
             return value
         if isinstance(value, dict):
-            return {self.hide(key): self.hide(item) for key, item in value.items()}
+            return {self.hide(key): self._hide_under(key, item) for key, item in value.items()}
         if isinstance(value, list):
             return [self.hide(item) for item in value]
         if isinstance(value, str):
             return self._search().sub(lambda found: found[1] or self._placeholder(found[0]), value)
-        if type(value) in (int, float) and (found := self._search().fullmatch(str(value))):
-            return found[1] or self._placeholder(value)
+        # A short number stays: a reviewer must see an amount that happens to equal a PIN.
+        is_long_number = type(value) in (int, float) and len(str(value)) >= _DISTINCTIVE
+        if is_long_number and self._search().fullmatch(str(value)):
+            return self._placeholder(value)
         return value
+
+    def _hide_under(self, key: str, value: Json) -> Json:
+        if key in self.names and (placeholder := f"[masked:{self.digest(value)}]") in self.known:
+            return placeholder
+        return self.hide(value)
 
     def reveal(self, value: Json) -> Json:
         if not self.known:
@@ -92,24 +100,27 @@ class Secrets:
 
 
 def carry_over(proposed: Json, edited: Json, paths: Sequence[str]) -> Json:
-    """An edit with the proposed call's masked fields put back. Both are in their masked form."""
+    """An edit with the proposed call's masked fields put back. Both are in their masked form.
+
+    Nothing is put back inside a list: its items may have been reordered.
+    """
     complete = copy.deepcopy(edited)
     for path in paths:
         *parents, name = path.split(".")
         before, after = proposed, complete
         for parent in parents:
-            # The form has no field at all for an object whose only fields are masked.
-            if isinstance(after, dict) and isinstance(before, dict) and parent in before:
-                after.setdefault(parent, {})
-            before, after = (
-                v.get(parent) if isinstance(v, dict) else None for v in (before, after)
-            )
-        kept = before.get(name, _ABSENT) if isinstance(before, dict) else _ABSENT
-        if isinstance(after, dict) and kept is not _ABSENT:
-            after.setdefault(name, kept)
-    if _masked_values(complete, paths) != _masked_values(proposed, paths):
-        problem = "A masked field cannot be edited. Leave it out, and it keeps its value."
-        raise Invalid(f"{problem} Masked here: {', '.join(paths)}.", {"args": problem})
+            before = before.get(parent) if isinstance(before, dict) else None
+            if isinstance(after, dict):
+                # The form has no field at all for an object whose only fields are masked.
+                after = after.setdefault(parent, {}) if isinstance(before, dict) else None
+        if isinstance(before, dict) and isinstance(after, dict) and name in before:
+            after.setdefault(name, before[name])
+        old, new = (_values_at(args, parents, name) for args in (proposed, complete))
+        dropped = isinstance(before, dict) and before.get(name) is not None and not new
+        if dropped or any(value not in (old or [None]) for value in new):
+            problem = f"{path} is masked, and cannot be edited."
+            advice = "Leave it out, or keep its placeholder if it is inside a list."
+            raise Invalid.at({"args": f"{problem} {advice}"})
     for name, value in complete.items():
         # Or an edit could send a secret to wherever the editor can read it.
         if _placeholders(value) - _placeholders(proposed.get(name)):
@@ -117,8 +128,18 @@ def carry_over(proposed: Json, edited: Json, paths: Sequence[str]) -> Json:
     return complete
 
 
-def _masked_values(args: Json, paths: Sequence[str]) -> list[Json]:
-    return [[holder[name] for holder, name in _places(args, [path])] for path in paths]
+def refuse_placeholders(field: str, typed: Json) -> None:
+    """A worker would put the value in its place, and the agent could then be made to show it."""
+    if _placeholders(typed):
+        raise Invalid.at({field: "This holds the placeholder of a masked value. Remove it."})
+
+
+def _values_at(value: Json, parents: Sequence[str], name: str) -> list[Json]:
+    if isinstance(value, list):
+        return [found for item in value for found in _values_at(item, parents, name)]
+    if not isinstance(value, dict):
+        return []
+    return _values_at(value.get(parents[0]), parents[1:], name) if parents else [value.get(name)]
 
 
 def _placeholders(value: Json) -> set[str]:
@@ -147,9 +168,9 @@ def _leaves(value: Json) -> Iterator[str]:
 
 
 def _pattern_for(text: str) -> str:
-    digits = re.sub("[ -]", "", text)
-    if digits.isascii() and digits.isdigit() and len(digits) >= _DISTINCTIVE:
-        return "[ -]?".join(digits) + f"|{re.escape(text)}"
+    code = re.sub("[ -]", "", text)
+    if re.fullmatch(f"[0-9A-Za-z]{{{_DISTINCTIVE},64}}", code) and not code.isalpha():
+        return f"{re.escape(text)}|(?i:{'[ -]?'.join(code)})"
     if len(text) >= _DISTINCTIVE:
         return re.escape(text)
     return rf"(?<![^\W_]){re.escape(text)}(?![^\W_])"

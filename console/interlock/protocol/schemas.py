@@ -78,7 +78,7 @@ def check_edit(schema: Json, proposed: dict[str, Json], edited: dict[str, Json])
     refused even where the schema allows them."""
     known = schema.get("properties", {})
     problems = {
-        f"args.{name}": "This argument is missing. An edit carries all arguments."
+        f"args.{name}": "Give a value: an edit cannot leave out what was proposed."
         for name in proposed
         if name in known and name not in edited
     }

@@ -30,7 +30,7 @@ def parse(text: str | bytes) -> Json:
     try:
         if isinstance(text, str):
             text = text.removeprefix("\ufeff")
-        value = json.loads(text, object_pairs_hook=_without_repeats)
+        value = json.loads(text, object_pairs_hook=without_repeats)
     except json.JSONDecodeError as error:
         place = f"line {error.lineno}, column {error.colno}"
         raise Invalid(f"This is not valid JSON: {error.msg} ({place}).") from None
@@ -44,7 +44,7 @@ def parse(text: str | bytes) -> Json:
     return value
 
 
-def _without_repeats(pairs: list[tuple[str, Json]]) -> dict[str, Json]:
+def without_repeats(pairs: list[tuple[str, Json]]) -> dict[str, Json]:
     found: dict[str, Json] = {}
     for key, value in pairs:
         if key in found:

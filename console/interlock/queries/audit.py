@@ -13,7 +13,7 @@ from django.db.models.functions import Cast
 from django.utils import timezone
 
 from interlock import access
-from interlock.models import AuditEntry, Person, Verification
+from interlock.models import AuditEntry, Effect, Person, Verification
 from interlock.protocol import values
 from interlock.protocol.errors import Invalid, NotFound
 
@@ -120,6 +120,15 @@ def evidence(entry: AuditEntry) -> list[AuditEntry]:
     mention = json.dumps({name: entry.detail[name]}, separators=(",", ":"))[1:-1]
     of_run = Filters(run=str(entry.run_id)).apply()
     return list(of_run.filter(Q(text__contains=mention)).order_by("seq"))
+
+
+def fill_in_arguments(entries: list[AuditEntry]) -> None:
+    """For show. With masks, an effect's entry has only a digest, and its journal row the rest."""
+    bare = [e for e in entries if "effect_id" in e.detail and isinstance(e.detail.get("args"), str)]
+    rows = Effect.objects.filter(pk__in=[entry.detail["effect_id"] for entry in bare])
+    args = {str(pk): args for pk, args in rows.values_list("pk", "args")}
+    for entry in bare:
+        entry.detail["args"] = args.get(entry.detail["effect_id"], entry.detail["args"])
 
 
 def in_order(entries: QuerySet[AuditEntry]) -> Iterator[AuditEntry]:

@@ -68,6 +68,7 @@ def _charts(found: figures.Figures) -> dict[str, Any] | None:
 def show(request: HttpRequest, person: Person, seq: int) -> HttpResponse:
     entry = audit.get_entry(person, seq)
     related = audit.evidence(entry)
+    audit.fill_in_arguments(related)
     proposed, approved = _first(related, "proposed_args"), _first(related, "approved_args")
     outcomes = [e for e in related if e.action.startswith(("effect.", "call."))]
     shown_above = ("proposed_args", "approved_args")

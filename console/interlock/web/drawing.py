@@ -47,7 +47,7 @@ def draw(edges: list[Json]) -> Drawing | None:
             boxes[name] = Box(_label(name), x, y, widths[name], name.startswith("__"))
             x += widths[name] + _GAP
     right = _MARGIN + max(spans)
-    arrows = []
+    arrows: list[tuple[str, bool]] = []
     for source, target, conditional in edges:
         a, b = boxes[source], boxes[target]
         bottom = a.y + _HEIGHT

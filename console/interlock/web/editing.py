@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import re
+import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
@@ -60,8 +61,7 @@ class Field:
         if self.widget in (Widget.LINE, Widget.TEXT):
             if not typed and self.nullable:
                 return None
-            crlf = "\r\n" in self.initial and "\n" not in self.initial.replace("\r\n", "")
-            return typed.replace("\n", "\r\n") if crlf else typed
+            return _with_line_ends(typed, self.initial)
         if self.widget == Widget.LIST:
             items = [line.strip() for line in typed.split("\n") if line.strip()]
             return [_number(item) for item in items] if self.numeric else items
@@ -190,6 +190,16 @@ def _fits_on_lines(items: Json, types: tuple[type, ...]) -> bool:
             line and _is_typeable(line) and [line] == line.strip().splitlines() for line in lines
         )
     )
+
+
+def _with_line_ends(typed: str, original: str) -> str:
+    """A line that is kept keeps its own end, and a new one gets the commonest."""
+    parts = re.split(r"(\r\n|\r|\n)", original)
+    lines = list(zip(parts[::2], parts[1::2], strict=False))
+    ends = dict(lines)
+    usual = statistics.mode([end for _, end in lines] or ["\n"])
+    *full, last = typed.split("\n")
+    return "".join(line + ends.get(line, usual) for line in full) + last
 
 
 def _unix_lines(text: str) -> str:

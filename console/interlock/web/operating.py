@@ -9,6 +9,7 @@ from django.views.decorators.http import require_http_methods, require_POST, req
 from interlock import access
 from interlock.actions import stops
 from interlock.models import Person
+from interlock.protocol.errors import Invalid
 from interlock.queries import agents
 from interlock.web import pages
 
@@ -28,7 +29,9 @@ def stop(request: HttpRequest, person: Person) -> HttpResponse:
 @require_POST
 @pages.signed_in
 def release(request: HttpRequest, person: Person) -> HttpResponse:
-    stops.release(person=person, agent=request.POST.get("agent", ""))
+    if "agent" not in request.POST:
+        raise Invalid("Say which stop to release.")
+    stops.release(person=person, agent=request.POST["agent"])
     return pages.go(request, reverse("runs"))
 
 

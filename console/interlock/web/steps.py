@@ -7,6 +7,7 @@ from interlock.models import AuditEntry, Message
 from interlock.protocol.decisions import VERDICTS
 from interlock.protocol.states import ReviewKind
 from interlock.protocol.values import Json
+from interlock.queries.audit import fill_in_arguments
 
 # By action: icon, tone and headline.
 _ENTRIES = {
@@ -73,6 +74,7 @@ class Step:
 
 
 def of(items: list[Message | AuditEntry], rewound_from: datetime | None) -> list[Step]:
+    fill_in_arguments([item for item in items if isinstance(item, AuditEntry)])
     steps = [_said(i) if isinstance(i, Message) else _recorded(i, rewound_from) for i in items]
     return [step for step in steps if step.text or not step.is_speech]
 

@@ -1,4 +1,5 @@
 import json
+import logging
 from datetime import date
 from pathlib import Path
 from typing import Literal
@@ -67,12 +68,14 @@ def ship(
 ) -> str:
     """Take arguments of every type."""
     mark(bench, json.dumps([card, to.model_dump(), boxes, note, str(day), speed, insured]))
+    print("charging", card)
+    logging.warning("door %s", to.door_code)
     if note == "fail":
         raise ValueError(f"card {card!r} was declined")
     return f"charged {card}, door {to.door_code}"
 
 
 shipping_batched, shipping_per_call = (
-    create_agent(Planned(), [ship], middleware=[gated(mode, ship=True)])
+    create_agent(Planned(), [ship, *ALL], middleware=[gated(mode, ship=True)])
     for mode in ("batched", "per_call")
 )

@@ -1,0 +1,43 @@
+"""Keeps masked values out of what agent code prints and logs, which goes to the worker's log."""
+
+import functools
+import os
+import sys
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+from interlock.protocol.masks import PLACEHOLDER, Secrets
+from interlock.protocol.values import Json
+
+# An executor serves many runs, and each remembered value makes every write slower.
+_MOST_REMEMBERED = 1000
+
+_secrets = Secrets(os.urandom(32), {})
+_lock = threading.RLock()
+
+
+def withhold(args: Json, paths: Sequence[str]) -> None:
+    global _secrets
+    if not paths:
+        return
+    _filter_streams()
+    with _lock:
+        if len(_secrets.known) > _MOST_REMEMBERED:
+            _secrets = Secrets(os.urandom(32), {})
+        _secrets.learn(args, paths)
+
+
+@functools.cache
+def _filter_streams() -> None:
+    """On the stream objects themselves: logging handlers hold on to those from their import."""
+    streams: list[Any] = [sys.stdout, sys.stderr]
+    for stream in streams:
+        stream.write = functools.partial(_write, stream.write)
+
+
+def _write(write: Any, text: str) -> int:
+    with _lock:
+        hidden = _secrets.hide(text)
+    write(PLACEHOLDER.sub("[masked]", hidden))
+    return len(text)
