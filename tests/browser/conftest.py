@@ -8,10 +8,20 @@ expect.set_options(timeout=20_000)
 
 
 @pytest.fixture(scope="module")
-def browser():
-    """Per module: Playwright keeps an event loop running, in which Django refuses to query."""
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium.on_machine(), args=chromium.FLAGS)
+def playwright():
+    """Per module: it keeps an event loop running, in which Django refuses to query."""
+    with sync_playwright() as started:
+        yield started
+
+
+@pytest.fixture
+def browser(playwright):
+    """Per test: closing a context can hang for ever, while a browser that hangs gets killed."""
+    launched = playwright.chromium.launch(
+        executable_path=chromium.on_machine(), args=chromium.FLAGS
+    )
+    yield launched
+    launched.close()
 
 
 @pytest.fixture(scope="session")
@@ -34,13 +44,12 @@ def console(own):
 
 
 @pytest.fixture
-def visit(browser, console):
+def visit(console, browser):
     """Signs a person in, in a browser of their own. A script error or a CSP breach fails."""
-    contexts, complaints = [], []
+    complaints = []
 
     def open_as(name, path=None, password=PASSWORD, **options):
-        contexts.append(browser.new_context(base_url=console.url, **options))
-        page = contexts[-1].new_page()
+        page = browser.new_context(base_url=console.url, **options).new_page()
         page.on("pageerror", lambda error: complaints.append(error.message))
         page.on("console", lambda m: "Content Security" in m.text and complaints.append(m.text))
         page.goto(path or "/")
@@ -51,6 +60,4 @@ def visit(browser, console):
         return page
 
     yield open_as
-    for context in contexts:
-        context.close()
     assert complaints == []

@@ -122,3 +122,10 @@ def test_the_api_docs_work_under_the_content_security_policy(visit):
     page = visit("aldo")
     page.goto("/api/v1/docs")
     expect(page.get_by_text("Start a run")).to_be_visible()
+
+
+def test_a_page_connects_even_if_its_socket_script_comes_late(visit):
+    page = visit("rosa")
+    page.route("**/hx-ws.min.js", lambda route: (page.wait_for_timeout(500), route.continue_()))
+    page.reload()
+    expect(page.locator("html")).to_have_attribute("data-connection", "open")
