@@ -11,10 +11,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from langgraph.errors import GraphInterrupt
+from langgraph.pregel._algo import should_interrupt
 from langgraph.pregel._loop import PregelLoop
 
 from interlock.protocol import interrupts
 from interlock.protocol.interrupts import Question
+
+# In the metadata of a checkpoint, which does not otherwise say which nodes have just run.
+_STOPS_AFTER = "interlock_stops_after"
 
 
 @dataclass
@@ -42,19 +46,26 @@ def _due(loop: Any) -> str:
     if loop.checkpoint_pending_writes or loop.checkpoint_metadata.get("source") != "loop":
         return ""
     before = loop.interrupt_before
-    if before == "*" or any(task.name in before for task in loop.tasks.values()):
+    if any(before == "*" or task.name in before for task in loop.tasks.values()):
         return "interrupt_before"
-    # A checkpoint does not say which nodes have just run, so this may ask once too often.
-    return "interrupt_after" if loop.interrupt_after and loop.step > 1 else ""
+    return "interrupt_after" if loop.checkpoint_metadata.get(_STOPS_AFTER) else ""
 
 
 @functools.cache
 def _install() -> None:
-    tick, leave = PregelLoop.tick, PregelLoop._suppress_interrupt
+    tick, save, leave = PregelLoop.tick, PregelLoop._put_checkpoint, PregelLoop._suppress_interrupt
+
+    def marked_save(loop: Any, metadata: Any) -> None:
+        ends_a_step = metadata is not loop.checkpoint_metadata and metadata["source"] == "loop"
+        after = loop.interrupt_after
+        if ends_a_step and after and should_interrupt(loop.checkpoint, after, loop.tasks.values()):
+            metadata[_STOPS_AFTER] = True
+        save(loop, metadata)
 
     def checked_tick(loop: Any) -> bool:
         goes_on = tick(loop)
-        if goes_on and (status := _due(loop)):
+        # After a subgraph's last node, it is the graph around it that would go on.
+        if (goes_on or loop.status == "done") and (status := _due(loop)):
             loop.status = status
             raise GraphInterrupt()
         return goes_on
@@ -67,4 +78,5 @@ def _install() -> None:
         return leave(loop, *exception)
 
     PregelLoop.tick = checked_tick  # type: ignore[method-assign, assignment]
+    PregelLoop._put_checkpoint = marked_save  # type: ignore[method-assign, assignment]
     PregelLoop._suppress_interrupt = noted_leave  # type: ignore[method-assign, assignment]
