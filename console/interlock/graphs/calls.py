@@ -111,7 +111,7 @@ class Call:
         if self.outer and self.outer.task == self.task:
             return isinstance(self.outer.hidden_error, GraphInterrupt)
         # The other calls that the model proposed for this task are siblings, and may start.
-        return self.task in self.guard.held.values() and bool(self.place or retries)
+        return self.task in self.guard.held_tasks() and bool(self.place or retries)
 
     def _request(self, retries: int) -> wire.Begin:
         return wire.Begin(
@@ -227,6 +227,17 @@ class Call:
         if self.declaration.kind == EffectKind.UNDECLARED and not self.container:
             self.container = True
             self.guard.host.ask(wire.RunsSubagent(self.effect_id))
+
+
+def admit_subgraph(guard: Guard, task: str) -> None:
+    """Code that has caught the guard's pause must not leave its fallback to a subgraph either."""
+    call = current_call.get()
+    if call and call.task == task:
+        caught = isinstance(call.hidden_error, GraphInterrupt)
+    else:
+        caught = task in guard.held_tasks()
+    if caught:
+        raise Halted("This code has caught the guard's pause, and may not go on.")
 
 
 def _outcome(error: BaseException) -> tuple[EffectStatus, Any]:

@@ -5,7 +5,7 @@ import itertools
 import os
 import threading
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NoReturn
 
 from interlock.graphs.declared import Declarations
@@ -61,6 +61,10 @@ class Guard:
         self.held: dict[Held, str] = {}
         # The namespaces of subgraphs that keep no checkpoints.
         self.unresumable: list[str] = []
+        # For each `@task`, the task that called it. Their namespaces do not show that.
+        self._callers: dict[str, str] = {}
+        # The tasks that were called by code which had already been told to pause.
+        self._late: list[str] = []
         self._lock = threading.Lock()
         self._closed = False
         self._in_flight = 0
@@ -71,6 +75,20 @@ class Guard:
 
     def is_unresumable(self, namespace: str) -> bool:
         return any(namespace.startswith(f"{graph}|") for graph in self.unresumable)
+
+    def held_tasks(self) -> list[str]:
+        """Those that wait for a person, and all that could catch their pause and fall back."""
+        waiting = list(self.held.values())
+        return [*waiting, *(each for task in waiting for each in self._around(task)), *self._late]
+
+    def _around(self, task: str) -> Iterator[str]:
+        while task := self._callers.get(task) or task.rpartition("|")[0]:
+            yield task
+
+    def note_task(self, task: str, *, caller: str) -> None:
+        self._callers[task] = caller
+        if caller in self.held_tasks():
+            self._late.append(task)
 
     def admit(self, *, inside_a_tool: bool) -> None:
         """A tool that is in flight may finish, so what it starts is admitted to the last."""
