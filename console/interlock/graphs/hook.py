@@ -19,8 +19,8 @@ from langchain_core.tools import BaseTool, base
 from langchain_core.tracers.context import register_configure_hook
 from langgraph.pregel._loop import PregelLoop
 
-from interlock.graphs import arguments, declared, naming, running
-from interlock.graphs.calls import Call, current_call
+from interlock.graphs import arguments, binding, declared, naming, running
+from interlock.graphs.calls import Call, admit_subgraph, current_call
 from interlock.graphs.guard import Guard, Halted
 from interlock.sdk import decorator
 from interlock.sdk.decorator import Invocation
@@ -41,7 +41,7 @@ def guarding(guard: Guard) -> Iterator[None]:
 
 
 def held_tasks() -> list[str]:
-    return list(_guard.held.values()) if _guard else []
+    return _guard.held_tasks() if _guard else []
 
 
 def _current() -> Guard:
@@ -142,13 +142,24 @@ def _install() -> None:
 
     def noted_loop(loop: Any, *args: Any, **options: Any) -> None:
         make_loop(loop, *args, **options)
-        if _guard and loop.is_nested and loop.checkpointer is None:
-            _guard.unresumable.append("|".join(loop.checkpoint_ns))
+        if _guard and loop.is_nested:
+            admit_subgraph(_guard, binding.task_namespace(loop.config))
+            if loop.checkpointer is None:
+                _guard.unresumable.append("|".join(loop.checkpoint_ns))
+
+    def noted_push(loop: Any, caller: Any, *args: Any) -> Any:
+        task = push(loop, caller, *args)
+        if _guard and task:
+            namespace = binding.task_namespace
+            _guard.note_task(namespace(task.config), caller=namespace(caller.config))
+        return task
 
     def carrying_submit(pool: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         return submit(pool, naming.carried(function), *args, **kwargs)
 
     make_loop, submit = PregelLoop.__init__, ThreadPoolExecutor.submit
+    push = PregelLoop.accept_push
+    PregelLoop.accept_push = noted_push  # type: ignore[method-assign, assignment]
     ThreadPoolExecutor.submit = carrying_submit  # type: ignore[method-assign]
     PregelLoop.__init__ = noted_loop  # type: ignore[method-assign, assignment]
     BaseTool.run = guarded_run  # type: ignore[method-assign, assignment]
