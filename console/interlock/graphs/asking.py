@@ -6,7 +6,7 @@ and a call that is replayed from the journal would leave its own to whoever asks
 
 import dataclasses
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -15,7 +15,9 @@ from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.errors import GraphInterrupt
 from langgraph.types import _interrupt_id
 
+from interlock.graphs.guard import Guard
 from interlock.protocol import values
+from interlock.protocol.interrupts import Question
 from interlock.protocol.values import Json
 
 
@@ -54,3 +56,17 @@ def own_answers(
         raise
     finally:
         var_child_runnable_config.reset(token)
+
+
+def unanswerable(guard: Guard, questions: Sequence[Question]) -> str:
+    """Why one of these would come back under a new id after every answer, if one would."""
+    for question in questions:
+        # The id of a tool's own question comes from its call, and so stays the same.
+        lasting = question.interrupt_id in guard.asked
+        if not lasting and guard.is_unresumable(f"{question.namespace}|"):
+            return (
+                f"The graph in {question.namespace.partition(':')[0]} has paused for a person, but "
+                "it was compiled with checkpointer=False, so it could never go on from there. "
+                "Leave that argument out."
+            )
+    return ""
