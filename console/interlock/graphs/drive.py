@@ -13,7 +13,7 @@ from langgraph.errors import GraphDrained, NodeTimeoutError, is_invalid_resume
 from langgraph.runtime import RunControl
 from langgraph.types import Command, Interrupt, StreamMode
 
-from interlock.graphs import binding, breakpoints, hook, results
+from interlock.graphs import asking, binding, breakpoints, hook, results
 from interlock.graphs.calls import HELD
 from interlock.graphs.checkpoints import RUN_MARK, FencedSaver
 from interlock.graphs.compensate import compensate
@@ -119,6 +119,8 @@ class _Driver:
             questions = [*self._questions(seen, refused), *seen.breakpoints]
             if not questions:
                 return Paused([], held) if held else await self._ending(seen)
+            if problem := asking.unanswerable(self.guard, questions):
+                return Failed(problem)
             answers = self.host.ask(wire.Answers(questions))
             if isinstance(answers, wire.Halt):
                 self.meter.halt(answers)
@@ -167,7 +169,7 @@ class _Driver:
         return seen
 
     def _see(self, seen: _Pass, namespace: str, mode: str, data: Any) -> None:
-        if isinstance(data, Mapping) and _INTERRUPT in data:
+        if isinstance(data, Mapping) and isinstance(data.get(_INTERRUPT), tuple):
             # A subagent's interrupt is streamed by each graph around it, the innermost first.
             for raised in data[_INTERRUPT]:
                 if raised.id != HELD:
