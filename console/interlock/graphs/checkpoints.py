@@ -1,5 +1,6 @@
 """The Postgres checkpointer, closed to an attempt that has lost its run."""
 
+import asyncio
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Any
@@ -51,12 +52,18 @@ def histories(graph: Graph, thread_id: str) -> list[tuple[Graph, RunnableConfig]
     return found
 
 
+class Unsaved(Exception):
+    """The checkpointer has refused a value."""
+
+
 class FencedSaver(AsyncPostgresSaver):
     def __init__(self, connection: psycopg.AsyncConnection[DictRow], attempt_id: str) -> None:
         super().__init__(connection)
         self.attempt_id = attempt_id
         # Why the attempt cannot go on. A list, because LangGraph works on shallow copies.
         self.losses: list[str] = []
+        self._refusals: list[str] = []
+        self._turn = asyncio.Lock()
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         call = current_call.get()
@@ -80,14 +87,36 @@ class FencedSaver(AsyncPostgresSaver):
         if any(task_id in task for task in hook.held_tasks()):
             writes = [write for write in writes if write[0] in ("__interrupt__", "__resume__")]
         if writes:
-            await super().aput_writes(config, writes, task_id, task_path)
+            async with self._saving(in_background=True):
+                await super().aput_writes(config, writes, task_id, task_path)
 
     async def aput(self, config: RunnableConfig, *args: Any, **kwargs: Any) -> RunnableConfig:
         namespace = config["configurable"].get("checkpoint_ns", "")
         for task in hook.held_tasks():
             if not namespace or task.startswith(f"{namespace}|"):
                 raise Halted("A task has caught the guard's pause, and may not go on.")
-        return await super().aput(config, *args, **kwargs)
+        async with self._saving():
+            return await super().aput(config, *args, **kwargs)
+
+    @asynccontextmanager
+    async def _saving(self, *, in_background: bool = False) -> AsyncIterator[None]:
+        """LangGraph would run the rest of the graph before it raised the error of a save in the
+        background. So saves go in turn, and none follows such an error."""
+        async with self._turn:
+            if self._refusals:
+                raise Unsaved(self._refusals[0])
+            try:
+                yield
+            except (TypeError, ValueError, psycopg.DataError) as error:
+                said = str(error).partition("\n")[0]
+                problem = (
+                    f"The graph's state could not be saved: {said}. A checkpoint cannot hold live "
+                    "objects or integers past 64 bits, nor NaN, NUL or a lone surrogate directly "
+                    "in a key of the state."
+                )
+                if in_background:
+                    self._refusals.append(problem)
+                raise Unsaved(problem) from error
 
     def _lose(self, reason: str) -> Halted:
         self.losses.append(reason)
