@@ -12,6 +12,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.channels import LastValue
 from langgraph.constants import END
 from langgraph.types import Overwrite, StateSnapshot
+from pydantic import ValidationError
 
 from interlock.graphs import binding, checkpoints, results
 from interlock.graphs.load import Graph
@@ -30,9 +31,24 @@ async def heal(graph: Graph, thread_id: str, host: Host, input: Json) -> None:
         await _heal_one(each, config, host, promised)
 
 
+async def _readable_state(graph: Graph, config: RunnableConfig) -> StateSnapshot:
+    """A Pydantic state is checked only once it is saved, so the step that spoilt it is undone."""
+    try:
+        return await graph.aget_state(config)
+    except ValidationError:
+        saver: Any = config["configurable"].get("__pregel_checkpointer", graph.checkpointer)
+        parent = (await saver.aget_tuple(config)).parent_config
+        if parent is None:
+            raise
+    before: RunnableConfig = {"configurable": config["configurable"] | parent["configurable"]}
+    await graph.aget_state(before)
+    await graph.aupdate_state(before, None, as_node="__copy__")
+    return await graph.aget_state(config)
+
+
 async def _without_tasks(graph: Graph, config: RunnableConfig) -> StateSnapshot:
     try:
-        state = await graph.aget_state(config)
+        state = await _readable_state(graph, config)
         if not state.tasks:
             return state
         # A new input would drop the results of the tasks that did finish. This keeps them.
