@@ -20,9 +20,9 @@ from interlock.graphs import checkpoints, drive, load, results, selfcheck
 from interlock.protocol.control import Setup
 from interlock.protocol.wire import Done, Ending, Failed, Job, Lost, Reply, Request, SelfCheck
 
-# Blocking tools and the checkpointer share these. The default of cores + 4 would deadlock when
-# that many subagents each hold a thread and wait for a checkpoint.
-_THREADS = 256
+# Blocking code and the checkpointer share these. Any limit would deadlock when that many subagents
+# or tasks each hold a thread and wait for another. A thread starts only when none is idle.
+_THREADS = sys.maxsize
 # An idle thread ends within a millisecond of being told to. A busy one is a leftover.
 _THREAD_EXIT_SECONDS = 0.2
 
