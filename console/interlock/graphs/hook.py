@@ -8,9 +8,10 @@ import functools
 import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
+from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.outputs import LLMResult
@@ -19,7 +20,7 @@ from langchain_core.tools import BaseTool, base
 from langchain_core.tracers.context import register_configure_hook
 from langgraph.pregel._loop import PregelLoop
 
-from interlock.graphs import arguments, binding, declared, naming, running
+from interlock.graphs import arguments, binding, declared, naming, running, streaming, tokens
 from interlock.graphs.calls import Call, admit_subgraph, current_call
 from interlock.graphs.guard import Guard, Halted
 from interlock.sdk import decorator
@@ -92,29 +93,36 @@ class _Models(BaseCallbackHandler):
     run_inline = True
     ignore_chain = ignore_agent = ignore_retriever = ignore_custom_event = True
 
-    def on_llm_start(self, *args: Any, metadata: Any = None, **kwargs: Any) -> None:
+    def __init__(self) -> None:
+        self._prompts: dict[UUID, tokens.Prompt] = {}
+
+    def on_llm_start(self, serialized: Any, prompts: Any, *, run_id: UUID, **kwargs: Any) -> None:
         if _guard is None or _guard.pid != os.getpid():
             return
-        if (metadata or {}).get("langgraph_checkpoint_ns") in held_tasks():
+        if (kwargs.get("metadata") or {}).get("langgraph_checkpoint_ns") in held_tasks():
             raise Halted("This task has caught the guard's pause, and may not go on.")
         outer = current_call.get()
         _guard.admit(inside_a_tool=outer is not None and not outer.container)
         _guard.meter.start_model_call()
+        tools = (kwargs.get("invocation_params") or {}).get("tools")
+        self._prompts[run_id] = tokens.Prompt(prompts, tools)
 
-    on_chat_model_start = on_llm_start
+    def on_chat_model_start(self, serialized: Any, messages: Any, **kwargs: Any) -> None:
+        self.on_llm_start(serialized, [each for batch in messages for each in batch], **kwargs)
 
-    def on_llm_end(self, response: LLMResult, **kwargs: Any) -> None:
-        # Every choice of one request repeats that request's usage.
-        messages = [
-            getattr(choices[0], "message", None) for choices in response.generations if choices
-        ]
-        usages = [getattr(message, "usage_metadata", None) for message in messages]
-        counted = [usage for usage in usages if usage] or [
-            (response.llm_output or {}).get("token_usage")
-        ]
-        tokens = sum(usage.get("total_tokens") or 0 for usage in counted if isinstance(usage, dict))
-        if tokens > 0 and _guard is not None and _guard.pid == os.getpid():
-            _guard.meter.count_tokens(tokens)
+    def on_llm_end(self, response: LLMResult, *, run_id: UUID, **kwargs: Any) -> None:
+        prompt = self._prompts.pop(run_id, tokens.Prompt())
+        if _guard is not None and _guard.pid == os.getpid():
+            _guard.meter.count_tokens(tokens.spent(prompt, response))
+
+    def on_llm_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
+        """A stream that the agent drops halfway has been paid for."""
+        response = kwargs.get("response") or LLMResult(generations=[])
+        if any(choice.text for choices in response.generations for choice in choices):
+            # This may be a generator's finalizer. The meter keeps its verdict for the next step.
+            with suppress(Halted):
+                self.on_llm_end(response, run_id=run_id)
+        self._prompts.pop(run_id, None)
 
 
 @functools.cache
@@ -166,5 +174,6 @@ def _install() -> None:
     BaseTool.arun = guarded_arun  # type: ignore[method-assign, assignment]
     base._handle_tool_error = seen_handle_error  # type: ignore[assignment]
     decorator.journal = _Functions()
+    streaming.install()
     # As the variable's default, it also counts in bare threads and under `callbacks=[]`.
     register_configure_hook(ContextVar("interlock_models", default=_Models()), inheritable=True)  # noqa: B039
