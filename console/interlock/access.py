@@ -33,6 +33,10 @@ def may_read(person: Person, run: Run) -> bool:
     return holds(person, *_READ_ALL) or _owns(person, run)
 
 
+def may_read_thread(person: Person, thread: Thread) -> bool:
+    return holds(person, *_READ_ALL) or may_start(person, thread)
+
+
 def may_cancel(person: Person, run: Run) -> bool:
     return holds(person, Role.OPERATOR) or _owns(person, run)
 
@@ -68,10 +72,10 @@ def may_manage(person: Person) -> bool:
     return holds(person, Role.ADMIN)
 
 
-def readable(person: Person, run: str = "") -> Q:
+def readable(person: Person, run: str = "", owner: str = "requester") -> Q:
     """`may_read` as a filter. `run` is the path to the run, such as "run__"."""
     require_entry(person)
-    return Q() if holds(person, *_READ_ALL) else Q(**{f"{run}requester": person})
+    return Q() if holds(person, *_READ_ALL) else Q(**{run + owner: person})
 
 
 def decidable(person: Person) -> Q:

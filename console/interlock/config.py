@@ -23,6 +23,13 @@ def text(name: str) -> str:
     return os.environ.get(f"INTERLOCK_{name}", "").strip()
 
 
+def flag(name: str) -> bool:
+    given = text(name).lower()
+    if given not in ("", "0", "false", "no", "off", "1", "true", "yes", "on"):
+        raise SetupError(f"INTERLOCK_{name} is {given!r}. Set true or false.")
+    return given in ("1", "true", "yes", "on")
+
+
 def _number(name: str, default: int, least: int, most: int = 100_000) -> int:
     given = text(name)
     if not given:
@@ -74,6 +81,11 @@ def make_data_dir() -> Path:
             "Choose another with --data-dir or INTERLOCK_DATA_DIR."
         ) from None
     return folder
+
+
+def address_file() -> Path:
+    """Where a running `up` says that it listens."""
+    return data_dir() / "address"
 
 
 def socket_dir() -> Path:

@@ -22,6 +22,10 @@ def run_changed(run_id: UUID, *, inbox: bool = False) -> None:
     _send({"type": "run.changed", "run_id": str(run_id), "inbox": inbox})
 
 
+def leg_changed(run_id: UUID) -> None:
+    _send({"type": "leg.changed", "run_id": str(run_id)})
+
+
 def person_changed(person_id: int) -> None:
     _send({"type": "person.changed", "person_id": person_id})
 

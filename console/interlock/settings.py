@@ -21,6 +21,7 @@ ASGI_APPLICATION = "interlock.asgi.application"
 USE_I18N = False
 TIME_ZONE = "UTC"
 DATA_UPLOAD_MAX_MEMORY_SIZE = MAX_BODY
+REQUIRE_INTERRUPT_IDS = config.flag("REQUIRE_INTERRUPT_IDS")
 
 INSTALLED_APPS = [
     "interlock",

@@ -1,5 +1,5 @@
 from allauth.account import views as account
-from django.urls import path
+from django.urls import include, path
 
 from interlock.api.routes import api
 from interlock.web import (
@@ -51,6 +51,7 @@ urlpatterns = [
     path("healthz", health.alive),
     path("readyz", health.ready),
     path("api/v1/", api.urls),
+    path("langgraph/", include("interlock.agent_server.routes")),
 ]
 
 handler400 = errors.bad_request

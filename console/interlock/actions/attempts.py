@@ -49,12 +49,17 @@ def claim(run_id: UUID | str, *, worker: str, catalogue: Catalogue) -> tuple[Att
     same_pause = last is not None and last.ending == "paused" and last.revision == revision
     rewind_to = run.thread.rewind_to
     reveal = secrets.of_thread(run.thread_id).reveal
+    leg = run.legs.get(ended_at=None)
     job = Job(
         run_id=str(run.pk),
         attempt_id=str(attempt.pk),
         thread_id=str(run.thread_id),
         agent=run.agent,
+        requester=run.requester_name,
         input=reveal(run.input),
+        options=run.options,
+        stream_modes=leg.stream_modes,
+        stream_subgraphs=leg.stream_subgraphs,
         answers=reveal(answers.to_pause(last)) if last and same_pause else None,
         passed_breakpoints=answers.passed_breakpoints(run) if last else frozenset(),
         noted=frozenset(run.thread.messages.filter(active=True).values_list("key", flat=True)),

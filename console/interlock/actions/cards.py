@@ -7,6 +7,7 @@ from django.db.models.functions import Now
 from interlock import live
 from interlock.actions import audit, masking
 from interlock.models import Attempt, Effect, Review, Run
+from interlock.protocol import masks
 from interlock.protocol.decisions import SETTLEMENTS, Decision, DecisionType
 from interlock.protocol.interrupts import Question, Shape
 from interlock.protocol.states import EffectStatus, Owner, ReviewKind, ReviewStatus
@@ -20,13 +21,14 @@ def open_review(
     run: Run, attempt: Attempt, question: Question, effect: Effect | None = None
 ) -> None:
     is_call = question.kind == ReviewKind.TOOL_CALL
-    masked = {
-        "args": masking.hide_args(run, question.tool, question.args),
-        "value": masking.hide(run, question.value),
-        "description": masking.hide(run, question.description),
-        "problem": masking.hide(run, question.problem),
-        "allowed": list(question.allowed),
-    }
+    calls_shown = [(question.tool, question.args), *masks.calls_in(question.raised)]
+    with masking.secrets_of(run, calls_shown) as secrets:
+        masked = {
+            name: secrets.hide(getattr(question, name))
+            for name in ("value", "description", "problem", "raised")
+        }
+        masked["args"] = secrets.hide_args(question.args, masks.paths_of(run.masks, question.tool))
+    masked["allowed"] = list(question.allowed)
     if effect:
         masked["args"] = effect.args
     review = Review.objects.create(
@@ -67,7 +69,9 @@ def open_unknown(run: Run, attempt: Attempt, held: list[Held]) -> None:
         open_review(run, attempt, question, effect)
 
 
-def close(review: Review, decision: Decision, *, owner: Owner, actor: str | None) -> None:
+def close(
+    review: Review, decision: Decision, *, owner: Owner, actor: str | None, **more: object
+) -> None:
     Review.objects.filter(pk=review.pk).update(
         status=ReviewStatus.DECIDED,
         decision_type=decision.type,
@@ -85,6 +89,7 @@ def close(review: Review, decision: Decision, *, owner: Owner, actor: str | None
         detail["answer"] = masking.for_audit(review.run, decision.value)
     if decision.type == DecisionType.RESPOND and decision.message:
         detail["message"] = masking.for_audit(review.run, decision.message)
+    detail |= more
     # Last, where the charts look for it.
     detail["waited_seconds"] = int(
         ((review.closed_at or review.created_at) - review.created_at).total_seconds()

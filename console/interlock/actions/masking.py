@@ -1,6 +1,7 @@
 """Masks values before they are stored, so that no reader of a row has to remember to.
 
-Only the `Secret` table and LangGraph's own data hold the real values, and no page reads those.
+Only the `Secret` table, LangGraph's own data, steps and stream events hold the real values. No
+page reads those, and `queries.states` masks the last two as it reads them.
 """
 
 from collections.abc import Iterable, Iterator
@@ -21,7 +22,7 @@ from interlock.queries import secrets
 def secrets_of(run: Run, calls: Iterable[tuple[str, Json]] = ()) -> Iterator[Secrets]:
     """The thread's secrets, with those in `calls` added. The caller holds the thread's lock."""
     found = secrets.of_thread(run.thread_id)
-    found.names = {path.rpartition(".")[2] for paths in run.masks.values() for path in paths}
+    found.names = masks.names_in(run.masks)
     for tool, args in calls:
         found.learn(args, masks.paths_of(run.masks, tool))
     if found.new:
@@ -31,6 +32,11 @@ def secrets_of(run: Run, calls: Iterable[tuple[str, Json]] = ()) -> Iterator[Sec
         [Secret(thread_id=run.thread_id, placeholder=p, value=v) for p, v in found.new.items()],
         ignore_conflicts=True,
     )
+
+
+def learn(run: Run, calls: Iterable[tuple[str, Json]]) -> None:
+    with secrets_of(run, calls):
+        pass
 
 
 def hide(run: Run, value: Json) -> Json:
@@ -57,7 +63,7 @@ def _hide_in_earlier_rows(run: Run, found: Secrets) -> None:
         (Effect.objects.filter(thread=thread), "args error"),
         (
             Review.objects.filter(run__thread=thread),
-            "args description value problem decision_message decision_args decision_value",
+            "args description value raised problem decision_message decision_args decision_value",
         ),
     ]
     with pgtrigger.ignore("interlock.Review:decided_once"):

@@ -9,16 +9,25 @@ from interlock import access
 from interlock.actions import bulk, cards, runs, settling
 from interlock.actions.transitions import lock_run, move
 from interlock.models import Person, Review
-from interlock.protocol import decisions, masks
+from interlock.protocol import decisions, forms, masks
 from interlock.protocol.decisions import DecisionType
 from interlock.protocol.errors import Conflict, Invalid, NotFound, Refusal
+from interlock.protocol.interrupts import Shape
 from interlock.protocol.states import Owner, ReviewKind, ReviewStatus, RunStatus
 from interlock.protocol.values import Json
 from interlock.queries import secrets
 
 
 @transaction.atomic
-def decide(*, person: Person, review_id: UUID, body: dict[str, Json], version: int = 1) -> Review:
+def decide(
+    *,
+    person: Person,
+    review_id: UUID,
+    body: dict[str, Json],
+    version: int = 1,
+    how: dict[str, Json] | None = None,
+) -> Review:
+    """`how` goes into the audit entry."""
     run_id = Review.objects.filter(pk=review_id).values_list("run_id", flat=True).first()
     if run_id is None:
         raise NotFound(f"There is no review {review_id}.")
@@ -38,10 +47,10 @@ def decide(*, person: Person, review_id: UUID, body: dict[str, Json], version: i
 
     actor = person.username
     if review.effect:
-        settling.settle(review.effect, decision, owner=Owner.HUMAN, actor=actor)
+        settling.settle(review.effect, decision, owner=Owner.HUMAN, actor=actor, **how or {})
         review.refresh_from_db()
     else:
-        cards.close(review, decision, owner=Owner.HUMAN, actor=actor)
+        cards.close(review, decision, owner=Owner.HUMAN, actor=actor, **how or {})
     if review.kind == ReviewKind.BREAKPOINT and decision.type == DecisionType.REJECT:
         runs.cancel_locked(run, owner=Owner.HUMAN, actor=actor, reason=decision.message)
     # Settling an effect may free a later run of the thread than the one whose card this is.
@@ -73,6 +82,10 @@ def validated(review: Review, body: dict[str, Json]) -> decisions.Decision:
             proposed=review.args,
             schema=review.schema,
         )
+        if review.shape == Shape.ASK_USER:
+            forms.check_ask_user(review.value, decision.value)
+        elif review.shape == Shape.ELICITATION:
+            forms.check_elicitation(review.value, decision.value)
     except Invalid as error:
         raise Invalid(found.hide(error.message), found.hide(error.fields)) from None
     return dataclasses.replace(decision, args=body.get("args"))

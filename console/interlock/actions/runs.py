@@ -5,18 +5,27 @@ from uuid import UUID
 from django.db import transaction
 
 from interlock import access, dispatch, live
-from interlock.actions import audit, bulk, cards, effects, masking
+from interlock.actions import audit, bulk, cards, effects, legs, masking
 from interlock.actions.transitions import lock_run, move
 from interlock.models import Agent, Effect, Person, Run, Thread
 from interlock.protocol import masks, values
 from interlock.protocol.errors import Conflict, Invalid, NotFound, Refusal
+from interlock.protocol.options import Options
 from interlock.protocol.states import Owner, RunStatus
 from interlock.protocol.values import Json
 from interlock.queries import agents
 
 
 @transaction.atomic
-def start_run(*, person: Person, agent: str, input: Json, thread_id: UUID | None = None) -> Run:
+def start_run(
+    *,
+    person: Person,
+    agent: str,
+    input: Json,
+    thread_id: UUID | None = None,
+    options: Options | None = None,
+    following: legs.Following | None = None,
+) -> Run:
     access.require(access.may_start(person), "starting a run needs the requester or operator role")
     try:
         values.check(input, allow_nul=False)
@@ -26,12 +35,14 @@ def start_run(*, person: Person, agent: str, input: Json, thread_id: UUID | None
     if input is None:
         # LangGraph reads None as "go on from the checkpoint", which would revive a cancelled run.
         raise Invalid.at({"input": "This must not be null. Send {} for an empty input."})
+    if options:
+        options.check()
     agents.require_runnable(agent)
     if thread_id is None:
         thread = Thread.objects.create(agent=agent, creator=person)
     else:
         thread = lock_open_thread(person, agent, thread_id)
-    return create(person, thread, input=input)
+    return create(person, thread, input=input, options=options, following=following)
 
 
 def create(
@@ -41,7 +52,10 @@ def create(
     input: Json,
     title: str = "",
     compensates: Effect | None = None,
+    options: Options | None = None,
+    following: legs.Following | None = None,
 ) -> Run:
+    options = options or Options()
     if stop := agents.stop_on(thread.agent):
         why = f" {stop.reason}" if stop.reason else ""
         raise Conflict(
@@ -54,11 +68,16 @@ def create(
         requester_name=person.username,
         masks=Agent.objects.values_list("masks", flat=True).get(name=thread.agent),
         compensates=compensates,
+        config=options.config,
+        context=options.context,
     )
     run.input = masking.hide(run, input)
     run.title = title or Run.title_for(run.input)
     run.save(force_insert=True)
+    legs.open_first(run, following or legs.Following())
     detail = {"thread_id": thread.pk, "input": masking.for_audit(run, input)}
+    if options.settings:
+        detail["setting_names"] = sorted(options.settings)
     audit.record("run.created", owner=Owner.HUMAN, actor=person.username, run=run, detail=detail)
     dispatch.send(run.pk, run.agent)
     live.run_changed(run.pk)
@@ -70,6 +89,10 @@ def lock_open_thread(person: Person, agent: str, thread_id: UUID) -> Thread:
     if thread is None:
         raise NotFound(f"There is no thread {thread_id}. Leave thread_id out to start a new one.")
     access.require(access.may_start(person, thread), "only an operator may use others' threads")
+    if not thread.agent:
+        agents.require_runnable(agent)
+        thread.agent = agent
+        thread.save(update_fields=["agent"])
     if thread.agent != agent:
         raise Conflict(f"This thread belongs to {thread.agent!r}. Start a new one for {agent!r}.")
     # LangGraph would accept the message, and drop the calls that people are deciding on.

@@ -1,5 +1,7 @@
 """Settling an effect whose outcome is unknown, by a person or by its `reconcile` function."""
 
+from typing import Any
+
 from django.db import transaction
 
 from interlock.actions import cards, effects
@@ -17,6 +19,7 @@ def settle(
     owner: Owner,
     actor: str | None = None,
     result: Stored | None = None,
+    **more: Any,
 ) -> None:
     """Closes every card about the effect. The caller holds the thread's lock."""
     own_call_moved_on = (
@@ -24,7 +27,7 @@ def settle(
         or effect.reviews.filter(call_key=effect.call_key, decision_type="give_up").exists()
     )
     for review in effect.reviews.filter(status=ReviewStatus.PENDING).order_by("created_at"):
-        cards.close(review, decision, owner=owner, actor=actor)
+        cards.close(review, decision, owner=owner, actor=actor, **more)
     if decision.type == DecisionType.HAPPENED:
         text = decision.message.strip() or "An operator confirmed that this call took effect."
         effect.unseen |= own_call_moved_on

@@ -8,7 +8,7 @@ from uuid import UUID
 from django.db.models.functions import Now
 
 from interlock import dispatch, live
-from interlock.actions import audit
+from interlock.actions import audit, legs
 from interlock.models import Attempt, Run, Thread
 from interlock.protocol.errors import NotFound
 from interlock.protocol.states import ENDED, Owner, RunStatus
@@ -54,6 +54,7 @@ def move(
             "stop_confirmed",
         ]
     )
+    legs.follow(run, previous)
     if status == RunStatus.QUEUED:
         dispatch.send(run.pk, run.agent)
     elif status in ENDED:

@@ -61,6 +61,7 @@ def compensate(*, person: Person, effect_id: UUID, reason: str = "") -> Run:
         title=f"Compensate {effect.tool}",
         input={"compensate": str(effect.pk)},
         compensates=effect,
+        options=effect.run.options,
     )
     effects.record(
         effect,

@@ -1,8 +1,10 @@
 """Runs, and what belongs to them: reviews, effects and messages."""
 
+from functools import partial
 from typing import Any
 from uuid import UUID
 
+from django.http import HttpResponse
 from ninja import Body, Query, Router, Status
 
 from interlock.actions.reviews import decide, decide_each
@@ -10,7 +12,9 @@ from interlock.actions.runs import cancel_each, cancel_run, start_run
 from interlock.actions.undoing import compensate, rewind
 from interlock.api import shapes
 from interlock.api.base import Authenticated, answers, outcomes, page
+from interlock.api.idempotency import IdempotencyKey, once
 from interlock.models import Review, Run
+from interlock.protocol.options import Options
 from interlock.protocol.states import ReviewKind, ReviewStatus, RunStatus
 from interlock.queries import paging, reviews, runs, undoing
 
@@ -22,12 +26,21 @@ def _reason(body: shapes.Reason | None) -> str:
 
 
 @router.post("/runs", response=answers(shapes.RunOut, 201), tags=["Runs"], summary="Start a run")
-def create_run(request: Authenticated, body: Body[shapes.NewRun]) -> Status[Run]:
+def create_run(
+    request: Authenticated, body: Body[shapes.NewRun], key: IdempotencyKey = None
+) -> HttpResponse:
     """On a running thread it queues behind. On a waiting thread it is refused with 409."""
-    run = start_run(
-        person=request.auth, agent=body.agent, input=body.input, thread_id=body.thread_id
-    )
-    return Status(201, run)
+
+    def start() -> Run:
+        return start_run(
+            person=request.auth,
+            agent=body.agent,
+            input=body.input,
+            thread_id=body.thread_id,
+            options=Options(body.config or {}, body.context or {}),
+        )
+
+    return once(request, key, start, shapes.RunOut, 201)
 
 
 @router.get("/runs", response=answers(shapes.RunList), tags=["Runs"])
@@ -84,17 +97,23 @@ def get_review(request: Authenticated, id: UUID) -> Review:
 
 
 @router.post("/reviews/{id}/decision", response=answers(shapes.ReviewOut), tags=["Reviews"])
-def decide_review(request: Authenticated, id: UUID, body: Body[shapes.NewDecision]) -> Review:
+def decide_review(
+    request: Authenticated, id: UUID, body: Body[shapes.NewDecision], key: IdempotencyKey = None
+) -> HttpResponse:
     """Of two decisions at once, one wins. The other gets 409, naming the winner."""
     sent = {name: getattr(body, name) for name in body.model_fields_set - {"version"}}
-    return decide(person=request.auth, review_id=id, body=sent, version=body.version)
+    act = partial(decide, person=request.auth, review_id=id, body=sent, version=body.version)
+    return once(request, key, act, shapes.ReviewOut)
 
 
 @router.post("/decisions", response=answers(shapes.Outcomes), tags=["Reviews"])
-def decide_reviews(request: Authenticated, body: Body[shapes.Decisions]) -> dict[str, Any]:
+def decide_reviews(
+    request: Authenticated, body: Body[shapes.Decisions], key: IdempotencyKey = None
+) -> HttpResponse:
     """The same decision for each review. Each stands or fails alone."""
     sent = {"type": body.type, "message": body.message}
-    return outcomes(decide_each(person=request.auth, review_ids=body.review_ids, body=sent))
+    act = partial(decide_each, person=request.auth, review_ids=body.review_ids, body=sent)
+    return once(request, key, lambda: outcomes(act()), shapes.Outcomes, atomic=False)
 
 
 @router.get("/effects", response=answers(shapes.EffectList), tags=["Effects"])

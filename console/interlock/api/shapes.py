@@ -27,6 +27,8 @@ class NewRun(_Body):
     agent: str = Field(examples=["support"])
     input: Any = Field(examples=[{"messages": [{"role": "user", "content": "Refund A-1001"}]}])
     thread_id: UUID | None = None
+    context: dict[str, Any] | None = Field(None, description="The graph's `runtime.context`.")
+    config: dict[str, Any] | None = Field(None, examples=[{"recursion_limit": 50}])
 
 
 class NewDecision(_Body):

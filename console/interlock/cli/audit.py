@@ -1,4 +1,3 @@
-import os
 import sys
 from argparse import Namespace
 from pathlib import Path
@@ -20,13 +19,8 @@ def verify(options: Namespace) -> int:
     return 0
 
 
-def export(options: Namespace) -> int:
+def export(options: Namespace) -> None:
     filters = Filters(**{name: getattr(options, name) or "" for name in FILTER_NAMES})
-    try:
-        for line in trail.export(person=None, filters=filters, format=options.format):
-            sys.stdout.buffer.write(line.encode())
-        sys.stdout.flush()
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 1
-    return 0
+    for line in trail.export(person=None, filters=filters, format=options.format):
+        sys.stdout.buffer.write(line.encode())
+    sys.stdout.flush()

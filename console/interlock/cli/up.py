@@ -5,4 +5,4 @@ from interlock.local.up import up
 
 
 def run(options: Namespace) -> None:
-    up(project.find(options.config), options.host, options.port)
+    up(project.find(options.config), options.host, options.port, reload=options.reload)

@@ -9,13 +9,15 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import BaseTool
 from langgraph.types import Interrupt
 
 from interlock.graphs import arguments, tools
 from interlock.graphs.declared import Declarations
-from interlock.graphs.load import Graph
+from interlock.graphs.factories import Graph
 from interlock.protocol import interrupts, schemas, values
 from interlock.protocol.interrupts import Question, Shape
+from interlock.protocol.states import ReviewKind
 
 
 class Unbindable(Exception):
@@ -58,7 +60,7 @@ def questions(
     value = values.plain(raised.value)
     found = interrupts.read(raised.id, value, values.plain(raised.response_schema))
     found = [dataclasses.replace(question, namespace=namespace) for question in found]
-    if found[0].shape not in (Shape.BATCHED, Shape.PER_CALL):
+    if found[0].kind != ReviewKind.TOOL_CALL:
         return found
 
     messages = messages_in(state)
@@ -81,6 +83,9 @@ def questions(
         call = next(matches, None)
         key = call_key(namespace, messages, index, call["id"]) if call and index is not None else ""
         tool = tools.only_named(question.tool, None if namespace else graph)
+        if tool and question.shape == Shape.AGENT_INBOX and not _takes(tool, question.args):
+            # Its action is any name, which may be that of a tool by chance.
+            tool = None
         # The interrupt's own schema is the surer, but only the tool's marks decimals.
         schema = tools.schema_of(tool) if tool and not namespace else None
         schema = schema or question.schema or (tool and tools.schema_of(tool))
@@ -94,6 +99,11 @@ def questions(
             )
         )
     return bound
+
+
+def _takes(tool: BaseTool, args: Any) -> bool:
+    schema = tools.schema_of(tool) or {}
+    return set(schema.get("required", ())) <= set(args) <= set(schema.get("properties", ()))
 
 
 def _last_ai(messages: Sequence[BaseMessage]) -> int | None:

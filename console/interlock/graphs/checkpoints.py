@@ -12,26 +12,37 @@ from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 from langgraph.pregel import Pregel
 from langgraph.pregel._loop import PregelLoop
+from langgraph.store.postgres import PostgresStore
 from psycopg.rows import DictRow, dict_row
+from psycopg.sql import SQL, Identifier
 
 from interlock.config import CONNECT_SECONDS
 from interlock.graphs import hook
 from interlock.graphs.calls import current_call
+from interlock.graphs.factories import Graph
 from interlock.graphs.guard import Halted
-from interlock.graphs.load import Graph
+from interlock.protocol.wire import Job
 
 # In the metadata of each checkpoint that a run writes: its input has reached the thread.
 RUN_MARK = "interlock_run_id"
+_PLACE = ("thread_id", "checkpoint_ns", "checkpoint_id")
 
 
 def create_tables(database_url: str) -> None:
-    with psycopg.connect(database_url) as database, suppress(psycopg.errors.UndefinedTable):
+    for kind, table in (
+        (PostgresSaver, "checkpoint_migrations"),
+        (PostgresStore, "store_migrations"),
+    ):
         # `setup` needs the right to create tables even when there is nothing to do.
-        [(done,)] = database.execute("SELECT count(*) FROM checkpoint_migrations")
-        if done >= len(PostgresSaver.MIGRATIONS):
-            return
-    with PostgresSaver.from_conn_string(database_url) as saver:
-        saver.setup()
+        if _migrations_done(database_url, table) < len(kind.MIGRATIONS):
+            with kind.from_conn_string(database_url) as tables:
+                tables.setup()
+
+
+def _migrations_done(database_url: str, table: str) -> int:
+    with psycopg.connect(database_url) as database, suppress(psycopg.errors.UndefinedTable):
+        return database.execute(SQL("SELECT FROM {}").format(Identifier(table))).rowcount
+    return 0
 
 
 async def connect(database_url: str) -> psycopg.AsyncConnection[DictRow]:
@@ -57,9 +68,9 @@ class Unsaved(Exception):
 
 
 class FencedSaver(AsyncPostgresSaver):
-    def __init__(self, connection: psycopg.AsyncConnection[DictRow], attempt_id: str) -> None:
+    def __init__(self, connection: psycopg.AsyncConnection[DictRow], job: Job) -> None:
         super().__init__(connection)
-        self.attempt_id = attempt_id
+        self.run_id, self.attempt_id = job.run_id, job.attempt_id
         # Why the attempt cannot go on. A list, because LangGraph works on shallow copies.
         self.losses: list[str] = []
         self._refusals: list[str] = []
@@ -95,8 +106,11 @@ class FencedSaver(AsyncPostgresSaver):
         for task in hook.held_tasks():
             if not namespace or task.startswith(f"{namespace}|"):
                 raise Halted("A task has caught the guard's pause, and may not go on.")
+        # The saver would copy every string of these two into the checkpoint, keys and all.
+        place = {name: value for name, value in config["configurable"].items() if name in _PLACE}
+        bare: RunnableConfig = {"configurable": place, "metadata": {RUN_MARK: self.run_id}}
         async with self._saving():
-            return await super().aput(config, *args, **kwargs)
+            return await super().aput(bare, *args, **kwargs)
 
     @asynccontextmanager
     async def _saving(self, *, in_background: bool = False) -> AsyncIterator[None]:

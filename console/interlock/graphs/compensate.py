@@ -4,8 +4,8 @@ from langgraph.errors import GraphInterrupt
 
 from interlock.graphs import arguments, hook, results, running, tools
 from interlock.graphs.calls import Call
+from interlock.graphs.factories import Graph
 from interlock.graphs.guard import Guard
-from interlock.graphs.load import Graph
 from interlock.protocol import values
 from interlock.protocol.states import EffectKind
 from interlock.protocol.wire import Ending, Failed, Past, Paused, Succeeded

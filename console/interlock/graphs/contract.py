@@ -1,8 +1,12 @@
 """What a graph shows of itself: its picture, and which tools its code gates."""
 
+import inspect
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langchain_core.tools import BaseTool
 from langgraph.pregel import Pregel
 
 from interlock.graphs import tools
@@ -26,9 +30,7 @@ def outline(graph: Pregel[Any, Any, Any, Any]) -> Json:
 
 def tool_table(graph: Pregel[Any, Any, Any, Any], declarations: Declarations) -> list[Json]:
     table = []
-    for each in (graph, *(sub for _, sub in graph.get_subgraphs(recurse=True))):
-        if not isinstance(each, Pregel):
-            continue
+    for each in _with_subagents(graph, set()):
         gates = _gates(each)
         for name, tool in tools.of_graph(each).items():
             declared = declarations.of_tool(tool)
@@ -44,6 +46,33 @@ def tool_table(graph: Pregel[Any, Any, Any, Any], declarations: Declarations) ->
             }
             table += [] if row in table else [row]
     return table
+
+
+def _with_subagents(graph: Any, seen: set[int]) -> Iterator[Pregel[Any, Any, Any, Any]]:
+    if not isinstance(graph, Pregel) or id(graph) in seen:
+        return
+    seen.add(id(graph))
+    yield graph
+    inner = [sub for _, sub in graph.get_subgraphs()]
+    inner += [thing for tool in tools.of_graph(graph).values() for thing in _named_in(tool)]
+    for each in inner:
+        yield from _with_subagents(each, seen)
+
+
+def _named_in(tool: BaseTool) -> Iterator[Any]:
+    """What a tool's body refers to, directly or through a table or an inner function."""
+    bodies = [getattr(tool, "func", None), getattr(tool, "coroutine", None)]
+    seen = set()
+    while bodies:
+        body = bodies.pop()
+        if not inspect.isfunction(body) or body in seen:
+            continue
+        seen.add(body)
+        with suppress(ValueError):
+            names = inspect.getclosurevars(body)
+            bodies += names.nonlocals.values()
+            for thing in (*names.nonlocals.values(), *names.globals.values()):
+                yield from thing.values() if type(thing) is dict else [thing]
 
 
 def _gates(graph: Pregel[Any, Any, Any, Any]) -> dict[str, Json]:

@@ -2,7 +2,8 @@
 
 import dataclasses
 import traceback
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,17 +12,21 @@ from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphDrained, NodeTimeoutError, is_invalid_resume
 from langgraph.runtime import RunControl
-from langgraph.types import Command, Interrupt, StreamMode
+from langgraph.store.base import BaseStore
+from langgraph.store.memory import InMemoryStore
+from langgraph.types import Command, Interrupt
 
-from interlock.graphs import asking, binding, breakpoints, hook, results
+from interlock.graphs import asking, binding, breakpoints, factories, hook, results, settings, store
 from interlock.graphs.calls import HELD
 from interlock.graphs.checkpoints import RUN_MARK, FencedSaver
 from interlock.graphs.compensate import compensate
+from interlock.graphs.declared import Declarations
+from interlock.graphs.factories import Graph
 from interlock.graphs.guard import Guard, Meter
 from interlock.graphs.heal import heal
 from interlock.graphs.load import Loaded
+from interlock.graphs.recording import Recorder
 from interlock.graphs.rewind import rewind
-from interlock.graphs.transcript import Transcript
 from interlock.protocol import values, wire
 from interlock.protocol.interrupts import Question
 from interlock.protocol.states import Owner
@@ -47,36 +52,72 @@ async def drive(
     database: psycopg.AsyncConnection[Any],
     control: RunControl,
 ) -> Ending:
-    saver = FencedSaver(database, job.attempt_id)
-    driver = _Driver(loaded, job, host, saver, control)
+    saver, meter = FencedSaver(database, job), Meter(host)
+    driver = None
     try:
-        ending = await driver.run()
-    except GraphDrained:
-        ending = Lost("The worker is shutting down.")
-    except binding.Unbindable as error:
-        ending = Failed(str(error), Owner.MODEL)
+        async with store.opened(saver) as ours, _graph(loaded, job, saver, ours) as graph:
+            driver = _Driver(graph, loaded.declarations, job, meter, saver, control)
+            # It raises nothing, so the factory gets no error to swallow or replace.
+            ending = await driver.ending()
     except BaseException as error:
-        ending = Failed(results.describe(error), trace=traceback.format_exc())
-        if driver.guard.held:
-            # The agent's code has caught the guard's pause, and was stopped or has failed on it.
-            ending = Paused([], list(driver.guard.held))
+        if driver is None:
+            ending = Failed(
+                f"The agent's factory failed: {results.describe(error)}",
+                trace=traceback.format_exc(),
+            )
+        else:
+            # The graph's own ending stands when only its factory's clean-up has failed.
+            traceback.print_exc()
     # These two outrank whatever the agent's code made of the exception that they raised.
-    return Lost(saver.losses[0]) if saver.losses else driver.meter.failure or ending
+    return Lost(saver.losses[0]) if saver.losses else meter.failure or ending
+
+
+@asynccontextmanager
+async def _graph(
+    loaded: Loaded, job: Job, saver: FencedSaver, ours: BaseStore
+) -> AsyncIterator[Graph]:
+    source, config = loaded.sources[job.agent], settings.config_of(job)
+    async with factories.for_a_run(source, config, job.options.settings, ours) as graph:
+        keeps_its_own = graph.store is not None and not isinstance(graph.store, InMemoryStore)
+        yield graph.copy({"checkpointer": saver, "store": graph.store if keeps_its_own else ours})
 
 
 class _Driver:
     def __init__(
-        self, loaded: Loaded, job: Job, host: Host, saver: FencedSaver, control: RunControl
+        self,
+        graph: Graph,
+        declarations: Declarations,
+        job: Job,
+        meter: Meter,
+        saver: FencedSaver,
+        control: RunControl,
     ) -> None:
-        self.graph = loaded.graphs[job.agent].copy({"checkpointer": saver})
-        self.job, self.host, self.saver, self.control = job, host, saver, control
-        self.meter, self.declarations = Meter(host), loaded.declarations
+        self.graph, self.declarations, self.job = graph, declarations, job
+        self.meter, self.host, self.saver, self.control = meter, meter.host, saver, control
         self.answers = dict(job.answers or {})
-        self.guard = Guard(self.meter, self.declarations, self.answers)
-        self.transcript = Transcript(host, job.noted)
+        self.guard = Guard(meter, declarations, self.answers)
+        self.recorder = Recorder(self.host, job, has_masks=bool(declarations.policy.masks))
         self.thread: RunnableConfig = {"configurable": {"thread_id": job.thread_id}}
 
-    async def run(self) -> Ending:
+    async def ending(self) -> Ending:
+        try:
+            ending = await self._run()
+            if isinstance(ending, Paused) and not self.job.compensates:
+                self.recorder.pause(await self.graph.aget_state(self.thread))
+        except GraphDrained:
+            return Lost("The worker is shutting down.")
+        except binding.Unbindable as error:
+            return Failed(str(error), Owner.MODEL)
+        except settings.BadContext as error:
+            return Failed(str(error))
+        except BaseException as error:
+            if self.guard.held:
+                # The agent's code has caught the guard's pause, and was stopped or failed on it.
+                return Paused([], list(self.guard.held))
+            return Failed(results.describe(error), trace=traceback.format_exc())
+        return ending
+
+    async def _run(self) -> Ending:
         if self.job.compensates:
             return await compensate(self.graph, self.guard, self.job.compensates)
         if self.job.rewind:
@@ -142,14 +183,11 @@ class _Driver:
         seen = _Pass()
         self.guard = Guard(self.meter, self.declarations, self.answers)
         self.guard.admit(inside_a_tool=False)
-        modes: list[StreamMode] = ["values", "updates"]
-        # A secret could stream past before any call has shown that it is one.
-        if not self.declarations.policy.masks:
-            modes.append("messages")
         stream: Any = self.graph.astream(
             input,
-            {**self.thread, "metadata": {RUN_MARK: self.job.run_id}},
-            stream_mode=modes,
+            settings.config_of(self.job),
+            context=settings.context_of(self.job, self.graph),
+            stream_mode=self.recorder.modes,
             subgraphs=True,
             # Otherwise a crash asks the model again, and its calls come back with new ids.
             durability="sync",
@@ -165,20 +203,21 @@ class _Driver:
                 self.guard.cancel_abandoned()
                 raise
             finally:
+                self.recorder.flush()
                 await self.guard.close()
         return seen
 
     def _see(self, seen: _Pass, namespace: str, mode: str, data: Any) -> None:
-        if isinstance(data, Mapping) and isinstance(data.get(_INTERRUPT), tuple):
+        is_state = mode in ("values", "updates") and isinstance(data, Mapping)
+        if is_state and isinstance(data.get(_INTERRUPT), tuple):
             # A subagent's interrupt is streamed by each graph around it, the innermost first.
             for raised in data[_INTERRUPT]:
                 if raised.id != HELD:
                     seen.raised.setdefault(raised.id, (namespace, raised))
-        elif mode == "values":
+            return
+        if mode == "values":
             seen.states[namespace] = data
-            self.transcript.see(namespace, data)
-        elif mode == "messages":
-            self.transcript.hear(data[0])
+        self.recorder.see(namespace, mode, data)
 
     async def _ending(self, seen: _Pass) -> Ending:
         if unfinished := (await self.graph.aget_state(self.thread)).next:

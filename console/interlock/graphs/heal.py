@@ -15,7 +15,7 @@ from langgraph.types import Overwrite, StateSnapshot
 from pydantic import ValidationError
 
 from interlock.graphs import binding, checkpoints, results
-from interlock.graphs.load import Graph
+from interlock.graphs.factories import Graph
 from interlock.protocol.values import Json
 from interlock.protocol.wire import Host, Recall, Tell
 

@@ -8,6 +8,7 @@ import traceback
 from pathlib import Path
 from types import ModuleType
 
+from interlock.project import Project
 from interlock.protocol.errors import SetupError
 
 
@@ -19,9 +20,11 @@ def find(root: Path, target: str) -> object:
 
 
 def module(root: Path, place: str) -> ModuleType:
+    if place.endswith((".js", ".mjs", ".cjs", ".ts", ".mts", ".cts")):
+        raise SetupError(f"{place} is JavaScript, and Interlock runs only Python graphs.")
     if not place.endswith(".py"):
         return importlib.import_module(place)
-    file = (root / place).resolve()
+    file = (root / place.replace("\\", "/")).resolve()
     if not file.is_file():
         raise SetupError(f"There is no file {file}. Paths are relative to langgraph.json.")
     name = _importable_name(file) or f"_agent_{hashlib.sha256(bytes(file)).hexdigest()[:12]}"
@@ -42,7 +45,8 @@ def module(root: Path, place: str) -> ModuleType:
 def _importable_name(file: Path) -> str | None:
     """The name that other modules import this file by, so that it is loaded only once."""
     folders = {Path(entry).resolve() for entry in sys.path if entry}
-    for folder in file.parents:
+    # A name that starts inside a package would break the file's relative imports.
+    for folder in sorted(file.parents, key=lambda folder: (folder / "__init__.py").exists()):
         parts = file.relative_to(folder).with_suffix("").parts
         if folder in folders and all(part.isidentifier() for part in parts):
             name = ".".join(parts).removesuffix(".__init__")
@@ -55,9 +59,11 @@ def _importable_name(file: Path) -> str | None:
     return None
 
 
-def explain(error: BaseException) -> str:
+def explain(error: BaseException, project: Project) -> str:
     if isinstance(error, SetupError):
         return str(error)
+    if isinstance(error, SyntaxError) and error.filename:
+        return f"{type(error).__name__}: {error.msg} ({error.filename}, line {error.lineno})"
     text = "".join(traceback.format_exception_only(error)).strip()
     frames = [
         frame
@@ -68,6 +74,6 @@ def explain(error: BaseException) -> str:
     own = [frame for frame in frames if "site-packages" not in frame.filename] or frames
     if own:
         text += f" ({own[-1].filename}, line {own[-1].lineno})"
-    if isinstance(error, ModuleNotFoundError):
-        text += ". Install it in the environment that runs Interlock."
+    if isinstance(error, ModuleNotFoundError) and error.name:
+        text += f". {project.dependencies.how_to_install(error.name)}"
     return text

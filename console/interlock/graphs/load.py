@@ -1,30 +1,29 @@
 """Imports the graphs that a `langgraph.json` names."""
 
+import dataclasses
 import hashlib
 import os
 import sys
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
-from langgraph.graph import StateGraph
-from langgraph.pregel import Pregel
+import psutil
 
-from interlock.graphs import contract, importing, tools
+from interlock.graphs import factories, importing, tools
 from interlock.graphs.declared import Declarations
+from interlock.graphs.describe import Description, describe
 from interlock.policy import model, reading
-from interlock.project import GraphSpec, Project
+from interlock.project import Project
 from interlock.protocol.errors import SetupError
 from interlock.protocol.wire import AgentInfo
 from interlock.sdk import decorator
 
-Graph: TypeAlias = Pregel[Any, Any, Any, Any]
-
 
 @dataclass(frozen=True)
 class Loaded:
-    graphs: dict[str, Graph]
+    sources: dict[str, factories.Source]
     infos: list[AgentInfo]
     declarations: Declarations
     warnings: list[str]
@@ -32,26 +31,40 @@ class Loaded:
 
 def load(project: Project) -> Loaded:
     """An agent that cannot be imported is listed with its error, and the others still load."""
-    root = project.path.parent
+    root, policy = project.path.parent, project.policy
     os.chdir(root)
     os.environ.update(project.env)
-    sys.path[:0] = map(str, project.import_paths)
-    graphs: dict[str, Graph] = {}
+    sys.path[:0] = map(str, project.dependencies.import_paths)
+    sys.path += map(str, project.dependencies.package_parents)
+    sources: dict[str, factories.Source] = {}
     errors: dict[str, str] = {}
     for spec in project.graphs:
         try:
-            graphs[spec.name] = _graph(root, spec.target)
+            sources[spec.name] = factories.source(spec.target, importing.find(root, spec.target))
         except (Exception, SystemExit) as error:
-            errors[spec.name] = importing.explain(error)
+            errors[spec.name] = importing.explain(error, project)
     declarations = _declarations(project)
     tools.remember_all()
-    infos = [
-        _info(spec, graphs[spec.name], _revision(root, spec.target), declarations)
-        if spec.name in graphs
-        else AgentInfo(name=spec.name, description=spec.description, error=errors[spec.name])
-        for spec in project.graphs
+    described = []
+    for spec in project.graphs:
+        bare = AgentInfo(
+            name=spec.name,
+            description=spec.description,
+            masks=policy.masks,
+            budgets=policy.budgets_of(spec.name),
+        )
+        if spec.name in errors:
+            described.append(Description(dataclasses.replace(bare, error=errors[spec.name])))
+        else:
+            bare = dataclasses.replace(bare, revision=_revision(project, spec.target))
+            described.append(describe(project, bare, sources[spec.name], declarations))
+    warnings = [
+        *project.warnings,
+        *(each.warning for each in described if each.warning),
+        *_left_open(),
+        *_idle_settings(policy, described),
     ]
-    return Loaded(graphs, infos, declarations, _warnings(project))
+    return Loaded(sources, [each.info for each in described], declarations, warnings)
 
 
 def _declarations(project: Project) -> Declarations:
@@ -63,32 +76,43 @@ def _declarations(project: Project) -> Declarations:
                 decorator.check_handler(key, handlers[settings[key]])
             except (Exception, SystemExit) as error:
                 place = f"{project.path.with_name('interlock.toml')}: tools.{pattern}.{key}"
-                raise SetupError(f"{place}: {importing.explain(error)}") from None
+                raise SetupError(f"{place}: {importing.explain(error, project)}") from None
     return Declarations(project.policy, handlers)
 
 
-def _names() -> list[str]:
-    return sorted({tool.name for tool in tools.imported()} | set(decorator.functions))
+def _left_open() -> list[str]:
+    """Executors are forks of this process, so they would all talk over one socket."""
+    peers = {each.raddr[:2] for each in psutil.Process().net_connections("tcp") if each.raddr}
+    return [
+        f"Importing the agents left a connection to {host}:{port} open. Runs would share it, and "
+        "could get each other's replies. Open it inside a tool or a graph factory."
+        for host, port in sorted(peers)
+    ]
 
 
-def _warnings(project: Project) -> list[str]:
-    policy, agents = project.policy, [spec.name for spec in project.graphs]
-    tables = (("tool", policy.tools, _names()), ("agent", policy.agent_budgets, agents))
+def _idle_settings(policy: model.Policy, described: list[Description]) -> list[str]:
+    arguments: dict[str, set[str]] = {name: set() for name in tools.names()}
+    for each in described:
+        for name, found in each.arguments.items():
+            arguments.setdefault(name, set()).update(found)
+    tables = (
+        ("tool", policy.tools, sorted(arguments)),
+        ("agent", policy.agent_budgets, [each.info.name for each in described]),
+    )
     return [
         f"interlock.toml: [{what}s.{pattern}] matches no {what}, so it has no effect. "
         + reading.suggestion(pattern, names)
         for what, patterns, names in tables
         for pattern in model.unmatched(patterns, names)
-    ] + _idle_masks(policy)
+    ] + _idle_masks(policy, arguments)
 
 
-def _idle_masks(policy: model.Policy) -> list[str]:
+def _idle_masks(policy: model.Policy, arguments: dict[str, set[str]]) -> list[str]:
     """A misspelt name would show the very value that it was meant to hide."""
     found = []
     for pattern, paths in policy.masks.items():
-        matching = [tool for tool in tools.imported() if fnmatchcase(tool.name, pattern)]
         known = sorted(
-            {n for t in matching for n in (tools.schema_of(t) or {}).get("properties", ())}
+            {n for t, names in arguments.items() if fnmatchcase(t, pattern) for n in names}
         )
         found += [
             f"interlock.toml: [tools.{pattern}] masks {path!r}, which is not an argument. "
@@ -99,42 +123,11 @@ def _idle_masks(policy: model.Policy) -> list[str]:
     return found
 
 
-def _graph(root: Path, target: str) -> Graph:
-    found = importing.find(root, target)
-    if isinstance(found, StateGraph):
-        found = found.compile()
-    if not isinstance(found, Pregel):
-        raise SetupError(f"{target} is a {type(found).__name__}. Name a LangGraph graph.")
-    return found
-
-
-def _revision(root: Path, target: str) -> str:
+def _revision(project: Project, target: str) -> str:
     """A digest of the project's imported source, and of the graph's own module."""
     files = {getattr(module, "__file__", None) for module in list(sys.modules.values())}
     paths = {Path(file) for file in files if isinstance(file, str) and "site-packages" not in file}
-    own = {path for path in paths if path.is_relative_to(root)}
-    own.add(Path(importing.module(root, target.rpartition(":")[0]).__file__ or ""))
+    own = {path for path in paths if any(map(path.is_relative_to, project.dependencies.folders))}
+    own.add(Path(importing.module(project.path.parent, target.rpartition(":")[0]).__file__ or ""))
     digests = sorted(hashlib.sha256(path.read_bytes()).digest() for path in own if path.is_file())
     return hashlib.sha256(b"".join([target.encode(), *digests])).hexdigest()[:12]
-
-
-def _info(spec: GraphSpec, graph: Graph, revision: str, declarations: Declarations) -> AgentInfo:
-    metadata = (graph.config or {}).get("metadata") or {}
-    examples = metadata.get("interlock_examples")
-    return AgentInfo(
-        name=spec.name,
-        description=spec.description,
-        revision=revision,
-        tools=contract.tool_table(graph, declarations),
-        outline=contract.outline(graph),
-        masks=declarations.policy.masks,
-        compensable=[
-            name
-            for name in _names()
-            if (found := tools.declaration_named(name, graph, declarations)) and found.compensate
-        ],
-        budgets=declarations.policy.budgets_of(spec.name),
-        takes_messages="messages" in graph.channels,
-        examples=[str(example) for example in examples] if isinstance(examples, list) else [],
-        notice=str(metadata.get("interlock_notice") or ""),
-    )

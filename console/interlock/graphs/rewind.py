@@ -7,7 +7,7 @@ from langgraph.checkpoint.base import BaseCheckpointSaver, empty_checkpoint
 from langgraph.types import StateSnapshot
 
 from interlock.graphs import binding, checkpoints, transcript
-from interlock.graphs.load import Graph
+from interlock.graphs.factories import Graph
 from interlock.protocol.wire import Rewind
 
 

@@ -17,11 +17,19 @@ from interlock.sdk import decorator
 from interlock.sdk.declarations import Declaration
 
 _imported: list[BaseTool] = []
+# By factories, since the import.
+_made: list[BaseTool] = []
 
 
 def remember_all() -> None:
     """Call it before `gc.freeze()`, which hides what exists by then from later searches."""
     _imported[:] = _in_memory()
+
+
+def remember_made() -> None:
+    imported = set(map(id, _imported))
+    _made.clear()
+    _made.extend([tool for tool in _in_memory() if id(tool) not in imported])
 
 
 def of_graph(graph: Pregel[Any, Any, Any, Any]) -> dict[str, BaseTool]:
@@ -31,15 +39,20 @@ def of_graph(graph: Pregel[Any, Any, Any, Any]) -> dict[str, BaseTool]:
     }
 
 
-def imported() -> list[BaseTool]:
-    return list(_imported)
+def known() -> list[BaseTool]:
+    return [*_imported, *_made]
+
+
+def names() -> list[str]:
+    """Of the known tools and the `@effect` functions."""
+    return sorted({tool.name for tool in known()} | set(decorator.functions))
 
 
 def named(name: str, graph: Pregel[Any, Any, Any, Any] | None) -> list[BaseTool]:
     """A subagent's tools are in no node of the root graph, so they are looked for in memory."""
     if graph is not None and (tool := of_graph(graph).get(name)):
         return [tool]
-    return [t for t in _imported if t.name == name] or [t for t in _in_memory() if t.name == name]
+    return [t for t in known() if t.name == name] or [t for t in _in_memory() if t.name == name]
 
 
 def only_named(name: str, graph: Pregel[Any, Any, Any, Any] | None) -> BaseTool | None:

@@ -8,7 +8,7 @@ from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, Tool
 
 from interlock.graphs import binding
 from interlock.protocol import values
-from interlock.protocol.wire import Host, Note, Said, Typing
+from interlock.protocol.wire import Host, Said, Typing
 
 # Fast enough to read as typing, and a few writes a second at most.
 _TYPING_SECONDS = 0.2
@@ -29,7 +29,7 @@ class Transcript:
             self._host.ask(Typing("\n\n".join(map("".join, self._drafts.values()))))
             self._shown_at = time.monotonic()
 
-    def see(self, namespace: str, state: Any) -> None:
+    def new_in(self, namespace: str, state: Any) -> list[tuple[BaseMessage, Said]]:
         new = []
         for index, message in enumerate(binding.messages_in(state)):
             if not isinstance(message, BaseMessage):
@@ -37,10 +37,10 @@ class Transcript:
             key = key_of(index, message)
             if key not in self._noted:
                 self._noted.add(key)
-                new.append(_said(key, namespace, message))
+                new.append((message, _said(key, namespace, message)))
         if new:
             self._drafts.clear()
-            self._host.ask(Note(new))
+        return new
 
 
 def key_of(index: int, message: Any) -> str:

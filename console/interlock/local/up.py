@@ -13,6 +13,7 @@ from pathlib import Path
 from interlock import config, project
 from interlock.local import checks, parts, services
 from interlock.local.parts import Part
+from interlock.local.reload import Watcher
 from interlock.protocol.errors import SetupError
 
 _EVERYWHERE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
@@ -21,7 +22,7 @@ _LEFTOVER_SECONDS = 15
 _RESTART_SECONDS = 1
 
 
-def up(config_path: Path, host: str, port: int) -> None:
+def up(config_path: Path, host: str, port: int, *, reload: bool = False) -> None:
     project.read(config_path)
     config.database_options()
     config.redis_url()
@@ -41,7 +42,8 @@ def up(config_path: Path, host: str, port: int) -> None:
         _start_stores(stores, lock)
         unseen = _migrate(lock)
         apps.append(_command("web server", lock, "web", "--host", host, "--port", str(port)))
-        apps.append(_command("worker", lock, "worker", "--config", str(config_path)))
+        apps.append(worker := _command("worker", lock, "worker", "--config", str(config_path)))
+        watcher = Watcher(config_path) if reload else None
         for part in apps:
             part.start()
         local = _EVERYWHERE.get(host, host)
@@ -52,10 +54,17 @@ def up(config_path: Path, host: str, port: int) -> None:
         _announce(local, port, config_path, unseen)
         unseen = ""
         while True:
-            _watch(stores + apps)
+            if watcher and (edited := watcher.changed()):
+                print(f"Reloading: {edited} has changed.", flush=True)
+                parts.stop([worker], drain_seconds + 3)
+                worker.start()
+            # A worker that refuses an edited project would refuse it again until the next edit.
+            refuses = watcher is not None and worker.exit_code == 1
+            _watch([part for part in stores + apps if not (part is worker and refuses)])
     except KeyboardInterrupt:
         print("Stopping.", flush=True)
     finally:
+        config.address_file().unlink(missing_ok=True)
         if unseen:
             # The password is stored only as a hash, so this is the last chance to show it.
             print(unseen, flush=True)
@@ -150,6 +159,7 @@ def _is_ready(host: str, port: int) -> bool:
 
 def _announce(host: str, port: int, config_path: Path, sign_in: str) -> None:
     address = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+    config.address_file().write_text(address)
     lines = [
         f"Interlock is running at {address}",
         "",

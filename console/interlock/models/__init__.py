@@ -1,6 +1,8 @@
 from interlock.models.audit import AuditEntry, Verification
 from interlock.models.effects import Effect
+from interlock.models.legs import Batch, Leg, Showing, Step
 from interlock.models.people import Person, Token
+from interlock.models.receipts import Receipt
 from interlock.models.reviews import Review, Veto
 from interlock.models.runs import Attempt, Message, Run, Secret, Thread
 from interlock.models.workers import Agent, Stop, Worker
@@ -9,12 +11,17 @@ __all__ = [
     "Agent",
     "Attempt",
     "AuditEntry",
+    "Batch",
     "Effect",
+    "Leg",
     "Message",
     "Person",
+    "Receipt",
     "Review",
     "Run",
     "Secret",
+    "Showing",
+    "Step",
     "Stop",
     "Thread",
     "Token",

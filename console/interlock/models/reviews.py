@@ -31,6 +31,7 @@ class Review(Record):
     description = AnyText()
     value = ExactJson(default=None)
     schema = ExactJson(default=None)
+    raised = ExactJson(default=None)
     problem = AnyText()
     allowed = ArrayField(models.TextField())
     digest = models.TextField()
@@ -62,6 +63,12 @@ class Review(Record):
         return self.status == ReviewStatus.PENDING
 
     @property
+    def public_id(self) -> str:
+        """What a LangGraph client resumes it by. Not every review comes from an `interrupt()`."""
+        is_raised = self.interrupt_id and self.shape != Shape.BREAKPOINT
+        return self.interrupt_id if is_raised else self.id.hex
+
+    @property
     def question(self) -> Question:
         return Question(
             interrupt_id=self.interrupt_id,
@@ -76,6 +83,7 @@ class Review(Record):
             description=self.description,
             value=self.value,
             schema=self.schema,
+            raised=self.raised,
         )
 
     @property

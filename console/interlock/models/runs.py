@@ -10,6 +10,7 @@ from interlock.models.fields import AnyText, ExactJson, Record
 from interlock.models.people import Person
 from interlock.protocol import values
 from interlock.protocol.budgets import Budgets
+from interlock.protocol.options import Options
 from interlock.protocol.states import ACTIVE, ENDED, TRANSITIONS, Owner, RunStatus
 from interlock.protocol.values import Json
 
@@ -20,7 +21,9 @@ _EDGES = ", ".join(
 
 
 class Thread(Record):
+    # Empty until its first run.
     agent = models.TextField()
+    metadata = models.JSONField(default=dict)
     creator = models.ForeignKey(Person, models.SET_NULL, null=True, related_name="+")
     # A rewind that the next run has yet to apply to the checkpoints.
     rewind_to = models.ForeignKey("Message", models.SET_NULL, null=True, related_name="+")
@@ -33,6 +36,9 @@ class Run(Record):
     requester_name = models.TextField()
     title = AnyText()
     input = ExactJson(default=None)
+    # These may hold keys, so only workers read them.
+    config = ExactJson(default=dict)
+    context = ExactJson(default=dict)
     status = models.TextField(default=RunStatus.QUEUED.value)
     status_owner = models.TextField(default=Owner.HUMAN.value)
     status_at = models.DateTimeField(db_default=Now())
@@ -99,6 +105,10 @@ class Run(Record):
                 text = values.canonical(input)
         text = " ".join(text.split())
         return text if len(text) <= _TITLE_LENGTH else text[: _TITLE_LENGTH - 1] + "…"
+
+    @property
+    def options(self) -> Options:
+        return Options(self.config, self.context)
 
     @property
     def limits(self) -> Budgets:

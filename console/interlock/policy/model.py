@@ -15,6 +15,8 @@ class Policy:
     tools: dict[str, Settings] = field(default_factory=dict)
     budgets: Settings = field(default_factory=dict)
     agent_budgets: dict[str, Settings] = field(default_factory=dict)
+    # Its author knows that the `auth` section of `langgraph.json` is not enforced.
+    ignore_auth: bool = False
 
     @property
     def masks(self) -> dict[str, list[str]]:

@@ -24,13 +24,16 @@ class _Mistake(Exception):
 
 def parse(text: str, source: str) -> Policy:
     try:
-        document = _table(tomllib.loads(text), (), ("tools", "budgets", "agents"))
+        document = _table(tomllib.loads(text), (), ("tools", "budgets", "agents", "ignore_auth"))
+        if not isinstance(ignore_auth := document.get("ignore_auth", False), bool):
+            raise _Mistake(("ignore_auth",), "Write true or false, without quotes.")
         tools = _table(document.get("tools", {}), ("tools",))
         agents = _table(document.get("agents", {}), ("agents",))
         return Policy(
             tools={name: _settings(tools[name], ("tools", name), _TOOL) for name in tools},
             budgets=_settings(document.get("budgets", {}), ("budgets",), _BUDGETS),
             agent_budgets={name: _agent(agents[name], ("agents", name)) for name in agents},
+            ignore_auth=ignore_auth,
         )
     except tomllib.TOMLDecodeError as error:
         raise SetupError(f"{source} is not valid TOML: {error}.") from None

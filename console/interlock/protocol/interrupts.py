@@ -1,10 +1,11 @@
 """Turns an interrupt's payload into questions, and decisions into the answer it expects."""
 
+import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from interlock.protocol import values
+from interlock.protocol import forms, values
 from interlock.protocol.decisions import SETTLEMENTS, Decision, DecisionType
 from interlock.protocol.states import ReviewKind
 from interlock.protocol.values import Json
@@ -15,13 +16,22 @@ class Shape(StrEnum):
 
     BATCHED = "batched"
     PER_CALL = "per_call"
+    AGENT_INBOX = "agent_inbox"
+    ASK_USER = "ask_user"
+    ELICITATION = "elicitation"
     PLAIN = "plain"
     BREAKPOINT = "breakpoint"
     # The guard's own pause, which takes no answer.
     HELD = "held"
 
 
+# Agent Inbox's word for each decision, and its switch that allows it.
+INBOX_WORDS = {"approve": "accept", "edit": "edit", "respond": "response", "reject": "ignore"}
+_INBOX_SWITCHES = INBOX_WORDS | {"respond": "respond"}
+
 _KINDS = {
+    Shape.ASK_USER: ReviewKind.QUESTION,
+    Shape.ELICITATION: ReviewKind.QUESTION,
     Shape.PLAIN: ReviewKind.QUESTION,
     Shape.BREAKPOINT: ReviewKind.BREAKPOINT,
     Shape.HELD: ReviewKind.UNKNOWN_OUTCOME,
@@ -49,19 +59,27 @@ class Question:
     schema: Json = None
     # Why the agent's code refused the last answer to it.
     problem: str = ""
+    # For a tool call: the `value` and `response_schema` of its interrupt.
+    raised: Json = None
 
     @property
     def kind(self) -> ReviewKind:
         return _KINDS.get(self.shape, ReviewKind.TOOL_CALL)
 
     @property
+    def gated_call(self) -> str:
+        """The call, if it asks once and then passes the guard. Hand-written code may ask about
+        one call several times on purpose, and may run it in any way that it likes."""
+        return "" if self.shape == Shape.AGENT_INBOX else self.call_key
+
+    @property
     def key(self) -> str:
         """Names what is asked about, even where the interrupt belongs to no guarded call."""
-        return self.call_key or f"{self.interrupt_id}:{self.position}"
+        return self.gated_call or f"{self.interrupt_id}:{self.position}"
 
     @property
     def can_refuse(self) -> bool:
-        return bool(self.call_key) or DecisionType.REJECT in self.allowed
+        return bool(self.gated_call) or DecisionType.REJECT in self.allowed
 
     @property
     def digest(self) -> str:
@@ -70,6 +88,26 @@ class Question:
 
 
 def read(interrupt_id: str, value: Json, response_schema: Json) -> list[Question]:
+    if calls := _calls(interrupt_id, value, response_schema):
+        raised = {"value": value, "response_schema": response_schema}
+        return [dataclasses.replace(call, raised=raised) for call in calls]
+    shape = Shape.PLAIN
+    if response_schema is None and forms.is_ask_user(value):
+        shape = Shape.ASK_USER
+    elif response_schema is None and forms.is_elicitation(value):
+        shape = Shape.ELICITATION
+    return [
+        Question(
+            interrupt_id=interrupt_id,
+            shape=shape,
+            value=value,
+            schema=response_schema,
+            allowed=(DecisionType.RESPOND.value,),
+        )
+    ]
+
+
+def _calls(interrupt_id: str, value: Json, response_schema: Json) -> list[Question]:
     if _is_batch(value):
         pairs = list(zip(value["action_requests"], value["review_configs"], strict=True))
         return [
@@ -99,15 +137,29 @@ def read(interrupt_id: str, value: Json, response_schema: Json) -> list[Question
                     schema=_edit_schema(response_schema, branches.get("edit")),
                 )
             ]
+    requests = value if isinstance(value, list) else [value]
+    if not all(map(_allowed_by_inbox, requests)):
+        return []
     return [
         Question(
             interrupt_id=interrupt_id,
-            shape=Shape.PLAIN,
-            value=value,
-            schema=response_schema,
-            allowed=(DecisionType.RESPOND.value,),
+            shape=Shape.AGENT_INBOX,
+            position=position,
+            of=len(requests),
+            tool=request["action_request"]["action"],
+            args=request["action_request"]["args"],
+            description=str(request.get("description") or ""),
+            allowed=_allowed_by_inbox(request),
         )
+        for position, request in enumerate(requests)
     ]
+
+
+def _allowed_by_inbox(request: Json) -> tuple[str, ...]:
+    match request:
+        case {"action_request": {"action": str(name), "args": dict()}, "config": dict(on)} if name:
+            return _known([ours for ours, its in _INBOX_SWITCHES.items() if on.get(f"allow_{its}")])
+    return ()
 
 
 def at_breakpoint(checkpoint_id: str, namespace: str, nodes: list[str]) -> Question:
@@ -127,7 +179,17 @@ def answer(decided: Sequence[tuple[Question, Decision]]) -> Json:
         return {"decisions": [_for_middleware(*pair) for pair in decided]}
     if question.shape == Shape.PER_CALL:
         return _for_middleware(question, decision)
+    if question.shape == Shape.AGENT_INBOX:
+        return [_for_inbox(*pair) for pair in decided]
     return decision.value
+
+
+def _for_inbox(question: Question, decision: Decision) -> Json:
+    args: Json = decision.message if decision.type == DecisionType.RESPOND else None
+    if decision.lets_it_run:
+        edited = decision.type == DecisionType.EDIT
+        args = {"action": question.tool, "args": decision.args if edited else question.args}
+    return {"type": INBOX_WORDS[decision.type], "args": args}
 
 
 def _for_middleware(question: Question, decision: Decision) -> Json:

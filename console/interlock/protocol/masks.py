@@ -23,6 +23,20 @@ def paths_of(masks: Mapping[str, Sequence[str]], tool: str) -> list[str]:
     return sorted({p for name, paths in masks.items() if fnmatchcase(tool, name) for p in paths})
 
 
+def names_in(masks: Mapping[str, Sequence[str]]) -> set[str]:
+    return {path.rpartition(".")[2] for paths in masks.values() for path in paths}
+
+
+def calls_in(value: Json) -> Iterator[tuple[str, Json]]:
+    """The tool calls anywhere in a graph's state."""
+    match value:
+        case {"name": str(tool), "args": dict(args)}:
+            yield tool, args
+        case dict() | list() | tuple():
+            for item in value.values() if isinstance(value, dict) else value:
+                yield from calls_in(item)
+
+
 class Secrets:
     """One thread's secret values by placeholder. `new` has those found since it was made."""
 

@@ -77,41 +77,41 @@ def check_edit(schema: Json, proposed: dict[str, Json], edited: dict[str, Json])
     """A missing or misspelt argument would fall to the tool's default unseen, so both are
     refused even where the schema allows them."""
     known = schema.get("properties", {})
-    problems = {
+    found = {
         f"args.{name}": "Give a value: an edit cannot leave out what was proposed."
         for name in proposed
         if name in known and name not in edited
     }
-    problems |= _problems(_closed(schema), edited, "args")
-    if problems:
-        raise Invalid.at(problems)
+    found |= problems(closed(schema), edited, "args")
+    if found:
+        raise Invalid.at(found)
 
 
 def check_answer(schema: Json, value: Json) -> None:
-    if problems := _problems(schema, value, "value"):
-        raise Invalid.at(problems)
+    if found := problems(schema, value, "value"):
+        raise Invalid.at(found)
 
 
-def _closed(schema: Json) -> Json:
+def closed(schema: Json) -> Json:
     """The schema, refusing unknown keys wherever it lists properties and is silent on others."""
     if not isinstance(schema, dict):
         return schema
-    closed = dict(schema)
+    made = dict(schema)
     for keyword in ("properties", "$defs", "definitions"):
         if isinstance(schema.get(keyword), dict):
-            closed[keyword] = {name: _closed(part) for name, part in schema[keyword].items()}
+            made[keyword] = {name: closed(part) for name, part in schema[keyword].items()}
     for keyword in ("anyOf", "oneOf", "prefixItems"):
         if isinstance(schema.get(keyword), list):
-            closed[keyword] = [_closed(part) for part in schema[keyword]]
+            made[keyword] = [closed(part) for part in schema[keyword]]
     for keyword in ("items", "additionalProperties"):
         if keyword in schema:
-            closed[keyword] = _closed(schema[keyword])
+            made[keyword] = closed(schema[keyword])
     if "properties" in schema and "allOf" not in schema:
-        closed.setdefault("additionalProperties", False)
-    return closed
+        made.setdefault("additionalProperties", False)
+    return made
 
 
-def _problems(schema: Json, value: Json, root: str) -> dict[str, str]:
+def problems(schema: Json, value: Json, root: str) -> dict[str, str]:
     kind = validator_for(schema, default=Draft202012Validator)
     try:
         kind.check_schema(schema)
@@ -120,10 +120,10 @@ def _problems(schema: Json, value: Json, root: str) -> dict[str, str]:
         errors = list(validator.iter_errors(value))
     except (SchemaError, Unresolvable):
         return {root: "This cannot be checked, because the agent's schema for it is broken."}
-    problems: dict[str, str] = {}
+    found: dict[str, str] = {}
     for error in errors:
-        problems |= _explain(best_match([error]), root)
-    return problems
+        found |= _explain(best_match([error]), root)
+    return found
 
 
 def _explain(error: ValidationError, root: str) -> dict[str, str]:

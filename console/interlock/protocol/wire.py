@@ -9,6 +9,7 @@ from typing import Generic, Protocol, TypeAlias, TypeVar
 
 from interlock.protocol.budgets import Budgets
 from interlock.protocol.interrupts import Question
+from interlock.protocol.options import Options
 from interlock.protocol.states import EffectKind, EffectStatus, Owner
 from interlock.protocol.values import Json
 
@@ -62,7 +63,11 @@ class Job:
     attempt_id: str
     thread_id: str
     agent: str
+    requester: str
     input: Json
+    options: Options
+    stream_modes: list[str]
+    stream_subgraphs: bool
     answers: dict[str, Json] | None
     passed_breakpoints: frozenset[str]
     noted: frozenset[str]
@@ -217,11 +222,26 @@ class Said:
     model: str
 
 
+@dataclass(frozen=True, kw_only=True)
+class Step:
+    """The root graph's state at a checkpoint: `whole`, or as its change from the one before."""
+
+    checkpoint_id: str
+    source: str
+    number: int
+    tasks: list[Json]
+    whole: bool
+    state: Json
+
+
 @dataclass(frozen=True)
 class Note(Request[None]):
-    """The messages that one step added."""
+    """What is new since the last note. Each event is a name and its data."""
 
     messages: list[Said]
+    step: Step | None = None
+    events: list[tuple[str, Json]] = field(default_factory=list)
+    key: str = ""
 
 
 @dataclass(frozen=True)

@@ -29,8 +29,8 @@ def stored_decision(run_id: UUID, question: Question) -> Decision | None:
     if question.shape == Shape.BREAKPOINT or question.problem:
         return None
     decided = Review.objects.filter(run=run_id, status=ReviewStatus.DECIDED, kind=question.kind)
-    if question.call_key:
-        decided = decided.filter(call_key=question.call_key)
+    if question.gated_call:
+        decided = decided.filter(call_key=question.gated_call)
     else:
         decided = decided.filter(interrupt_id=question.interrupt_id, position=question.position)
     stored = (
@@ -41,7 +41,7 @@ def stored_decision(run_id: UUID, question: Question) -> Decision | None:
     if decision is None or decision.type in question.allowed:
         return decision
     # The gate does not offer this decision. A refusal still stands where the guard enforces it.
-    return decision if question.call_key and not decision.lets_it_run else None
+    return decision if question.gated_call and not decision.lets_it_run else None
 
 
 def passed_breakpoints(run: Run) -> frozenset[str]:

@@ -6,6 +6,7 @@ from uuid import UUID
 from interlock.models import Effect, Review, Run, Veto
 from interlock.protocol import values
 from interlock.protocol.decisions import NOT_EXECUTED, DecisionType
+from interlock.protocol.interrupts import Shape
 from interlock.protocol.states import EffectStatus, ReviewKind
 from interlock.protocol.wire import Begin, Past, Replay, Tell
 from interlock.queries import secrets
@@ -94,6 +95,9 @@ def _inner_calls(effect: Effect) -> list[str]:
 
 def _said_instead(reviews: list[Review]) -> Tell | None:
     for review in reviews:
+        # Hand-written code may ask about one call again, and then its last answer counts.
+        if review.shape == Shape.AGENT_INBOX and review is not reviews[-1]:
+            continue
         if decision := review.decision:
             if decision.type == DecisionType.REJECT:
                 return Tell(f"A reviewer rejected this tool call. {decision.rejection}")

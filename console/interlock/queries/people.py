@@ -6,7 +6,13 @@ from interlock.protocol.errors import NotFound
 
 
 def by_token(secret: str) -> Person | None:
-    return Person.objects.filter(tokens__digest=Token.digest_of(secret), is_active=True).first()
+    token = token_of(secret)
+    return token.person if token else None
+
+
+def token_of(secret: str) -> Token | None:
+    tokens = Token.objects.filter(digest=Token.digest_of(secret), person__is_active=True)
+    return tokens.select_related("person").first()
 
 
 def list_people(person: Person, *, search: str = "") -> QuerySet[Person]:

@@ -9,15 +9,17 @@ from functools import cached_property
 from interlock import access
 from interlock.actions.reviews import validated
 from interlock.models import Agent, Message, Person, Review
-from interlock.protocol import masks, values
+from interlock.protocol import masks
 from interlock.protocol.decisions import NOT_EXECUTED, DecisionType
 from interlock.protocol.errors import Invalid, Refusal
 from interlock.protocol.states import EffectKind, ReviewKind
 from interlock.protocol.values import Json
 from interlock.queries import reviews
-from interlock.web import diffs, editing
+from interlock.web import answering, diffs, editing
 
 _CONTEXT_MESSAGES = 3
+# A field, its text and its problem.
+Row = tuple[editing.Field, str, str]
 
 
 @dataclass
@@ -57,12 +59,6 @@ class Card:
         """The nodes on the way to the graph that asked, without their task ids."""
         parts = self.review.namespace.split("|")
         return " / ".join(part.partition(":")[0] for part in parts if not part.isdigit())
-
-    @property
-    def answer_format(self) -> str:
-        schema = self.review.schema
-        wants_json = isinstance(schema, dict) and schema.get("type") != "string"
-        return self.draft.get("format") or ("json" if wants_json else "text")
 
     @property
     def messages(self) -> list[Message]:
@@ -121,15 +117,27 @@ class Card:
         return diffs.changes(self.review.args, self.review.decision_args)
 
     @property
-    def rows(self) -> list[tuple[editing.Field, str, str]]:
-        """Each field with its text and its problem."""
+    def rows(self) -> list[Row]:
+        return self._rows(self.fields)
+
+    @cached_property
+    def answer_parts(self) -> list[tuple[answering.Part, list[Row], str, str]]:
+        """Each with its fields, the text in its box, and its problem."""
         return [
             (
-                each,
-                self.draft.get(each.input_name, each.initial),
-                self._problem(f"args.{each.name}"),
+                part,
+                self._rows(part.fields),
+                self.draft.get(part.text_name, ""),
+                self._problem(part.place),
             )
-            for each in self.fields
+            for part in answering.parts(self.review, self.draft)
+            if self.review.kind == ReviewKind.QUESTION
+        ]
+
+    def _rows(self, fields: list[editing.Field]) -> list[Row]:
+        return [
+            (each, self.draft.get(each.input_name, each.initial), self._problem(each.place))
+            for each in fields
         ]
 
     @property
@@ -141,8 +149,13 @@ class Card:
         """A refusal that no field shows. The banner of a closed card already tells of a race."""
         if self.refusal is None or not self.review.is_pending:
             return ""
-        shown = any(problem for _, _, problem in self.rows) or any(self.problems.values())
-        return "" if shown else self.refusal.message
+        rows = [*self.rows, *(row for _, rows, _, _ in self.answer_parts for row in rows)]
+        shown = [problem for *_, problem in (*rows, *self.answer_parts)]
+        return (
+            ""
+            if any(shown or self.problems.values()) or self.problems["message"]
+            else self.refusal.message
+        )
 
     def decision(self) -> dict[str, Json]:
         """The draft as a decision's body."""
@@ -150,19 +163,10 @@ class Card:
         if body["type"] == DecisionType.EDIT:
             body["args"] = editing.read(self.fields, self.draft)
         elif self.review.kind == ReviewKind.QUESTION:
-            body["value"] = self._answer()
+            body["value"] = answering.read(self.review, self.draft)
         elif "message" in self.draft:
             body["message"] = self.draft["message"].replace("\r\n", "\n")
         return body
-
-    def _answer(self) -> Json:
-        typed = self.draft.get("value", "").replace("\r\n", "\n")
-        if not typed.strip():
-            raise Invalid.at({"value": "Write an answer."})
-        try:
-            return values.parse(typed) if self.draft.get("format") == "json" else typed
-        except Invalid as error:
-            raise Invalid.at({"value": error.message}) from None
 
     def _problem(self, path: str) -> str:
         found = self.refusal.fields if self.refusal else {}

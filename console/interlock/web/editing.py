@@ -1,4 +1,4 @@
-"""The edit form: a field for each argument, typed from the tool's schema."""
+"""Typed fields from a JSON Schema: for a tool's arguments, or for the answer to a question."""
 
 import dataclasses
 import json
@@ -17,6 +17,9 @@ from interlock.protocol.values import Json
 _UNTYPEABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff]")
 _ONE_LINE = 70
 _LEFT_OUT = object()
+_ANSWER = "answer"
+# A schema may hold itself.
+_DEEPEST = 4
 _ITEM_TYPES: dict[str, tuple[type, ...]] = {
     "string": (str,),
     "integer": (int,),
@@ -39,6 +42,10 @@ class Widget(StrEnum):
 class Field:
     path: tuple[str, ...]
     input_name: str = ""
+    # The path that a refusal names it by.
+    place: str = ""
+    label: str = ""
+    optional: bool = False
     widget: Widget
     proposed: Json
     initial: str
@@ -77,7 +84,59 @@ class Field:
 def fields(schema: Json, proposed: dict[str, Json], masked: Sequence[str] = ()) -> list[Field]:
     """A proposed argument that the tool does not have gets no field, and an edit drops it."""
     found = _fields(schema, schema, proposed, (), masked)
-    return [dataclasses.replace(each, input_name=f"arg-{n}") for n, each in enumerate(found)]
+    return [
+        dataclasses.replace(each, input_name=f"arg-{n}", place=f"args.{each.name}")
+        for n, each in enumerate(found)
+    ]
+
+
+def for_answer(schema: Json, root: str) -> list[Field]:
+    """An object gets a field for each property, and anything else one field."""
+    whole: Json = {"properties": {_ANSWER: schema}, "required": [_ANSWER]}
+    found = []
+    for n, each in enumerate(_fields(schema, whole, _defaults(schema, whole), (), ())):
+        part, is_required = whole, True
+        for name in each.path:
+            is_required = name in part.get("required", ())
+            part = _resolved(schema, part["properties"].get(name))
+        names = [name.replace("_", " ").capitalize() for name in each.path[1:]]
+        found.append(
+            dataclasses.replace(
+                each,
+                input_name=f"answer-{n}",
+                place=".".join([root, *each.path[1:]]),
+                label=" / ".join([*names[:-1], _title(part, names[-1])])
+                if names
+                else "Your answer",
+                optional=not is_required,
+                proposed=None if is_required and each.nullable else each.proposed,
+            )
+        )
+    return found
+
+
+def _title(schema: Json, fallback: str) -> str:
+    """An enum's title is the name of its class."""
+    return fallback if "enum" in schema else str(schema.get("title") or fallback)
+
+
+def _defaults(root: Json, schema: Json, depth: int = 0) -> dict[str, Json]:
+    """With an empty object where one is required, so that its properties get fields."""
+    found = {}
+    for name, given in schema.get("properties", {}).items():
+        part = _resolved(root, given)
+        if part.get("properties") and name in schema.get("required", ()) and depth < _DEEPEST:
+            found[name] = _defaults(root, part, depth + 1)
+        elif "default" in part and not isinstance(part["default"], dict):
+            found[name] = part["default"]
+    return found
+
+
+def read_answer(form: list[Field], posted: Mapping[str, str], root: str) -> Json:
+    found = read(form, posted)
+    if _ANSWER not in found:
+        raise Invalid.at({root: "Give an answer."})
+    return found[_ANSWER]
 
 
 def _fields(
@@ -114,7 +173,7 @@ def read(form: list[Field], posted: Mapping[str, str]) -> dict[str, Json]:
         try:
             value = each.read(posted.get(each.input_name, each.initial))
         except Invalid as error:
-            problems[f"args.{each.name}"] = error.message
+            problems[each.place] = error.message
         else:
             holder.update({} if value is _LEFT_OUT else {each.path[-1]: value})
     if problems:
@@ -127,9 +186,14 @@ def _field(path: tuple[str, ...], inner: Json, proposed: Json, help: str, nullab
     options = [True, False] if inner.get("type") == "boolean" else inner.get("enum")
     choices = [(json.dumps(o), o if isinstance(o, str) else json.dumps(o)) for o in options or []]
 
+    if all(isinstance(each, dict) and "const" in each for each in inner.get("oneOf", ())):
+        titled = [(each["const"], each.get("title")) for each in inner.get("oneOf", ())]
+        choices += [(json.dumps(value), str(title or value)) for value, title in titled]
     items = inner.get("items") if inner.get("type") == "array" else None
     item_type = str(items.get("type")) if isinstance(items, dict) else ""
 
+    if isinstance(items, dict) and items.get("enum"):
+        help = f"{help} Choose from: {', '.join(map(str, items['enum']))}.".strip()
     initial = "" if blank else json.dumps(proposed)
     if choices and (blank or initial in dict(choices)):
         widget = Widget.CHOICE

@@ -60,7 +60,7 @@ def _refused(request: HttpRequest, refusal: Refusal) -> HttpResponse:
 
 def _answer(request: HttpRequest, status: int, message: str) -> HttpResponse:
     message = values.storable(message)
-    if request.path.startswith("/api/"):
+    if request.path.startswith(("/api/", "/langgraph")):
         return JsonResponse({"detail": message, "fields": {}}, status=status)
     if is_htmx(request):
         return HttpResponse(message, status=status, content_type="text/plain; charset=utf-8")

@@ -16,10 +16,10 @@ from django.http.request import split_domain_port, validate_host
 from django.template.loader import render_to_string
 from django.utils import timezone
 
-from interlock import access
+from interlock import access, hub
 from interlock.models import Person
 from interlock.protocol.errors import Forbidden, Refusal, SignedOut
-from interlock.web import hub, inbox, operating, pages, runs, unknown
+from interlock.web import inbox, operating, pages, runs, unknown
 
 logger = logging.getLogger(__name__)
 
@@ -82,8 +82,8 @@ class PageSocket(AsyncWebsocketConsumer):  # type: ignore[misc]
             case "run.changed":
                 own_run = page == "run" and hint["run_id"] == self.params.get("run")
                 concerns_us = hint["inbox"] or own_run or page == "runs"
-            case _:
-                concerns_us = True
+            case other:
+                concerns_us = other == "anything"
         if concerns_us:
             self.stale.set()
 

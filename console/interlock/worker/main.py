@@ -62,6 +62,7 @@ def run_worker(config_path: Path) -> None:
     _in_background(upkeep.keep_forever)
     _in_background(upkeep.sweep_forever)
     _in_background(upkeep.seal_forever)
+    _in_background(upkeep.tidy_forever)
     # Running as root is supported, and is the user's choice.
     warnings.filterwarnings("ignore", "You're running the worker with superuser")
     queues = [dispatch.queue_of(agent.name) for agent in pool.catalogue.agents]

@@ -24,8 +24,8 @@ def serve(attempt: Attempt, request: wire.Request[Any]) -> object:
             settling.reconciled(attempt, request)
         case wire.RunsSubagent(effect_id):
             effects.mark_container(attempt, effect_id)
-        case wire.Note(messages):
-            transcript.note(attempt, messages)
+        case wire.Note():
+            transcript.note(attempt, request)
         case wire.Typing(text):
             transcript.typing(attempt, text)
         case wire.Rewound():

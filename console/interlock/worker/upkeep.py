@@ -11,7 +11,7 @@ import psycopg
 from django.db.models.functions import Now
 
 from interlock import config, dispatch
-from interlock.actions import attempts, stops, trail, workers
+from interlock.actions import attempts, legs, receipts, stops, trail, workers
 from interlock.protocol.states import RunStatus
 from interlock.queries.queue import claimable
 from interlock.worker.database import persistently
@@ -22,6 +22,7 @@ logger = logging.getLogger(__name__)
 _TICK_SECONDS = 1
 # Entries younger than this could be cut off the audit trail without a trace.
 _SEAL_SECONDS = 10
+_TIDY_SECONDS = 60
 # A delivery takes milliseconds, so a run that is still queued after this has been missed.
 _MISSED = timedelta(seconds=1)
 
@@ -41,6 +42,14 @@ class Upkeep:
 
     def seal_forever(self) -> NoReturn:
         _forever(self._seal)
+
+    def tidy_forever(self) -> NoReturn:
+        _forever(self._tidy)
+
+    def _tidy(self) -> None:
+        persistently(legs.forget_old_events)
+        persistently(receipts.forget_old)
+        time.sleep(_TIDY_SECONDS)
 
     def _seal(self) -> None:
         time.sleep(_SEAL_SECONDS)

@@ -1,4 +1,4 @@
-"""One subscription for all of a web process's sockets, with polling behind it."""
+"""One subscription for all of a web process's sockets and streams, with polling behind it."""
 
 import asyncio
 import logging

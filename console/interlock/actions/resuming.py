@@ -1,0 +1,165 @@
+"""A LangGraph client's resume, which is one or more decisions like any other."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from uuid import UUID
+
+from django.conf import settings
+from django.db import transaction
+
+from interlock import access
+from interlock.actions import legs, reviews
+from interlock.models import Leg, Review, Run, Showing, Thread, Token
+from interlock.protocol import resumes, values
+from interlock.protocol.errors import Conflict
+from interlock.protocol.options import Options
+from interlock.protocol.states import ReviewKind, ReviewStatus, RunStatus
+from interlock.protocol.values import Json
+from interlock.queries import secrets, threads
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resume:
+    token: Token
+    thread_id: UUID
+    agent: str
+    options: Options
+    following: legs.Following
+
+
+def note_shown(token: Token, shown: Iterable[Review]) -> None:
+    rows = [
+        Showing(review=review, token=token, version=review.version)
+        for review in shown
+        if review.is_pending and access.may_decide(token.person, review)
+    ]
+    Showing.objects.bulk_create(
+        rows, update_conflicts=True, update_fields=["version"], unique_fields=["review", "token"]
+    )
+
+
+@transaction.atomic
+def with_answer(resume: Resume, answer: Json) -> Leg:
+    """All of its decisions are made, or none."""
+    _lock(resume)
+    if resumes.names_interrupts(answer):
+        return _decide(resume, answer, named=True)
+    id, _ = _only_one_seen(resume)
+    return _decide(resume, {id: answer}, named=False)
+
+
+@transaction.atomic
+def past_breakpoint(resume: Resume) -> Leg:
+    _lock(resume)
+    id, review = _only_one_seen(resume)
+    if review.kind != ReviewKind.BREAKPOINT:
+        raise Conflict(f"This thread waits for an answer. {_form({id: [review]})}")
+    return _decide(resume, {id: {"type": "approve"}}, named=False)
+
+
+@transaction.atomic
+def from_parent_graph(resume: Resume, input: Json, answers: dict[str, Json]) -> Leg | None:
+    """A `RemoteGraph` whose parent is resumed sends its input again, with the parent's answers.
+
+    None if this is no such repeat, but a new call that happens to follow the resume.
+    """
+    if not Thread.objects.filter(pk=resume.thread_id).exists():
+        return None
+    _lock(resume)
+    run = Run.objects.filter(thread=resume.thread_id).order_by("created_at").last()
+    if run is None or secrets.of_thread(resume.thread_id).reveal(run.input) != input:
+        return None
+    asked = list(run.reviews.order_by("created_at", "position"))
+    if not asked:
+        return None
+    answered = [review for review in asked if review.public_id in answers]
+    if not answers:
+        # The parent was resumed without an id, and keeps such an answer to itself.
+        raise Conflict(
+            "Resume the parent graph with the interrupt's id, as in "
+            f"Command(resume={{{asked[-1].public_id!r}: ANSWER}})."
+        )
+    if not answered and run.status != RunStatus.WAITING:
+        raise Conflict(f"This input has already been sent, as run {run.pk}.")
+    if pending := {review.public_id for review in answered if review.is_pending}:
+        return _decide(resume, {id: answers[id] for id in pending}, named=True)
+    # Somebody has decided it meanwhile. If they agree, the parent may as well go on.
+    for id, group in threads.by_interrupt(answered).items():
+        bodies = resumes.decisions([review.question for review in group], answers[id])
+        for review, body in zip(group, bodies, strict=True):
+            made = {"args": review.decision_args, "value": review.decision_value}
+            if body.get("type") != review.decision_type or any(
+                body.get(k) != made[k] for k in made
+            ):
+                raise Conflict(f"This was already {review.verdict} by {review.closed_by}.")
+    return run.legs.latest("created_at")
+
+
+def _lock(resume: Resume) -> None:
+    thread = threads.get_thread(resume.token.person, resume.thread_id, lock=True)
+    if thread.agent not in ("", resume.agent):
+        raise Conflict(f"This thread belongs to {thread.agent!r}, and not to {resume.agent!r}.")
+
+
+def _only_one_seen(resume: Resume) -> tuple[str, Review]:
+    """Without an id, an answer could land on a later call that nobody has seen."""
+    pending = threads.by_interrupt(threads.pending(resume.thread_id))
+    if not pending:
+        raise Conflict("Nothing on this thread is waiting for an answer. Send an input.")
+    if settings.REQUIRE_INTERRUPT_IDS:
+        raise Conflict(f"This console wants every resume to name its interrupt. {_form(pending)}")
+    if len(pending) > 1:
+        raise Conflict(f"{len(pending)} interrupts are pending. {_form(pending)}")
+    [(id, group)] = pending.items()
+    if any(_version_seen(resume.token, review) != review.version for review in group):
+        raise Conflict(f"The pending interrupt has not been sent to this token. {_form(pending)}")
+    return id, group[0]
+
+
+def _version_seen(token: Token, review: Review) -> int | None:
+    return review.showings.filter(token=token).values_list("version", flat=True).first()
+
+
+def _form(pending: dict[str, list[Review]]) -> str:
+    form = {"resume": {id: resumes.example(group[0].question) for id, group in pending.items()}}
+    return f"Read the thread's state, then send a command like {values.canonical(form)}"
+
+
+def _decide(resume: Resume, answers: dict[str, Json], *, named: bool) -> Leg:
+    pending = threads.by_interrupt(threads.pending(resume.thread_id))
+    if unknown := sorted(answers.keys() - pending.keys()):
+        raise _not_pending(resume.thread_id, unknown[0])
+    run = pending[next(iter(answers))][0].run
+    _check_options(run, resume.options)
+    for id, answer in answers.items():
+        bodies = resumes.decisions([review.question for review in pending[id]], answer)
+        for review, body in zip(pending[id], bodies, strict=True):
+            reviews.decide(
+                person=resume.token.person,
+                review_id=review.pk,
+                body=body,
+                version=(review.version > 1 and _version_seen(resume.token, review)) or 1,
+                how={"via": "langgraph", "named_interrupt": named},
+            )
+    run.refresh_from_db(fields=["status"])
+    return legs.after_resume(run, resume.following)
+
+
+def _not_pending(thread_id: UUID, id: str) -> Conflict:
+    closed = Review.objects.filter(run__thread=thread_id).exclude(status=ReviewStatus.PENDING)
+    for review in closed.order_by("-created_at"):
+        if review.public_id == id:
+            return Conflict(f"Interrupt {id} was already {review.verdict} by {review.closed_by}.")
+    waits = Run.objects.filter(thread=thread_id, status=RunStatus.WAITING).exists()
+    advice = "Read the thread's state again." if waits else "Nothing on this thread is waiting."
+    return Conflict(f"There is no pending interrupt {id}. {advice}")
+
+
+def _check_options(run: Run, given: Options) -> None:
+    """A decision is about the run as it was started."""
+    settings = run.options.settings
+    if changed := [k for k, v in given.settings.items() if k not in settings or settings[k] != v]:
+        raise Conflict(
+            f"A resume cannot change the run's context or config, and this changes {changed[0]!r}. "
+            "Send the same ones, or none."
+        )

@@ -1,0 +1,59 @@
+"""Threads that a client makes before their first run, and the runs that it starts on them."""
+
+import uuid
+from uuid import UUID
+
+from django.db import transaction
+
+from interlock import access
+from interlock.actions import runs
+from interlock.actions.legs import Following
+from interlock.models import Leg, Person, Thread
+from interlock.protocol import values
+from interlock.protocol.errors import Conflict
+from interlock.protocol.options import Options
+from interlock.protocol.values import Json
+from interlock.queries import undoing
+
+
+def create(
+    *, person: Person, thread_id: UUID | None, metadata: dict[str, Json], exist_ok: bool
+) -> UUID:
+    access.require(access.may_start(person), "a thread needs the requester or operator role")
+    values.check(metadata, allow_nul=False)
+    fields = {"creator": person, "metadata": metadata}
+    if thread_id is None:
+        return Thread.objects.create(id=uuid.uuid4(), **fields).pk
+    if not Thread.objects.get_or_create(pk=thread_id, defaults=fields)[1] and not exist_ok:
+        raise Conflict(f"There is a thread {thread_id} already.")
+    return thread_id
+
+
+@transaction.atomic
+def start_leg(
+    *,
+    person: Person,
+    agent: str,
+    thread_id: UUID | None,
+    create_thread: bool,
+    input: Json,
+    options: Options,
+    following: Following,
+) -> Leg:
+    if thread_id and create_thread:
+        create(person=person, thread_id=thread_id, metadata={}, exist_ok=True)
+    if thread_id and following.strategy != "enqueue":
+        runs.lock_open_thread(person, agent, thread_id)
+        for earlier in undoing.unfinished(thread_id).order_by("-created_at"):
+            if following.strategy == "reject":
+                raise Conflict(f"This thread is busy with run {earlier.pk}.")
+            runs.cancel_run(person=person, run_id=earlier.pk, reason="A newer run interrupted it.")
+    run = runs.start_run(
+        person=person,
+        agent=agent,
+        input=input,
+        thread_id=thread_id,
+        options=options,
+        following=following,
+    )
+    return run.legs.get()

@@ -1,0 +1,1 @@
+"""LangGraph's Agent Server API under /langgraph, translated onto the same actions and queries."""

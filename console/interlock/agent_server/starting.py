@@ -1,0 +1,103 @@
+"""Reads a request for a run, which either starts one or decides what one is waiting for."""
+
+from uuid import UUID
+
+from interlock.actions import resuming, threads
+from interlock.actions.legs import Following
+from interlock.agent_server import assistants, bodies
+from interlock.agent_server.base import Call
+from interlock.models import Leg
+from interlock.protocol import options
+from interlock.protocol.errors import Invalid
+from interlock.protocol.options import Options
+from interlock.protocol.values import Json
+from interlock.queries import states
+from interlock.queries.threads import get_thread
+
+_ANSWERS, _RESUMING = "__pregel_resume_map", "__pregel_resuming"
+# A parent graph hands these to a `RemoteGraph` whether it wants to or not.
+_FROM_PARENTS = (_ANSWERS, _RESUMING, "__pregel_durability")
+_NO_TIME_TRAVEL = "A run goes on from the latest checkpoint only. An operator can rewind a thread."
+
+
+def leg_for(call: Call, thread_id: UUID | None, body: bodies.NewRun, modes: list[str]) -> Leg:
+    agent, given = assistants.agent_named(body.assistant_id), _options(body)
+    following = Following(
+        stream_modes=modes,
+        stream_subgraphs=body.stream_subgraphs,
+        metadata=body.metadata,
+        strategy=body.multitask_strategy,
+    )
+    _check_command(body, thread_id)
+    _check_checkpoint(call, thread_id, body)
+    if thread_id:
+        resume = resuming.Resume(
+            token=call.token, thread_id=thread_id, agent=agent, options=given, following=following
+        )
+        if body.command is not None:
+            return resuming.with_answer(resume, body.command["resume"])
+        if body.input is None:
+            return resuming.past_breakpoint(resume)
+        parent = body.config.get("configurable") or {}
+        answers = parent[_ANSWERS] if isinstance(parent.get(_ANSWERS), dict) else {}
+        if parent.get(_RESUMING, bool(answers)) and (
+            leg := resuming.from_parent_graph(resume, body.input, answers)
+        ):
+            return leg
+    return threads.start_leg(
+        person=call.person,
+        agent=agent,
+        thread_id=thread_id,
+        create_thread=body.if_not_exists == "create",
+        input=body.input,
+        options=given,
+        following=following,
+    )
+
+
+def _options(body: bodies.NewRun) -> Options:
+    """Without the ids that a client passes on from its own run. None of them reaches the graph."""
+    config: dict[str, Json] = {k: v for k, v in body.config.items() if v is not None}
+    for part in ("configurable", "metadata"):
+        if isinstance(given := config.get(part), dict):
+            config[part] = {
+                name: value
+                for name, value in given.items()
+                if not options.is_reserved(name)
+                or (part == "configurable" and _steers(name, value))
+            }
+    found = Options(config, body.context)
+    found.check()
+    return found
+
+
+def _steers(name: str, value: Json) -> bool:
+    """Left in, so that it is refused: its sender expects it to have an effect."""
+    meant = name.startswith(("__pregel_", "checkpoint_")) and name not in _FROM_PARENTS
+    return meant and value not in (None, "", {})
+
+
+def _check_command(body: bodies.NewRun, thread_id: UUID | None) -> None:
+    if body.command is None:
+        return
+    problems = {
+        f"command.{name}": "Only `resume` is supported, since this could get round a review."
+        for name, value in body.command.items()
+        if name != "resume" and value not in (None, [], {})
+    }
+    if not problems and body.command.get("resume") is None:
+        problems["command.resume"] = "Give an answer. To answer null, send {INTERRUPT_ID: null}."
+    if body.input not in (None, {}):
+        problems["input"] = "Send an input or a command, and not both."
+    if thread_id is None:
+        problems["command"] = "A resume needs the thread that is waiting."
+    if problems:
+        raise Invalid.at(problems)
+
+
+def _check_checkpoint(call: Call, thread_id: UUID | None, body: bodies.NewRun) -> None:
+    """Chat clients name the checkpoint that they last saw. It goes no further than this."""
+    if named := {body.checkpoint_id, body.checkpoint.checkpoint_id} - {None}:
+        head = states.steps_of(get_thread(call.person, thread_id).pk).first() if thread_id else None
+        if head is None or named != {head.checkpoint_id}:
+            raise Invalid.at({"checkpoint": _NO_TIME_TRAVEL})

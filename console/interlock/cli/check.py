@@ -1,0 +1,57 @@
+"""Loads a project's agents as a worker would, with no database, and says what it found."""
+
+import json
+import sys
+from argparse import Namespace
+from contextlib import redirect_stdout
+
+from interlock import project
+from interlock.cli.output import table, text
+from interlock.graphs import load
+from interlock.protocol.values import Json
+from interlock.protocol.wire import AgentInfo
+
+_SHOWN = ("name", "description", "revision", "error", "tools")
+
+
+def run(options: Namespace) -> int:
+    found = project.read(project.find(options.config))
+    with redirect_stdout(sys.stderr):
+        loaded = load.load(found)
+    failed = [agent.name for agent in loaded.infos if agent.error]
+    if options.json:
+        agents = [{name: getattr(agent, name) for name in _SHOWN} for agent in loaded.infos]
+        print(json.dumps({"agents": agents, "warnings": loaded.warnings}, indent=2))
+        return 1 if failed else 0
+    for agent in loaded.infos:
+        print(text(agent.name), *(f"  {line}" for line in _lines(agent)), "", sep="\n")
+    for warning in loaded.warnings:
+        print(f"Warning: {text(warning)}")
+    print(f"{len(loaded.infos) - len(failed)} of {len(loaded.infos)} agents load from {found.path}")
+    return 1 if failed else 0
+
+
+def _lines(agent: AgentInfo) -> list[str]:
+    if agent.error:
+        return text(f"Error: {agent.error}").splitlines()
+    rows = [[tool["name"], _gate(tool), tool["kind"], _more(tool)] for tool in agent.tools]
+    lines = table(["TOOL", "GATE", "EFFECT", ""], rows) if rows else ["No tools were found."]
+    if breakpoints := (agent.outline or {}).get("breakpoints"):
+        lines.append(text(f"Breakpoints: {', '.join(breakpoints)}"))
+    return lines
+
+
+def _gate(tool: Json) -> str:
+    if not (gate := tool["gate"]):
+        return "none"
+    return "/".join(gate["allowed"]) + (" on a condition" if gate["conditional"] else "")
+
+
+def _more(tool: Json) -> str:
+    notes = [
+        tool["timeout"] and f"timeout {tool['timeout']}",
+        tool["reconciles"] and "reconciles",
+        tool["compensates"] and "compensates",
+        tool["masked"] and f"masks {' '.join(tool['masked'])}",
+    ]
+    return ", ".join(filter(None, notes))

@@ -1,0 +1,113 @@
+"""Reads a `langgraph.json` and its `interlock.toml`, without importing the code that they name."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from interlock import config
+from interlock.policy import reading
+from interlock.policy.model import Policy
+from interlock.project import dependencies, fields, files
+from interlock.protocol import values
+from interlock.protocol.errors import Invalid, SetupError
+from interlock.protocol.values import Json
+
+_NAME = re.compile(r"[^\x00-\x1f]{1,100}")
+
+
+@dataclass(frozen=True)
+class GraphSpec:
+    name: str
+    target: str
+    description: str = ""
+
+
+@dataclass(frozen=True)
+class Project:
+    path: Path
+    graphs: tuple[GraphSpec, ...]
+    dependencies: dependencies.Dependencies
+    env: dict[str, str]
+    env_file: Path | None
+    policy: Policy
+    warnings: tuple[str, ...]
+
+
+def find(given: str | None) -> Path:
+    if given:
+        path = Path(given).expanduser().resolve()
+        return path / "langgraph.json" if path.is_dir() else path
+    here = Path("langgraph.json").resolve()
+    return here if here.exists() else config.shipped("agents") / "langgraph.json"
+
+
+def read(path: Path) -> Project:
+    document = _document(path)
+    policy = read_policy(path.with_name("interlock.toml"))
+    if document.get("auth") and not policy.ignore_auth:
+        raise SetupError(
+            f'{path} has an "auth" section, which Interlock would not enforce: it has its own '
+            "sign-in and roles. To go on without those checks, write ignore_auth = true at the "
+            f"top of {path.with_name('interlock.toml')}."
+        )
+    found = dependencies.read(path, document)
+    warnings = [*fields.warnings(document), *found.warnings]
+    env = document.get("env") or {}
+    env_file = files.beside(path, env) if isinstance(env, str) else None
+    if env_file:
+        text = files.text(env_file)
+        env = files.variables(text or "", env_file)
+        if text is None:
+            warnings.append(f'"env" names {env_file}, which does not exist.')
+    return Project(
+        path=path,
+        graphs=tuple(_graph(path, name, entry) for name, entry in document["graphs"].items()),
+        dependencies=found,
+        env=_checked_env(env_file or path, env),
+        env_file=env_file,
+        policy=policy,
+        warnings=tuple(f"{path.name}: {warning}" for warning in warnings),
+    )
+
+
+def read_policy(path: Path) -> Policy:
+    return reading.parse(files.text(path) or "", str(path))
+
+
+def _document(path: Path) -> dict[str, Json]:
+    text = files.text(path)
+    if text is None:
+        raise SetupError(f"There is no file {path}. Point --config at a langgraph.json.")
+    try:
+        document = values.parse(text)
+    except Invalid as error:
+        raise SetupError(f"{path}: {error}") from None
+    graphs = document.get("graphs") if isinstance(document, dict) else None
+    if not isinstance(graphs, dict) or not graphs:
+        raise SetupError(f'{path} names no agents. Add "graphs": {{"name": "./agent.py:graph"}}.')
+    return dict(document)
+
+
+def _graph(path: Path, name: str, entry: Json) -> GraphSpec:
+    if not _NAME.fullmatch(name):
+        raise SetupError(f"{path}: the name {name!r} must be 1 to 100 printable characters.")
+    match entry:
+        case str():
+            return GraphSpec(name, entry)
+        case {"path": str(target)}:
+            return GraphSpec(name, target, str(entry.get("description") or ""))
+    raise SetupError(f'{path}: write the graph {name!r} as "./file.py:variable".')
+
+
+def _checked_env(source: Path, env: Json) -> dict[str, str]:
+    if not isinstance(env, dict):
+        raise SetupError(f'{source}: "env" must be a file name or a table of variables.')
+    texts = {
+        name: value if isinstance(value, str) else values.canonical(value)
+        for name, value in env.items()
+        if value is not None
+    }
+    for name, text in texts.items():
+        if not name or "=" in name or "\0" in name + text:
+            raise SetupError(f"{source}: {name!r} cannot be set as an environment variable.")
+    return texts

@@ -1,0 +1,88 @@
+"""The `dependencies` of a `langgraph.json`: folders to import from, and packages to look for."""
+
+import re
+import shlex
+import sys
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+
+from interlock.project import files
+from interlock.protocol.errors import SetupError
+from interlock.protocol.values import Json
+
+_REQUIREMENT = re.compile(r"([A-Za-z0-9][\w.-]*) *(?:[\[<>=!~@][^;]*)?")
+
+
+@dataclass(frozen=True)
+class Dependencies:
+    folders: tuple[Path, ...]
+    # Listed, and not installed.
+    absent: tuple[str, ...]
+    warnings: tuple[str, ...]
+
+    @property
+    def import_paths(self) -> list[Path]:
+        return [
+            path for folder in self.folders for path in (folder, folder / "src") if path.is_dir()
+        ]
+
+    @property
+    def package_parents(self) -> list[Path]:
+        """A listed folder with an `__init__.py` is also a package, under its own name."""
+        return [folder.parent for folder in self.folders if (folder / "__init__.py").is_file()]
+
+    def how_to_install(self, module: str) -> str:
+        """A package's name is guessed only where a wrong guess cannot be a stranger's package."""
+        package = module.partition(".")[0].replace("_", "-")
+        wanted = list(self.absent)
+        for folder in self.folders:
+            if (folder / "requirements.txt").is_file():
+                wanted += ["-r", str(folder / "requirements.txt")]
+            elif (folder / "pyproject.toml").is_file() or (folder / "setup.py").is_file():
+                wanted += ["-e", str(folder)]
+        if wanted:
+            return f"Install the project's dependencies, with {package} among them: {_pip(wanted)}"
+        if package in _OF_LANGCHAIN:
+            return f"Install it: {_pip([package])}"
+        return f"Install the package that provides it: {_pip(['PACKAGE'])}"
+
+
+_OF_LANGCHAIN = (
+    "deepagents",
+    "langchain-anthropic",
+    "langchain-aws",
+    "langchain-community",
+    "langchain-google-genai",
+    "langchain-mcp-adapters",
+    "langchain-ollama",
+    "langchain-openai",
+)
+
+
+def read(config_path: Path, document: dict[str, Json]) -> Dependencies:
+    listed = document.get("dependencies") or []
+    if not (isinstance(listed, list) and all(isinstance(entry, str) for entry in listed)):
+        raise SetupError(f'{config_path}: "dependencies" must be a list, such as ["."].')
+    if isinstance(source := document.get("source"), dict):
+        listed = [*listed, str(source.get("root") or ".")]
+    folders, absent, warnings = [], [], []
+    for entry in listed:
+        folder, requirement = files.beside(config_path, entry), _REQUIREMENT.fullmatch(entry)
+        if folder.is_dir():
+            folders.append(folder)
+        elif entry.startswith((".", "/")):
+            warnings.append(f'"dependencies" names {folder}, which is not a folder.')
+        elif requirement and not _is_installed(requirement[1]):
+            absent.append(entry)
+            warnings.append(f"The dependency {entry} is not installed. Run: {_pip([entry])}")
+    every = dict.fromkeys([*folders, config_path.parent])
+    return Dependencies(tuple(every), tuple(absent), tuple(warnings))
+
+
+def _is_installed(name: str) -> bool:
+    return any(metadata.distributions(name=name))
+
+
+def _pip(words: list[str]) -> str:
+    return shlex.join([sys.executable, "-m", "pip", "install", *words])

@@ -1,0 +1,46 @@
+"""Text files as editors save them."""
+
+import codecs
+import io
+from pathlib import Path
+
+from dotenv import dotenv_values
+from dotenv.parser import parse_stream
+
+from interlock.protocol.errors import SetupError
+
+
+def beside(config_path: Path, written: str) -> Path:
+    """A path that `langgraph.json` names, in either kind of slash."""
+    return (config_path.parent / written.replace("\\", "/")).resolve()
+
+
+def text(path: Path) -> str | None:
+    """With Unix line ends, and without a byte order mark. None if there is no such file."""
+    try:
+        data = path.read_bytes()
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise SetupError(f"Cannot read {path}: {error.strerror}.") from None
+    # PowerShell's > writes UTF-16.
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        decoded = data.decode("utf-16" if wide else "utf-8")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise SetupError(f"{path}, line {line}: this is not UTF-8. Save it as UTF-8.") from None
+    return decoded.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def variables(content: str, source: Path) -> dict[str, str | None]:
+    """python-dotenv would skip a line that it cannot read. The message leaves the secret out."""
+    for binding in parse_stream(io.StringIO(content)):
+        if binding.error:
+            written = binding.original.string
+            blank_lines = written.count("\n", 0, len(written) - len(written.lstrip()))
+            raise SetupError(
+                f"{source}, line {binding.original.line + blank_lines}: write it as NAME=value, "
+                "and close any quotes."
+            )
+    return dotenv_values(stream=io.StringIO(content))

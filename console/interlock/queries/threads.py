@@ -1,0 +1,80 @@
+"""Threads, their legs and their open reviews."""
+
+from collections.abc import Iterable
+from uuid import UUID
+
+from django.db.models import Case, Exists, OuterRef, Q, QuerySet, Subquery, Value, When
+from django.db.models.functions import Coalesce
+
+from interlock import access
+from interlock.models import Leg, Person, Review, Run, Thread
+from interlock.protocol.errors import NotFound
+from interlock.protocol.states import ENDED, ReviewStatus, RunStatus
+
+
+def get_thread(person: Person, thread_id: UUID, *, lock: bool = False) -> Thread:
+    found = Thread.objects.select_for_update(no_key=True) if lock else Thread.objects.all()
+    if (thread := found.filter(pk=thread_id).first()) is None:
+        raise NotFound(f"There is no thread {thread_id}.")
+    access.require(access.may_read_thread(person, thread), "this thread is somebody else's")
+    return thread
+
+
+def list_threads(person: Person) -> QuerySet[Thread]:
+    """With `status` and `updated_at`, as the Agent Server has them."""
+    runs = Run.objects.filter(thread=OuterRef("pk"))
+    latest = runs.order_by("-status_at")[:1]
+    readable = Thread.objects.filter(access.readable(person, owner="creator"))
+    return readable.alias(last_status=Subquery(latest.values("status"))).annotate(
+        updated_at=Coalesce(Subquery(latest.values("status_at")), "created_at"),
+        status=Case(
+            When(Exists(runs.filter(status=RunStatus.WAITING)), then=Value("interrupted")),
+            When(Exists(runs.exclude(status__in=ENDED)), then=Value("busy")),
+            When(last_status=RunStatus.FAILED, then=Value("error")),
+            default=Value("idle"),
+        ),
+    )
+
+
+def list_legs(person: Person, thread_id: UUID) -> QuerySet[Leg]:
+    """With `status`, as the Agent Server has it: a pause is a success, and a cancel interrupts."""
+    get_thread(person, thread_id)
+    legs = Leg.objects.filter(run__thread=thread_id).select_related("run")
+    return legs.defer("run__input", "run__output", "run__trace").annotate(
+        status=Case(
+            When(ending=RunStatus.CANCELLED, then=Value("interrupted")),
+            When(ending=RunStatus.FAILED, then=Value("error")),
+            When(ended_at__isnull=False, then=Value("success")),
+            When(run__status=RunStatus.QUEUED, then=Value("pending")),
+            default=Value("running"),
+        )
+    )
+
+
+def get_leg(person: Person, thread_id: UUID, leg_id: UUID) -> Leg:
+    if (leg := list_legs(person, thread_id).filter(pk=leg_id).first()) is None:
+        raise NotFound(f"There is no run {leg_id} on this thread.")
+    return leg
+
+
+def pending(thread_id: UUID) -> QuerySet[Review]:
+    """An unknown outcome may outlive its run, and then holds nothing up."""
+    waiting = Review.objects.filter(run__thread=thread_id, run__status=RunStatus.WAITING)
+    return _in_order(waiting.filter(status=ReviewStatus.PENDING))
+
+
+def open_at_end_of(leg: Leg) -> QuerySet[Review]:
+    opened = Review.objects.filter(run=leg.run_id, created_at__lte=leg.ended_at)
+    return _in_order(opened.filter(Q(closed_at=None) | Q(closed_at__gt=leg.ended_at)))
+
+
+def _in_order(reviews: QuerySet[Review]) -> QuerySet[Review]:
+    with_run = reviews.select_related("run").defer("run__input", "run__output", "run__trace")
+    return with_run.order_by("created_at", "position")
+
+
+def by_interrupt(reviews: Iterable[Review]) -> dict[str, list[Review]]:
+    groups: dict[str, list[Review]] = {}
+    for review in reviews:
+        groups.setdefault(review.public_id, []).append(review)
+    return groups
