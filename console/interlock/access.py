@@ -56,6 +56,10 @@ def may_decide(person: Person, review: Review) -> bool:
     )
 
 
+def require_deciding(person: Person, review: Review) -> None:
+    require(may_decide(person, review), f"deciding this needs the {deciding_role(review)} role")
+
+
 def has_inbox(person: Person) -> bool:
     return holds(person, Role.REVIEWER, *_START)
 

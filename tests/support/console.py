@@ -12,6 +12,7 @@ from pathlib import Path
 import httpx
 import psutil
 import psycopg
+from langgraph_sdk import get_sync_client
 
 from interlock.protocol.states import ENDED
 
@@ -71,6 +72,10 @@ def free_port():
 def clean_environment(**more):
     ours = ("INTERLOCK_", "DJANGO_")
     return {name: value for name, value in os.environ.items() if not name.startswith(ours)} | more
+
+
+def sdk_of(console, who):
+    return get_sync_client(url=f"{console.url}/langgraph", api_key=console.tokens[who])
 
 
 class Console:
@@ -189,8 +194,8 @@ class Console:
         assert answer.status_code in ([status] if status else [200, 201]), answer.text
         return answer.json()
 
-    def start(self, agent, input, after=None, who="otto", status=None):
-        body = {"agent": agent, "input": input, "thread_id": after and after.thread_id}
+    def start(self, agent, input, after=None, who="otto", status=None, **more):
+        body = {"agent": agent, "input": input, "thread_id": after and after.thread_id, **more}
         started = self.api("POST", "runs", who, status, json=body)
         return started if status else Run(self, started["id"], started["thread_id"])
 

@@ -111,6 +111,7 @@ def _only_one_seen(resume: Resume) -> tuple[str, Review]:
     if len(pending) > 1:
         raise Conflict(f"{len(pending)} interrupts are pending. {_form(pending)}")
     [(id, group)] = pending.items()
+    access.require_deciding(resume.token.person, group[0])
     if any(_version_seen(resume.token, review) != review.version for review in group):
         raise Conflict(f"The pending interrupt has not been sent to this token. {_form(pending)}")
     return id, group[0]

@@ -34,8 +34,7 @@ def decide(
     # Of two reviewers at once, the second waits here and then finds the review decided.
     run = lock_run(run_id)
     review = run.reviews.select_for_update(no_key=True).get(pk=review_id)
-    needs = f"deciding this needs the {access.deciding_role(review)} role"
-    access.require(access.may_decide(person, review), needs)
+    access.require_deciding(person, review)
     if not review.is_pending:
         raise Conflict(f"This review was already {review.verdict} by {review.closed_by}.")
     if version != review.version:

@@ -20,12 +20,16 @@ class Transcript:
         self._noted = set(noted)
         self._drafts: dict[str | None, list[str]] = {}
         self._shown_at = 0.0
+        self._has_news = False
 
     def hear(self, chunk: Any) -> None:
-        if not isinstance(chunk, AIMessageChunk) or not chunk.text:
+        if not isinstance(chunk, AIMessageChunk):
             return
-        self._drafts.setdefault(chunk.id, []).append(str(chunk.text))
-        if time.monotonic() - self._shown_at >= _TYPING_SECONDS:
+        if chunk.text:
+            self._drafts.setdefault(chunk.id, []).append(str(chunk.text))
+            self._has_news = True
+        if self._has_news and time.monotonic() - self._shown_at >= _TYPING_SECONDS:
+            self._has_news = False
             self._host.ask(Typing("\n\n".join(map("".join, self._drafts.values()))))
             self._shown_at = time.monotonic()
 
