@@ -27,7 +27,8 @@ function press(key) {
     // With a form open, a stray "a" is more likely a letter than an approval.
     if (since < DOUBLED_MS || document.querySelector(".drawer:not([hidden])")) return;
   }
-  if (isField(control)) control.focus();
+  if (control.matches("fieldset")) control.elements[0].focus();
+  else if (isField(control)) control.focus();
   else control.click();
 }
 

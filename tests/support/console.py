@@ -28,13 +28,14 @@ ROLES = {
 }
 # One process for everybody; the command line would start two for each.
 _ADD_PEOPLE = """
-import django, json, sys
+import contextlib, django, json, sys
 django.setup()
 from interlock import config
 from interlock.actions import people
 roles, password = json.loads(sys.argv[1])
 for name, role in roles.items():
-    people.add_person(name, roles=[people.Role(role)], password=password)
+    with contextlib.suppress(people.Conflict):
+        people.add_person(name, roles=[people.Role(role)], password=password)
 print(json.dumps([config.database_url(), {name: people.create_token(name) for name in roles}]))
 """
 

@@ -1,6 +1,10 @@
+import json
+
 import pytest
+from langgraph_cli.schemas import Config
 
 from interlock import config, project
+from interlock.project import fields
 from interlock.protocol.errors import SetupError
 
 
@@ -9,12 +13,67 @@ def read(folder, text):
     return project.read(folder / "langgraph.json")
 
 
-def test_a_project_saved_on_windows_reads_the_same(tmp_path):
-    (tmp_path / ".env").write_bytes("\ufeffKEY=välue\r\n".encode())
-    text = '\ufeff{\r\n"graphs": {"a": "./a.py:g"}, "env": ".env", "dependencies": [".", "httpx"]}'
-    found = read(tmp_path, text)
-    assert found.graphs == (project.GraphSpec("a", "./a.py:g"),)
-    assert (found.env, found.import_paths) == ({"KEY": "välue"}, (tmp_path,))
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_files_read_the_same_however_they_were_saved(tmp_path, encoding, end):
+    folder = tmp_path / "мой проект"
+    (folder / "my lib" / "src").mkdir(parents=True)
+    texts = {
+        "langgraph.json": '{\n"graphs": {"請求": "./a.py:g"}, "env": ".env",\n'
+        '"dependencies": [".\\\\my lib", "httpx>=0.1"]}',
+        ".env": '# keys\nexport KEY=välue\nPEM="one\ntwo"\n',
+        "interlock.toml": '[tools."支払"]\neffect = "read_only"\n',
+    }
+    for name, text in texts.items():
+        (folder / name).write_text(text, encoding, newline=end)
+    found = project.read(project.find(str(folder)))
+    assert (found.graphs, found.warnings) == ((project.GraphSpec("請求", "./a.py:g"),), ())
+    assert found.env == {"KEY": "välue", "PEM": "one\ntwo"}
+    assert found.dependencies.import_paths == [folder / "my lib", folder / "my lib/src", folder]
+    assert found.policy.tools == {"支払": {"effect": "read_only"}}
+
+
+@pytest.mark.parametrize("content", [b'A=1\n\nKEY="hunter2\n', b"A=1\n\nKEY=hunter2\xe4\n"])
+def test_a_broken_env_file_is_named_with_its_line_and_without_its_secret(tmp_path, content):
+    (tmp_path / ".env").write_bytes(content)
+    with pytest.raises(SetupError, match=r"\.env, line 3") as refused:
+        read(tmp_path, '{"graphs": {"a": "a.py:g"}, "env": ".env"}')
+    assert "hunter2" not in str(refused.value)
+
+
+def test_every_field_of_langgraph_clis_schema_has_a_fate():
+    ours = [*fields.USED, *fields.FOR_IMAGES, *fields.UNSUPPORTED]
+    assert sorted(ours) == sorted(Config.__annotations__)
+
+
+@pytest.mark.parametrize(
+    ("field", "words"),
+    [
+        ({"http": {"app": "./app.py:app"}}, '"http" is not supported'),
+        ({"encryption": {"path": "x"}}, "NOT encrypted"),
+        ({"store": {"index": {"dims": 3}}}, '"store.index" is not supported'),
+        ({"image_distro": "wolfi"}, 'ignores "image_distro"'),
+        ({"python_version": "3.1"}, '"python_version" is 3.1,'),
+        ({"dependancies": ["."]}, 'Did you mean "dependencies"'),
+        ({"dependencies": ["nobody-has-this>=2"]}, "pip install 'nobody-has-this>=2'"),
+        ({"dependencies": ["./gone"]}, "gone, which is not a folder"),
+        ({"env": ".env"}, "which does not exist"),
+    ],
+)
+def test_what_has_no_effect_is_named_in_a_warning(tmp_path, field, words):
+    [warning] = read(tmp_path, json.dumps({"graphs": {"a": "a.py:g"}} | field)).warnings
+    assert words in warning
+
+
+def test_auth_is_let_through_only_by_an_opt_out_and_still_warns(tmp_path):
+    (tmp_path / "interlock.toml").write_text("ignore_auth = true")
+    [warning] = read(tmp_path, '{"graphs": {"a": "a.py:g"}, "auth": {"path": "x"}}').warnings
+    assert '"auth" is not supported' in warning
+
+
+def test_env_may_be_a_table(tmp_path):
+    found = read(tmp_path, '{"graphs": {"a": "a.py:g"}, "env": {"A": "x", "B": true, "C": 2}}')
+    assert found.env == {"A": "x", "B": "true", "C": "2"}
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from tests.support.console import PASSWORD, PROJECT, Console
+from tests.support.console import PASSWORD, PROJECT, Console, sdk_of
 
 CARD, SPACED, DOOR = "4242987612345555", "4242 9876 1234 5555", "open-sesame"
 
@@ -89,3 +89,20 @@ def test_a_value_that_an_earlier_call_carried_is_hidden_too(console, bench):
     assert "charging [masked]" in console.log
     assert "<dt>city</dt>" in console.http.get(f"/runs/{run.id}").text
     console.start("shipping_batched", {"messages": placeholder}, after=run, status=422)
+
+
+def test_the_agent_server_api_masks_every_event_and_every_past_state(console, bench):
+    call = bench.call("ship", card=CARD, to={"street": "Elm", "door_code": DOOR}, boxes=[1])
+    modes = ["values", "updates", "messages-tuple", "tasks", "checkpoints"]
+    with sdk_of(console, "ana") as sdk:
+        thread = sdk.threads.create()["thread_id"]
+        agent = "shipping_batched"
+        first = sdk.runs.create(thread, agent, input=bench.plan(call), stream_mode=modes)["run_id"]
+        seen = [sdk.runs.join(thread, first), *sdk.runs.join_stream(thread, first)]
+        approve = {"resume": {"decisions": [{"type": "approve"}]}}
+        seen += sdk.runs.stream(thread, agent, command=approve, stream_mode=modes)
+        seen += [sdk.threads.get(thread), sdk.threads.get_history(thread, limit=50)]
+    assert json.loads(bench.read()[0])[0] == CARD
+    assert "messages" in {part.event for part in seen if hasattr(part, "event")}
+    assert "charged [masked:" in str(seen)
+    assert [secret for secret in (CARD, DOOR) if secret in str(seen)] == []

@@ -51,6 +51,7 @@ _PACKAGES = {
         _Sign.DOUBT: "ReadTimeoutError ConnectionClosedError ResponseStreamingError "
         "IncompleteReadError",
     },
+    "anyio": {_Sign.DOUBT: "BrokenResourceError ClosedResourceError EndOfStream"},
     "interlock": {_Sign.DOUBT: "OutcomeUnknown", _Sign.NOT_SENT: "GivenUp"},
 }
 _SIGNS = {
@@ -59,6 +60,11 @@ _SIGNS = {
     for sign, names in signs.items()
     for name in names.split()
 } | {("ssl", "SSLCertVerificationError"): _Sign.NOT_SENT, ("socket", "gaierror"): _Sign.NOT_SENT}
+
+
+# MCP has one class for every error. These codes are a closed connection, and a timeout in each of
+# its two spellings.
+_MCP_DOUBTS = (-32000, -32001, 408)
 
 
 def is_in_doubt(error: BaseException) -> bool:
@@ -73,6 +79,9 @@ def _signs(error: BaseException, excused: bool, seen: set[int]) -> set[_Sign]:
     seen.add(id(error))
     names = [(kind.__module__.partition(".")[0], kind.__name__) for kind in type(error).__mro__]
     sign = next((_SIGNS[name] for name in names if name in _SIGNS), None)
+    if {("mcp", "MCPError"), ("mcp", "McpError")} & set(names):
+        code = getattr(vars(error).get("error"), "code", None)
+        sign = _Sign.DOUBT if code in _MCP_DOUBTS else None
     if names[0][0] in ("builtins", "socket", "ssl") and sign is not None:
         sign, excused = _Sign.NOT_SENT if excused else sign, False
     elif sign == _Sign.NOT_SENT:

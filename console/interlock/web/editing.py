@@ -121,10 +121,11 @@ def _title(schema: Json, fallback: str) -> str:
 
 
 def _defaults(root: Json, schema: Json, depth: int = 0) -> dict[str, Json]:
-    """With an empty object where one is required, so that its properties get fields."""
-    found = {}
+    """In the schema's order, and with an object where one is required, so that it gets fields."""
+    found: dict[str, Json] = {}
     for name, given in schema.get("properties", {}).items():
         part = _resolved(root, given)
+        found[name] = _LEFT_OUT
         if part.get("properties") and name in schema.get("required", ()) and depth < _DEEPEST:
             found[name] = _defaults(root, part, depth + 1)
         elif "default" in part and not isinstance(part["default"], dict):

@@ -12,7 +12,7 @@ from django.utils import timezone
 from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString, mark_safe
 
-from interlock.protocol import values
+from interlock.protocol import forms, values
 from interlock.protocol.values import Json
 
 register = template.Library()
@@ -77,6 +77,10 @@ def pairs(thing: Json) -> list[tuple[str, Json]]:
 def gist(thing: Json) -> str:
     """One line, for a list."""
     parts = [part for _, part in pairs(thing)] or [thing]
+    if forms.is_ask_user(thing):
+        parts = [each["question"] for each in thing["questions"]]
+    elif forms.is_elicitation(thing):
+        parts = [each["message"] for each in thing["requests"]]
     words = (part if isinstance(part, str) else json.dumps(part) for part in parts[:8])
     return " · ".join(" ".join(word[:120].split()) for word in words)
 

@@ -68,7 +68,7 @@ def show_settings(state, runtime: Runtime[Settings], config: RunnableConfig):
     interrupt("Go on?")
     names = ("user", "langgraph_auth_user_id")
     given = [config["configurable"].get(name) for name in names]
-    return {"result": [repr(runtime.context), *given, config["recursion_limit"]]}
+    return {"result": [repr(runtime.context), *given, config.get("recursion_limit")]}
 
 
 def count_blocking(state, runtime: Runtime):
