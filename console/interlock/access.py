@@ -1,9 +1,10 @@
 """Who may do what. Pages, the API and the websocket all ask here."""
 
-from django.db.models import Q
+from django.db.models import Exists, OuterRef, Q
 
-from interlock.models import Person, Review, Run, Thread
+from interlock.models import Person, Review, Run, Thread, Vote
 from interlock.protocol.errors import Forbidden
+from interlock.protocol.rules import Terms
 from interlock.protocol.states import ReviewKind, Role
 
 _READ_ALL = (Role.REVIEWER, Role.OPERATOR, Role.AUDITOR)
@@ -51,13 +52,30 @@ def deciding_role(review: Review) -> Role:
 
 
 def may_decide(person: Person, review: Review) -> bool:
-    return holds(person, deciding_role(review)) or (
-        review.kind == ReviewKind.QUESTION and _owns(person, review.run)
-    )
+    return not why_barred(person, review)
+
+
+def why_barred(person: Person, review: Review) -> str:
+    """A rule holds for admins too."""
+    is_own_question = review.kind == ReviewKind.QUESTION and _owns(person, review.run)
+    if not (holds(person, deciding_role(review)) or is_own_question):
+        return f"deciding this needs the {deciding_role(review)} role"
+    rules = review.rules
+    if not rules or any(counts_for(person, review, terms) for terms in rules):
+        return ""
+    terms = rules[-1]
+    if terms.admits(person.groups, is_requester=False):
+        return f'the rule "{terms.rule}" bars the person who started the run'
+    return f'the rule "{terms.rule}" leaves this to the group {" or ".join(terms.groups)}'
+
+
+def counts_for(person: Person, review: Review, terms: Terms) -> bool:
+    return terms.admits(person.groups, is_requester=review.run.requester_id == person.pk)
 
 
 def require_deciding(person: Person, review: Review) -> None:
-    require(may_decide(person, review), f"deciding this needs the {deciding_role(review)} role")
+    if why := why_barred(person, review):
+        raise Forbidden(f"You are not allowed to do this: {why}.")
 
 
 def has_inbox(person: Person) -> bool:
@@ -83,10 +101,18 @@ def readable(person: Person, run: str = "", owner: str = "requester") -> Q:
 
 
 def decidable(person: Person) -> Q:
-    """`may_decide` as a filter on reviews."""
+    """`may_decide` as a filter on reviews, less those that wait for other people's votes."""
     allowed = Q(pk__in=[])
     if holds(person, Role.REVIEWER):
-        allowed |= ~Q(kind=ReviewKind.UNKNOWN_OUTCOME)
+        voted = Vote.objects.filter(
+            review=OuterRef("pk"), version=OuterRef("version"), person=person
+        )
+        allowed |= (
+            ~Q(kind=ReviewKind.UNKNOWN_OUTCOME)
+            & (Q(groups=[]) | Q(groups__overlap=person.groups))
+            & ~Q(bars_requester=True, run__requester=person)
+            & ~Q(Exists(voted))
+        )
     elif holds(person, *_START):
         allowed |= Q(kind=ReviewKind.QUESTION, run__requester=person)
     if holds(person, Role.OPERATOR):

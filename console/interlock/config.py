@@ -58,6 +58,16 @@ def worker_limits() -> WorkerLimits:
     )
 
 
+def public_url() -> str:
+    """Where people reach the console. Without the variable, where a local `up` listens."""
+    url = text("URL").rstrip("/")
+    if url and not re.fullmatch(r"https?://[\w.:\[\]-]+", url, re.ASCII):
+        raise SetupError(
+            "INTERLOCK_URL is not an address without a path. Write it as https://host.example.com."
+        )
+    return url or (address_file().read_text() if os.path.isfile(address_file()) else "")
+
+
 def shipped(name: str) -> Path:
     """A top-level folder, which a wheel carries inside the package."""
     package = Path(__file__).resolve().parent

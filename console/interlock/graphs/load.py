@@ -14,7 +14,8 @@ import psutil
 from interlock.graphs import factories, importing, tools
 from interlock.graphs.declared import Declarations
 from interlock.graphs.describe import Description, describe
-from interlock.policy import model, reading
+from interlock.policy import model
+from interlock.policy.tables import suggestion
 from interlock.project import Project
 from interlock.protocol.errors import SetupError
 from interlock.protocol.wire import AgentInfo
@@ -101,7 +102,7 @@ def _idle_settings(policy: model.Policy, described: list[Description]) -> list[s
     )
     return [
         f"interlock.toml: [{what}s.{pattern}] matches no {what}, so it has no effect. "
-        + reading.suggestion(pattern, names)
+        + suggestion(pattern, names)
         for what, patterns, names in tables
         for pattern in model.unmatched(patterns, names)
     ] + _idle_masks(policy, arguments)
@@ -116,7 +117,7 @@ def _idle_masks(policy: model.Policy, arguments: dict[str, set[str]]) -> list[st
         )
         found += [
             f"interlock.toml: [tools.{pattern}] masks {path!r}, which is not an argument. "
-            + reading.suggestion(path, known)
+            + suggestion(path, known)
             for path in paths
             if known and path.partition(".")[0] not in known
         ]

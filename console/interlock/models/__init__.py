@@ -4,6 +4,7 @@ from interlock.models.legs import Batch, Leg, Showing, Step
 from interlock.models.people import Person, Token
 from interlock.models.receipts import Receipt
 from interlock.models.reviews import Review, Veto
+from interlock.models.rules import Rulebook, Ruling, Vote
 from interlock.models.runs import Attempt, Message, Run, Secret, Thread
 from interlock.models.workers import Agent, Stop, Worker
 
@@ -18,6 +19,8 @@ __all__ = [
     "Person",
     "Receipt",
     "Review",
+    "Rulebook",
+    "Ruling",
     "Run",
     "Secret",
     "Showing",
@@ -27,5 +30,6 @@ __all__ = [
     "Token",
     "Verification",
     "Veto",
+    "Vote",
     "Worker",
 ]

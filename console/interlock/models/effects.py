@@ -35,6 +35,8 @@ class Effect(Record):
 
     # Tries that ended unknown since a person last settled it.
     doubts = models.PositiveIntegerField(default=0)
+    # How often it was settled as not having happened. The rules judge each rerun anew.
+    reruns = models.PositiveIntegerField(default=0)
     # An earlier try may have happened, so a failure of this one proves nothing.
     in_doubt = models.BooleanField(default=False)
     # Tries that were killed at their deadline and count as plain failures.

@@ -1,3 +1,5 @@
+import dataclasses
+
 import pgtrigger
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
@@ -7,7 +9,11 @@ from interlock.models.fields import AnyText, ExactJson, Record
 from interlock.models.runs import Attempt, Run
 from interlock.protocol.decisions import VERDICTS, Decision, DecisionType
 from interlock.protocol.interrupts import Question, Shape
+from interlock.protocol.rules import Terms
 from interlock.protocol.states import ReviewStatus
+from interlock.protocol.values import Json
+
+_PENDING = models.Q(status=ReviewStatus.PENDING.value)
 
 
 class Review(Record):
@@ -40,7 +46,16 @@ class Review(Record):
     # The effect whose outcome is unknown. `call_key` is the call that waits for it.
     effect = models.ForeignKey(Effect, models.CASCADE, null=True, related_name="reviews")
 
-    # The decision.
+    # What its rules ask for, with the last four worked out from `terms` for queries.
+    rerun = models.PositiveIntegerField(default=0)
+    rule_error = AnyText(default="")
+    terms = ExactJson(default=list)
+    groups = ArrayField(models.TextField(), default=list)
+    bars_requester = models.BooleanField(default=False)
+    escalates_at = models.DateTimeField(null=True)
+    expires_at = models.DateTimeField(null=True)
+
+    # The decision. While it is pending, `decision_args` is an edit that awaits more votes.
     decision_type = models.TextField(default="")
     decision_message = AnyText(default="")
     decision_args = ExactJson(default=None)
@@ -49,7 +64,11 @@ class Review(Record):
     closed_at = models.DateTimeField(null=True)
 
     class Meta:
-        indexes = [models.Index(fields=["status", "created_at", "id"], name="review_queue")]
+        indexes = [
+            models.Index(fields=["status", "created_at", "id"], name="review_queue"),
+            models.Index(fields=["escalates_at"], condition=_PENDING, name="review_escalations"),
+            models.Index(fields=["expires_at"], condition=_PENDING, name="review_deadlines"),
+        ]
         triggers = [
             pgtrigger.Protect(
                 name="decided_once",
@@ -61,6 +80,20 @@ class Review(Record):
     @property
     def is_pending(self) -> bool:
         return self.status == ReviewStatus.PENDING
+
+    @property
+    def rules(self) -> list[Terms]:
+        return [Terms(**each) for each in self.terms]
+
+    @property
+    def open_args(self) -> Json:
+        """What an approval would run now."""
+        edited = self.is_pending and self.decision_args is not None
+        return self.decision_args if edited else self.args
+
+    @property
+    def open_question(self) -> Question:
+        return dataclasses.replace(self.question, args=self.open_args)
 
     @property
     def public_id(self) -> str:
@@ -104,7 +137,7 @@ class Review(Record):
     @property
     def verdict(self) -> str:
         """How it was closed, in the words that go before "by NAME"."""
-        return VERDICTS.get(self.decision_type, self.status)
+        return VERDICTS[self.decision_type] if self.status == ReviewStatus.DECIDED else self.status
 
 
 class Veto(Record):
@@ -122,4 +155,6 @@ class Veto(Record):
     def decision(self) -> Decision:
         reason = self.rejection.decision_message
         said = "A reviewer has already rejected this same call, so policy refuses it."
+        if self.rejection.status == ReviewStatus.EXPIRED:
+            said, reason = "The review of this same call has expired, so policy refuses it.", ""
         return Decision(DecisionType.REJECT, f"{said} Their reason: {reason}" if reason else said)

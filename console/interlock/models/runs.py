@@ -130,6 +130,7 @@ class Attempt(Record):
     number = models.PositiveIntegerField()
     worker = models.TextField()
     revision = models.TextField()
+    rulebook = models.TextField(default="")
     versions = ExactJson()
     model = AnyText(default="")
     model_calls = models.PositiveIntegerField(default=0)

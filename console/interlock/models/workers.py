@@ -26,6 +26,7 @@ class Agent(models.Model):
     compensable = ExactJson()
     budgets = ExactJson()
     masks = ExactJson()
+    rulebook = models.TextField(default="")
     outline = ExactJson()
     takes_messages = models.BooleanField()
     examples = ExactJson()

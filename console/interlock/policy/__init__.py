@@ -1,1 +1,1 @@
-"""`interlock.toml`: what tools do to the world, and what a run may spend. Pure."""
+"""`interlock.toml`: what tools do, what a run may spend, and who must approve a call. Pure."""

@@ -1,11 +1,10 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from typing import Any, TypeAlias
 
+from interlock.policy.tables import Settings
 from interlock.protocol.budgets import Budgets
-
-Settings: TypeAlias = dict[str, Any]
+from interlock.protocol.rules import Rule
 
 
 @dataclass(frozen=True)
@@ -15,6 +14,7 @@ class Policy:
     tools: dict[str, Settings] = field(default_factory=dict)
     budgets: Settings = field(default_factory=dict)
     agent_budgets: dict[str, Settings] = field(default_factory=dict)
+    rules: list[Rule] = field(default_factory=list)
     # Its author knows that the `auth` section of `langgraph.json` is not enforced.
     ignore_auth: bool = False
 

@@ -28,12 +28,17 @@ _WITHHELD = (
     "INTERLOCK_REDIS_URL",
     "INTERLOCK_SECRET_KEY",
     "INTERLOCK_TOKEN",
+    "INTERLOCK_EMAIL_",
+    "INTERLOCK_NOTIFY_",
+    "INTERLOCK_OIDC_",
 )
 
 
 class WarmParent:
     def __init__(self, setup: Setup) -> None:
-        environment = {name: value for name, value in os.environ.items() if name not in _WITHHELD}
+        environment = {
+            name: value for name, value in os.environ.items() if not name.startswith(_WITHHELD)
+        }
         self._socket, theirs = socket.socketpair()
         with theirs:
             self._process = subprocess.Popen(

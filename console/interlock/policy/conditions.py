@@ -1,0 +1,90 @@
+"""A rule's `when`, in CEL."""
+
+import functools
+import re
+import threading
+from dataclasses import dataclass
+
+from cel_expr_python import cel
+from cel_expr_python.ext import ext_strings
+
+from interlock.protocol.values import Json
+
+_TEXTS = cel.Type.List(cel.Type.STRING)
+_VARIABLES = {
+    "args": cel.Type.Map(cel.Type.STRING, cel.Type.DYN),
+    "tool": cel.Type.STRING,
+    "agent": cel.Type.STRING,
+    # With dots in their names, a misspelt one does not compile.
+    "requester": cel.Type.STRING,
+    "requester.name": cel.Type.STRING,
+    "requester.roles": _TEXTS,
+    "requester.groups": _TEXTS,
+}
+# The library does not say that an expression may be shared between threads.
+_lock = threading.Lock()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Facts:
+    args: dict[str, Json]
+    tool: str
+    agent: str
+    requester: str
+    roles: list[str]
+    groups: list[str]
+
+
+class Unanswerable(Exception):
+    pass
+
+
+def checked(source: object) -> str:
+    if not isinstance(source, str):
+        raise ValueError('Write a condition in quotes, such as "args.amount > 100".')
+    try:
+        kind = _compiled(source).return_type()
+    except RuntimeError as error:
+        problem = f"It does not compile: {_without_codes(str(error))}"
+        names = f"\nThe names are: {', '.join(_VARIABLES)}."
+        raise ValueError(problem + names * bool(re.search("undeclared|field", problem))) from None
+    if kind not in (cel.Type.BOOL, cel.Type.DYN):
+        raise ValueError(f"It gives a {kind.name().lower()}, and must give true or false.")
+    return source
+
+
+def holds(source: str, facts: Facts) -> bool:
+    data = {
+        "args": facts.args,
+        "tool": facts.tool,
+        "agent": facts.agent,
+        "requester": facts.requester,
+        "requester.name": facts.requester,
+        "requester.roles": facts.roles,
+        "requester.groups": facts.groups,
+    }
+    try:
+        with _lock:
+            result = _compiled(source).eval(data=data)
+            kind, value = result.type(), result.value()
+    except Exception as error:
+        raise Unanswerable(_without_codes(str(error))) from None
+    # CEL returns its errors as values.
+    if kind == cel.Type.ERROR:
+        raise Unanswerable(_without_codes(str(value)))
+    if kind != cel.Type.BOOL:
+        raise Unanswerable(f"it gives a {kind.name().lower()}, and not true or false")
+    return bool(value)
+
+
+def arguments_in(source: str) -> set[str]:
+    return set(re.findall(r"(?<![\w.\"'])args\.([A-Za-z_]\w*)\b(?!\()", source))
+
+
+@functools.cache
+def _compiled(source: str) -> cel.Expression:
+    return cel.NewEnv(variables=_VARIABLES, extensions=[ext_strings.ExtStrings()]).compile(source)
+
+
+def _without_codes(message: str) -> str:
+    return re.sub(r"^[A-Z_]+: (ERROR: <input>:)?| \[[A-Z_]+\]$| \(in container ''\)", "", message)

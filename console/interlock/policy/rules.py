@@ -1,0 +1,127 @@
+"""Reads the `[[rules]]`, and finds what they say about a call."""
+
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
+from typing import Any
+
+from interlock.policy import conditions, tables
+from interlock.policy.conditions import Facts
+from interlock.policy.tables import Mistake, Settings
+from interlock.protocol import values
+from interlock.protocol.rules import Judgement, Rule, Terms, Then
+
+COMPENSATE = "compensate:"
+# A later moment might not fit in a date.
+_LONGEST_WAIT = 3650 * 86400
+
+
+def read(value: Any) -> list[Rule]:
+    found = tables.entries(value, "rules", _CALLS | _TERMS, required=("tool", "then"))
+    return [_rule(index, given) for index, given in enumerate(found)]
+
+
+def digest(rules: Sequence[Rule]) -> str:
+    """Empty if there are none. Comments and layout do not change it."""
+    return values.digest(values.plain(rules))[:16] if rules else ""
+
+
+def matches(patterns: Iterable[str], name: str) -> bool:
+    return any(pattern == name or fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def about(rules: Iterable[Rule], agent: str, tool: str) -> list[Rule]:
+    """Undoing a call also meets the rules of the call itself."""
+    names = {tool, tool.removeprefix(COMPENSATE)}
+    return [
+        rule
+        for rule in rules
+        if matches(rule.agents, agent) and any(matches(rule.tools, name) for name in names)
+    ]
+
+
+def judge(rules: Iterable[Rule], facts: Facts) -> Judgement | None:
+    """The first rule that matches. Nobody knows whether one whose condition fails matches, so the
+    call goes to a review that would do for that rule and for the next that matches."""
+    unsure: list[Rule] = []
+    errors, found = [], None
+    for rule in about(rules, facts.agent, facts.tool):
+        try:
+            if not rule.when or conditions.holds(rule.when, facts):
+                found = rule
+                break
+        except conditions.Unanswerable as error:
+            unsure.append(rule)
+            errors.append(f'The condition of the rule "{rule.name}" failed: {error}.')
+    if found and all(rule.then == found.then == Then.DENY for rule in unsure):
+        terms = [found.terms] if found.then == Then.REVIEW else []
+        return Judgement(then=found.then, rule=found.name, terms=terms)
+    if not unsure:
+        return None
+    if found and found.then == Then.DENY:
+        errors.append(f'Otherwise the rule "{found.name}" would deny it.')
+    reviews = [rule for rule in (*unsure, found) if rule and rule.then == Then.REVIEW]
+    terms = [rule.terms for rule in reviews or unsure[:1]]
+    return Judgement(then=Then.REVIEW, rule=unsure[0].name, terms=terms, error=" ".join(errors))
+
+
+def _rule(index: int, given: Settings) -> Rule:
+    def refuse(key: str, problem: str) -> Mistake:
+        return Mistake(("rules", index, key), problem)
+
+    asked = {key: given[key] for key in _TERMS if key in given}
+    terms = Terms(rule=given["name"], **asked)
+    if asked and given["then"] != Then.REVIEW:
+        raise refuse(next(iter(asked)), 'This goes only with then = "review".')
+    for key, needs in (
+        ("escalate_after", "escalate_to"),
+        ("escalate_to", "escalate_after"),
+        ("escalate_to", "group"),
+    ):
+        if key in asked and needs not in asked:
+            raise refuse(key, f"This needs {needs} too.")
+    if terms.expires_after and (terms.escalate_after or 0) >= terms.expires_after:
+        raise refuse("escalate_after", "The review would have expired by then.")
+    return Rule(
+        name=given["name"],
+        tools=given["tool"],
+        agents=given.get("agent", ["*"]),
+        when=given.get("when", ""),
+        then=given["then"],
+        terms=terms,
+    )
+
+
+def _then(given: Any) -> Then:
+    names = [each.value for each in Then]
+    if given not in names:
+        raise ValueError(f"{given!r} is no verdict. {tables.suggestion(given, names)}")
+    return Then(given)
+
+
+def _approvals(given: Any) -> int:
+    if type(given) is not int or given < 1:
+        raise ValueError('It must be a whole number, 1 or more. For none, write then = "allow".')
+    return given
+
+
+def _wait(given: Any) -> float:
+    if (seconds := tables.duration(given)) > _LONGEST_WAIT:
+        raise ValueError("This is over ten years. Leave it out for no limit.")
+    return seconds
+
+
+_CALLS: tables.Readers = {
+    "tool": tables.patterns,
+    "agent": tables.patterns,
+    "when": conditions.checked,
+    "then": _then,
+}
+_TERMS: tables.Readers = {
+    "approvals": _approvals,
+    "group": tables.words,
+    "allow_requester": tables.switch,
+    "require_reason": tables.switch,
+    "expires_after": _wait,
+    "escalate_after": _wait,
+    "escalate_to": tables.words,
+}
