@@ -13,7 +13,7 @@ from interlock.actions import workers
 from interlock.local import parts, services
 from interlock.protocol.states import Role
 from tests.support import rows
-from tests.support.console import PASSWORD, ROLES, Bench, Console
+from tests.support.console import PASSWORD, PROJECT, ROLES, Bench, Console
 
 
 def pytest_unconfigure():
@@ -82,3 +82,16 @@ def bench(tmp_path):
     made = Bench(tmp_path / "bench")
     yield made
     made.touch("release")
+
+
+@pytest.fixture(scope="session")
+def ruled(tmp_path_factory):
+    """A console with rules. ana, rosa and remy are in finance, and nico is a manager."""
+    config = PROJECT.with_name("rules_project") / "langgraph.json"
+    with Console(tmp_path_factory.mktemp("ruled"), config) as up:
+        up.command("user", "add", "nico", "--role", "reviewer", "--group", "managers")
+        up.tokens["nico"] = up.command("token", "create", "nico").stdout.strip()
+        up.sql(
+            "UPDATE interlock_person SET groups = '{finance}' WHERE username IN ('ana', 'rosa', 'remy')"
+        )
+        yield up

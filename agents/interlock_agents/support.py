@@ -131,6 +131,8 @@ graph = create_agent(
         _model,
         "Refund order A-1002 because it arrived damaged",
         "Refund $20 of order A-1001 and email the customer",
+        "Refund order A-1003",
+        "Refund order A-1004",
         "I want my money back",
         "Track the parcel of A-1003",
         "Refund $50 of order A-1004",

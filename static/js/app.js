@@ -130,3 +130,21 @@ setInterval(() => {
     time.textContent = size ? `${Math.floor(seconds / size)} ${unit} ago` : "just now";
   }
 }, 15000);
+
+// Countdowns go by the server's clock, which is the one that decides.
+
+const skew = Date.parse(document.querySelector("[data-now]").dataset.now) - Date.now();
+
+function countDown() {
+  for (const time of all("time[data-countdown]")) {
+    const left = Math.floor((Date.parse(time.dateTime) - Date.now() - skew) / 1000);
+    const parts = [[left / 86400, "d"], [(left % 86400) / 3600, "h"], [(left % 3600) / 60, "min"], [left % 60, "s"]];
+    const shown = parts.slice(parts.findIndex(([count]) => count >= 1)).slice(0, 2);
+    time.textContent = left > 0 ? `in ${shown.map(([count, unit]) => `${Math.floor(count)} ${unit}`).join(" ")}` : "now";
+  }
+}
+
+countDown();
+setInterval(countDown, 1000);
+new MutationObserver(() => all("time[data-countdown]").some((time) => time.textContent.startsWith("at ")) && countDown())
+  .observe(document.body, { childList: true, characterData: true, subtree: true });

@@ -4,7 +4,7 @@ import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.pregel.remote import RemoteGraph
-from langgraph.types import Command
+from langgraph.types import Command, interrupt
 from langgraph_sdk.errors import ConflictError
 
 from tests.support.console import Run
@@ -60,3 +60,47 @@ def test_a_parent_goes_on_after_a_reviewer_has_decided_in_the_console(
         parent.invoke(Command(resume={pause.id: REJECT}), config)
     done = parent.invoke(Command(resume={pause.id: APPROVE}), config)
     assert (done["messages"][-1].text, bench.read()) == ("All done.", ["moved 5"])
+
+
+def approve_all(parent, config, input):
+    state = parent.invoke(input, config)
+    for _ in range(5):
+        for pause in state.get("__interrupt__", ()):
+            state = parent.invoke(Command(resume={pause.id: APPROVE}), config)
+    return state
+
+
+def parent_of(*nodes):
+    graph = StateGraph(MessagesState).add_sequence([(f"n{i}", n) for i, n in enumerate(nodes)])
+    return graph.add_edge(START, "n0").compile(checkpointer=InMemorySaver())
+
+
+def caller(remote, bench, *amounts, then=lambda: None):
+    def node(state):
+        for amount in amounts:
+            [message] = bench.plan(bench.call("transfer", amount=amount))["messages"]
+            remote.invoke({"messages": [message | {"id": str(uuid.uuid4())}]})
+        then()
+
+    return node
+
+
+def test_a_later_node_with_the_same_input_is_a_new_call(remote, config, bench):
+    node = caller(remote, bench, 1)
+    assert "__interrupt__" not in approve_all(parent_of(node, node), config, {"messages": []})
+    assert bench.read() == ["moved 1"] * 2
+
+
+def test_a_node_that_runs_again_gets_the_results_of_its_earlier_calls(sdk, remote, config, bench):
+    node = caller(remote, bench, 1, 2, then=lambda: interrupt("And now?"))
+    assert "__interrupt__" not in approve_all(parent_of(node), config, {"messages": []})
+    legs = sdk.runs.list(config["configurable"]["thread_id"])
+    assert len({leg["metadata"]["interlock_run_id"] for leg in legs}) == 2
+    assert bench.read() == ["moved 1", "moved 2"]
+
+
+def test_a_parent_may_have_several_remote_agents(sdk, remote, config, bench):
+    other = RemoteGraph("fickle_batched", sync_client=sdk)
+    parent = parent_of(caller(remote, bench, 1), caller(other, bench, 500))
+    assert "__interrupt__" not in approve_all(parent, config, {"messages": []})
+    assert bench.read() == ["moved 1", "moved 500"]

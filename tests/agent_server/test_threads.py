@@ -115,7 +115,7 @@ def test_what_is_not_supported_says_so(console, sdk, thread, payment):
         (lambda: sdk.runs.create(thread, "open", input=payment, after_seconds=5), "after_seconds"),
         (lambda: sdk.runs.create(thread, "open", input=payment, stream_mode="events"), "'values'"),
         (lambda: sdk.runs.create(thread, "nobody", input=payment), "no agent 'nobody'"),
-        (lambda: sdk.runs.create(thread, "open"), "Send an input"),
+        (lambda: sdk.runs.create(thread, "open"), "send an input"),
     ):
         with pytest.raises(APIStatusError, match=words) as refused:
             attempt()

@@ -1,9 +1,11 @@
 """Runs in a given state, made through the same actions that a worker calls."""
 
 import uuid
+from dataclasses import replace
 
 from interlock import signing
 from interlock.actions import attempts, runs
+from interlock.policy import reading, rules
 from interlock.protocol import values
 from interlock.protocol.budgets import Budgets
 from interlock.protocol.control import Catalogue
@@ -29,7 +31,9 @@ def call(key="call-1", **changes):
         "schema": SCHEMA,
     }
     fields |= changes
-    return Question(**fields, call_digest=values.digest([fields["tool"], fields["args"]]))
+    return Question(
+        **fields, facts=fields["args"], call_digest=values.digest([fields["tool"], fields["args"]])
+    )
 
 
 def question(value="Which city?"):
@@ -39,7 +43,7 @@ def question(value="Which city?"):
 def begin(key="call-1", tool="transfer", amount=900, **more):
     args = {"amount": amount}
     fields = {"call_key": key, "tool": tool, "args": args, "digest": values.digest([tool, args])}
-    return Begin(entry=uuid.uuid4().hex, namespace="", **fields, **more)
+    return Begin(entry=uuid.uuid4().hex, namespace="", facts=args, **fields, **more)
 
 
 def queued(person, thread_id=None):
@@ -57,6 +61,14 @@ def catalogue(revision="r1", **budgets):
     return Catalogue(
         [billing, AgentInfo(name="broken", error="ImportError: no such module")], {}, []
     )
+
+
+def ruled(rule):
+    """The catalogue, with one rule about `transfer`, or none."""
+    text = rule and f'[[rules]]\nname = "the rule"\ntool = "transfer"\n{rule}'
+    found = reading.parse(text, "interlock.toml").rules
+    billing = replace(catalogue().agents[0], rules=found, rulebook=rules.digest(found))
+    return Catalogue([billing], {}, [])
 
 
 def claim(run, revision="r1", **budgets):

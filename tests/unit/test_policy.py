@@ -44,7 +44,7 @@ def test_exact_names_win_and_agents_override_budgets(tmp_path):
         ("[agents.a]\ntool_calls = 1", "agents.a.tool_calls: .* budgets"),
         ("tools = 1", "must be a table"),
         ("[tools.pay\n", "not valid TOML.*line 1"),
-        ('[[rules]]\nthen = "deny"', "cannot enforce"),
+        ('[rules]\nthen = "deny"', "two brackets"),
     ],
 )
 def test_a_mistake_is_given_a_place_and_a_suggestion(text, words):

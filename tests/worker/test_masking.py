@@ -2,6 +2,7 @@ import json
 import re
 import shutil
 
+import httpx
 import pytest
 
 from tests.support.console import PASSWORD, PROJECT, Console, sdk_of
@@ -102,6 +103,11 @@ def test_the_agent_server_api_masks_every_event_and_every_past_state(console, be
         approve = {"resume": {"decisions": [{"type": "approve"}]}}
         seen += sdk.runs.stream(thread, agent, command=approve, stream_mode=modes)
         seen += [sdk.threads.get(thread), sdk.threads.get_history(thread, limit=50)]
+        history = seen[-2]["values"]["messages"]
+        again = {"messages": [*history, *bench.plan()["messages"]]}
+        assert sdk.runs.wait(thread, agent, input=again)["messages"][:4] == history
+        with pytest.raises(httpx.HTTPStatusError, match="422"):
+            sdk.runs.wait(thread, agent, input={"messages": [history[2] | {"id": "moved"}]})
     assert json.loads(bench.read()[0])[0] == CARD
     assert "messages" in {part.event for part in seen if hasattr(part, "event")}
     assert "charged [masked:" in str(seen)

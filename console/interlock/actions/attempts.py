@@ -41,6 +41,7 @@ def claim(run_id: UUID | str, *, worker: str, catalogue: Catalogue) -> tuple[Att
         number=last.number + 1 if last else 1,
         worker=worker,
         revision=revision,
+        rulebook=agent.rulebook,
         versions=catalogue.versions,
         lease_expires_at=Now() + LEASE,
     )
@@ -149,9 +150,13 @@ def _pause(run: Run, attempt: Attempt, pause: Paused) -> None:
     for question in pause.questions:
         if answers.stored_decision(run.pk, question) is None:
             cards.open_review(run, attempt, question)
-    cards.open_unknown(run, attempt, pause.held)
+    ruled = [held.question for held in pause.held if held.question]
+    for question in ruled:
+        cards.open_review(run, attempt, question)
+    cards.open_unknown(run, attempt, [held for held in pause.held if held.effect_id])
     if run.reviews.filter(status=ReviewStatus.PENDING).exists():
-        move(run, RunStatus.WAITING, owner=Owner.WORKFLOW if pause.questions else Owner.EXECUTOR)
+        otherwise = Owner.POLICY if ruled else Owner.EXECUTOR
+        move(run, RunStatus.WAITING, owner=Owner.WORKFLOW if pause.questions else otherwise)
     else:
         reason = "The outcome that it paused for has been settled meanwhile."
         move(run, RunStatus.QUEUED, owner=Owner.EXECUTOR, reason=reason)

@@ -10,9 +10,10 @@ from interlock.models import Attempt, Effect, Review, Run
 from interlock.protocol import masks
 from interlock.protocol.decisions import SETTLEMENTS, Decision, DecisionType
 from interlock.protocol.interrupts import Question, Shape
+from interlock.protocol.rules import Then
 from interlock.protocol.states import EffectStatus, Owner, ReviewKind, ReviewStatus
 from interlock.protocol.wire import Held
-from interlock.queries import calls
+from interlock.queries import calls, rules
 
 _OPENED_BY = {ReviewKind.TOOL_CALL: Owner.MODEL, ReviewKind.UNKNOWN_OUTCOME: Owner.EXECUTOR}
 
@@ -31,6 +32,8 @@ def open_review(
     masked["allowed"] = list(question.allowed)
     if effect:
         masked["args"] = effect.args
+    fields = dataclasses.asdict(question) | masked
+    del fields["facts"]
     review = Review.objects.create(
         run=run,
         attempt=attempt,
@@ -38,9 +41,14 @@ def open_review(
         digest=question.digest,
         effect=effect,
         repeat_of=calls.succeeded(run, question.call_digest) if is_call else None,
-        **dataclasses.asdict(question) | masked,
+        **fields,
     )
     owner = _OPENED_BY.get(question.kind, Owner.WORKFLOW)
+    ruling = rules.ruling_on(run.pk, question)
+    if ruling and ruling.then == Then.REVIEW:
+        owner, review.rerun, review.rule_error = Owner.POLICY, ruling.rerun, ruling.error
+        review.set_terms(ruling.judgement.terms)
+        review.save()
     detail = _subject(review) | {"allowed": review.allowed}
     audit.record("review.opened", owner=owner, run=run, tool=review.tool, detail=detail)
     live.run_changed(run.pk, inbox=True)
@@ -70,18 +78,15 @@ def open_unknown(run: Run, attempt: Attempt, held: list[Held]) -> None:
 
 
 def close(
-    review: Review, decision: Decision, *, owner: Owner, actor: str | None, **more: object
+    review: Review,
+    decision: Decision,
+    *,
+    owner: Owner,
+    actor: str | None,
+    closed_by: str = "the reconcile function",
+    **more: object,
 ) -> None:
-    Review.objects.filter(pk=review.pk).update(
-        status=ReviewStatus.DECIDED,
-        decision_type=decision.type,
-        decision_message=masking.hide(review.run, decision.message),
-        decision_args=masking.hide(review.run, decision.args),
-        decision_value=masking.hide(review.run, decision.value),
-        closed_by=actor or "the reconcile function",
-        closed_at=Now(),
-    )
-    review.refresh_from_db()
+    _store(review, ReviewStatus.DECIDED, decision, actor or closed_by)
     detail = _subject(review) | {"type": decision.type, "message": decision.message or None}
     if review.kind == ReviewKind.TOOL_CALL and decision.lets_it_run:
         detail["approved_args"] = review.approved_args
@@ -106,6 +111,30 @@ def close(
     live.run_changed(review.run_id, inbox=True)
 
 
+def expire(review: Review, rejection: Decision, rule: str) -> None:
+    _store(review, ReviewStatus.EXPIRED, rejection, f'the rule "{rule}"')
+    detail = _subject(review) | {"rule": rule, "reason": rejection.message}
+    audit.record(
+        "review.expired", owner=Owner.POLICY, run=review.run, tool=review.tool, detail=detail
+    )
+    live.run_changed(review.run_id, inbox=True)
+
+
+def _store(review: Review, status: ReviewStatus, decision: Decision, closed_by: str) -> None:
+    with masking.secrets_of(review.run) as secrets:
+        message, args, value = secrets.hide([decision.message, decision.args, decision.value])
+    Review.objects.filter(pk=review.pk).update(
+        status=status,
+        decision_type=decision.type,
+        decision_message=message,
+        decision_args=args,
+        decision_value=value,
+        closed_by=closed_by,
+        closed_at=Now(),
+    )
+    review.refresh_from_db()
+
+
 def withdraw_all(run: Run, *, owner: Owner, actor: str | None) -> None:
     """An unknown outcome outlives its run: the effect is still to be settled."""
     pending = run.reviews.filter(status=ReviewStatus.PENDING)
@@ -128,6 +157,8 @@ def _subject(review: Review) -> dict[str, object]:
     }
     if review.effect_id:
         subject["effect_id"] = review.effect_id
+    if review.terms:
+        subject["rules"] = [terms.rule for terms in review.rules]
     if review.repeat_of_id:
         subject["repeat_of"] = review.repeat_of_id
     if not review.tool:

@@ -30,6 +30,7 @@ def start(run: Run, attempt: Attempt, call: Begin, effect: Effect | None) -> Pro
     effect.tool, effect.args, effect.digest = call.tool, args, call.digest
     effect.kind, effect.status, effect.paused = call.kind, EffectStatus.STARTED, False
     effect.error = effect.result_format = ""
+    effect.ruled_rerun = effect.reruns
     record(effect, action, args=masking.for_audit(run, args), kind=call.kind)
     return Proceed(str(effect.pk))
 

@@ -2,7 +2,7 @@
 
 from django.db import transaction
 
-from interlock.actions import effects, vetoes
+from interlock.actions import effects, rulings, vetoes
 from interlock.actions.transitions import lock_run_for
 from interlock.models import Attempt, Effect, Run
 from interlock.protocol.decisions import DecisionType
@@ -35,11 +35,16 @@ def begin(attempt: Attempt, call: Begin) -> Verdict:
     if own and own.run_id != run.pk and own.status == EffectStatus.FAILED:
         own.doubts = 0
     twins = [] if call.kind == EffectKind.READ_ONLY else calls.twins(run, call)
+    reviews = calls.reviews_of(run.thread_id, call.call_key)
+    if run.compensates_id:
+        # Each try at undoing an effect has the same key, and is reviewed afresh.
+        reviews = [review for review in reviews if review.run_id == run.pk]
     return (
         (own and _known(own, call))
-        or vetoes.check(run, call)
+        or vetoes.check(run, call, reviews)
         or _unknown(call, own, twins)
         or _twinned(run, call, twins)
+        or rulings.at_guard(run, attempt, call, own, reviews)
         or (None if own else _first_try(run, call))
         or effects.start(run, attempt, call, own)
     )

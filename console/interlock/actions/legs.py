@@ -23,6 +23,8 @@ class Following:
     stream_subgraphs: bool = False
     metadata: dict[str, Json] = field(default_factory=dict)
     strategy: str = "enqueue"
+    caller: str = ""
+    caller_input: str = ""
 
 
 def open_first(run: Run, following: Following) -> None:

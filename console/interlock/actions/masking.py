@@ -11,7 +11,7 @@ from typing import Any
 import pgtrigger
 from django.db.models import QuerySet
 
-from interlock.models import Effect, Message, Review, Run, Secret
+from interlock.models import Effect, Message, Review, Ruling, Run, Secret
 from interlock.protocol import masks
 from interlock.protocol.masks import Secrets
 from interlock.protocol.values import Json
@@ -51,7 +51,7 @@ def hide_args(run: Run, tool: str, args: Json) -> Json:
 
 def for_audit(run: Run, typed: Json) -> Json:
     """What goes into a run may later turn out to be a secret, and entries cannot be changed."""
-    return f"[digest:{secrets.of_thread(run.thread_id).digest(typed)}]" if run.masks else typed
+    return f"[digest:{secrets.digest(typed)}]" if run.masks else typed
 
 
 def _hide_in_earlier_rows(run: Run, found: Secrets) -> None:
@@ -60,10 +60,12 @@ def _hide_in_earlier_rows(run: Run, found: Secrets) -> None:
     shown: list[tuple[QuerySet[Any], str]] = [
         (Message.objects.filter(thread=thread), "text tool_calls"),
         (Run.objects.filter(thread=thread), "title input output error trace"),
+        (Ruling.objects.filter(run__thread=thread), "facts error"),
         (Effect.objects.filter(thread=thread), "args error"),
         (
             Review.objects.filter(run__thread=thread),
-            "args description value raised problem decision_message decision_args decision_value",
+            "args description value raised problem rule_error decision_message decision_args "
+            "decision_value",
         ),
     ]
     with pgtrigger.ignore("interlock.Review:decided_once"):

@@ -2,19 +2,23 @@
 
 import re
 from collections.abc import Callable
+from contextlib import nullcontext
 from datetime import timedelta
 
 from django.db import transaction
 from django.db.models.functions import Now
+from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
 from interlock.models import Person, Receipt
 from interlock.protocol import values
-from interlock.protocol.errors import Invalid
+from interlock.protocol.errors import Conflict, Invalid
 from interlock.protocol.values import Json
 
 HEADER = "Idempotency-Key"
 _KEPT = timedelta(hours=24)
+# A bulk action that has no answer after this long has died. What it did cannot be done twice.
+_ABANDONED = timedelta(minutes=2)
 
 
 def once(
@@ -28,19 +32,21 @@ def once(
         raise Invalid.at({HEADER: "Use 1 to 255 printable ASCII characters, such as a UUID."})
     # Keyed, since the request may hold a masked value.
     digest = salted_hmac("interlock.receipts", values.canonical(request), algorithm="sha256")
-    known = Receipt.objects.filter(person=person, key=key)
-    answer = None if atomic or known.exists() else act()
-    with transaction.atomic():
-        # Of two requests at once, the second waits here for the first to commit.
-        receipt, is_new = known.get_or_create(
-            person=person, key=key, defaults={"request_digest": digest.hexdigest()}
-        )
-        if is_new:
-            receipt.status, receipt.body = answer or act()
-            receipt.save(update_fields=["status", "body"])
-    if receipt.request_digest != digest.hexdigest():
-        raise Invalid.at({HEADER: "This key was first used for another request. Use a new key."})
-    return receipt, not is_new
+    fields = {"request_digest": digest.hexdigest()}
+    with transaction.atomic() if atomic else nullcontext():
+        # Of two atomic requests at once, the second waits here for the first to commit.
+        receipt, is_new = Receipt.objects.get_or_create(person=person, key=key, defaults=fields)
+        if receipt.request_digest != digest.hexdigest():
+            raise Invalid.at(
+                {HEADER: "This key was first used for another request. Use a new key."}
+            )
+        if receipt.status:
+            return receipt, True
+        if not is_new and receipt.created_at > timezone.now() - _ABANDONED:
+            raise Conflict("A request with this key is still being carried out. Try again shortly.")
+        receipt.status, receipt.body = act()
+        receipt.save(update_fields=["status", "body"])
+    return receipt, False
 
 
 def forget_old() -> None:

@@ -6,16 +6,17 @@ from uuid import UUID
 
 from django.conf import settings
 from django.db import transaction
+from django.db.models import F
 
 from interlock import access
 from interlock.actions import legs, reviews
-from interlock.models import Leg, Review, Run, Showing, Thread, Token
+from interlock.models import Leg, Review, Run, Showing, Token
 from interlock.protocol import resumes, values
 from interlock.protocol.errors import Conflict
 from interlock.protocol.options import Options
 from interlock.protocol.states import ReviewKind, ReviewStatus, RunStatus
 from interlock.protocol.values import Json
-from interlock.queries import secrets, threads
+from interlock.queries import threads
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,29 +59,27 @@ def past_breakpoint(resume: Resume) -> Leg:
 
 
 @transaction.atomic
-def from_parent_graph(resume: Resume, input: Json, answers: dict[str, Json]) -> Leg | None:
-    """A `RemoteGraph` whose parent is resumed sends its input again, with the parent's answers.
-
-    None if this is no such repeat, but a new call that happens to follow the resume.
-    """
-    if not Thread.objects.filter(pk=resume.thread_id).exists():
+def from_parent_graph(resume: Resume, answers: dict[str, Json]) -> Leg | None:
+    """A resumed parent runs its node again, so each `RemoteGraph` in it sends its input again,
+    with the parent's answers. None if this is a new call, which that task has not made before."""
+    following = resume.following
+    calls = Leg.objects.filter(run__thread=resume.thread_id, pk=F("run"), caller=following.caller)
+    if not (following.caller and calls.exists()):
         return None
     _lock(resume)
-    run = Run.objects.filter(thread=resume.thread_id).order_by("created_at").last()
-    if run is None or secrets.of_thread(resume.thread_id).reveal(run.input) != input:
+    same = calls.filter(caller_input=following.caller_input).order_by("created_at").last()
+    # An input with a time in it is another one on every replay.
+    if not (leg := same or calls.filter(run__status=RunStatus.WAITING).first()):
         return None
+    run = leg.run
     asked = list(run.reviews.order_by("created_at", "position"))
-    if not asked:
-        return None
-    answered = [review for review in asked if review.public_id in answers]
-    if not answers:
+    if run.status == RunStatus.WAITING and not answers:
         # The parent was resumed without an id, and keeps such an answer to itself.
         raise Conflict(
             "Resume the parent graph with the interrupt's id, as in "
             f"Command(resume={{{asked[-1].public_id!r}: ANSWER}})."
         )
-    if not answered and run.status != RunStatus.WAITING:
-        raise Conflict(f"This input has already been sent, as run {run.pk}.")
+    answered = [review for review in asked if review.public_id in answers]
     if pending := {review.public_id for review in answered if review.is_pending}:
         return _decide(resume, {id: answers[id] for id in pending}, named=True)
     # Somebody has decided it meanwhile. If they agree, the parent may as well go on.
@@ -105,7 +104,7 @@ def _only_one_seen(resume: Resume) -> tuple[str, Review]:
     """Without an id, an answer could land on a later call that nobody has seen."""
     pending = threads.by_interrupt(threads.pending(resume.thread_id))
     if not pending:
-        raise Conflict("Nothing on this thread is waiting for an answer. Send an input.")
+        raise Conflict("Nothing on this thread is waiting. To start a run, send an input or {}.")
     if settings.REQUIRE_INTERRUPT_IDS:
         raise Conflict(f"This console wants every resume to name its interrupt. {_form(pending)}")
     if len(pending) > 1:
@@ -133,7 +132,7 @@ def _decide(resume: Resume, answers: dict[str, Json], *, named: bool) -> Leg:
     run = pending[next(iter(answers))][0].run
     _check_options(run, resume.options)
     for id, answer in answers.items():
-        bodies = resumes.decisions([review.question for review in pending[id]], answer)
+        bodies = resumes.decisions([review.open_question for review in pending[id]], answer)
         for review, body in zip(pending[id], bodies, strict=True):
             reviews.decide(
                 person=resume.token.person,

@@ -4,11 +4,12 @@ import dataclasses
 from uuid import UUID
 
 from django.db import transaction
+from django.db.models.functions import Now
 
 from interlock import access
-from interlock.actions import bulk, cards, runs, settling
+from interlock.actions import bulk, runs, settling, voting
 from interlock.actions.transitions import lock_run, move
-from interlock.models import Person, Review
+from interlock.models import Person, Review, Run
 from interlock.protocol import decisions, forms, masks
 from interlock.protocol.decisions import DecisionType
 from interlock.protocol.errors import Conflict, Invalid, NotFound, Refusal
@@ -33,10 +34,12 @@ def decide(
         raise NotFound(f"There is no review {review_id}.")
     # Of two reviewers at once, the second waits here and then finds the review decided.
     run = lock_run(run_id)
-    review = run.reviews.select_for_update(no_key=True).get(pk=review_id)
+    review = run.reviews.select_for_update(no_key=True).annotate(now=Now()).get(pk=review_id)
     access.require_deciding(person, review)
     if not review.is_pending:
         raise Conflict(f"This review was already {review.verdict} by {review.closed_by}.")
+    if review.expires_at and review.expires_at <= review.now:
+        raise Conflict("This review has expired.")
     if version != review.version:
         raise Conflict(
             f"You saw version {version} of this review, and it is at {review.version}. "
@@ -49,20 +52,34 @@ def decide(
         settling.settle(review.effect, decision, owner=Owner.HUMAN, actor=actor, **how or {})
         review.refresh_from_db()
     else:
-        cards.close(review, decision, owner=Owner.HUMAN, actor=actor, **how or {})
+        voting.cast(person, review, decision, review.now, **how or {})
     if review.kind == ReviewKind.BREAKPOINT and decision.type == DecisionType.REJECT:
         runs.cancel_locked(run, owner=Owner.HUMAN, actor=actor, reason=decision.message)
-    # Settling an effect may free a later run of the thread than the one whose card this is.
-    for waiting in run.thread.runs.filter(status=RunStatus.WAITING):
-        if not waiting.reviews.filter(status=ReviewStatus.PENDING).exists():
-            move(waiting, RunStatus.QUEUED, owner=Owner.HUMAN, actor=actor)
+    elif review.decision_type == DecisionType.REJECT and not review.question.can_refuse:
+        reason = f"{review.decision_message} Its interrupt allows no refusal."
+        runs.cancel_locked(run, owner=Owner.POLICY, actor=None, reason=reason)
+    go_on_if_decided(run, owner=Owner.HUMAN, actor=actor)
     return review
 
 
+def go_on_if_decided(run: Run, *, owner: Owner, actor: str | None) -> None:
+    # Settling an effect may free a later run of the thread than the one whose card this is.
+    for waiting in run.thread.runs.filter(status=RunStatus.WAITING):
+        if not waiting.reviews.filter(status=ReviewStatus.PENDING).exists():
+            move(waiting, RunStatus.QUEUED, owner=owner, actor=actor)
+
+
 def decide_each(
-    *, person: Person, review_ids: list[UUID], body: dict[str, Json]
+    *,
+    person: Person,
+    review_ids: list[UUID],
+    body: dict[str, Json],
+    versions: dict[UUID, int] | None = None,
 ) -> dict[UUID, Review | Refusal]:
-    return bulk.each(review_ids, lambda id: decide(person=person, review_id=id, body=body))
+    def one(id: UUID) -> Review:
+        return decide(person=person, review_id=id, body=body, version=(versions or {}).get(id, 1))
+
+    return bulk.each(review_ids, one)
 
 
 def validated(review: Review, body: dict[str, Json]) -> decisions.Decision:
@@ -72,13 +89,13 @@ def validated(review: Review, body: dict[str, Json]) -> decisions.Decision:
     found = secrets.of_thread(review.run.thread_id)
     if isinstance(body.get("args"), dict) and review.args is not None:
         paths = masks.paths_of(review.run.masks, review.tool)
-        body = body | {"args": masks.carry_over(review.args, body["args"], paths)}
+        body = body | {"args": masks.carry_over(review.open_args, body["args"], paths)}
     try:
         decision = decisions.validate(
             body | ({"args": found.reveal(body["args"])} if "args" in body else {}),
             kind=review.kind,
             allowed=review.allowed,
-            proposed=review.args,
+            proposed=review.open_args,
             schema=review.schema,
         )
         if review.shape == Shape.ASK_USER:

@@ -36,6 +36,7 @@ def settle(
     elif decision.type == DecisionType.DID_NOT_HAPPEN:
         effect.status, effect.error = EffectStatus.FAILED, "It did not take effect."
         effect.in_doubt, effect.held_calls = False, []
+        effect.reruns += 1
         if owner == Owner.HUMAN:
             effect.doubts = 0
         effects.record(effect, "effect.did_not_happen", owner=owner, actor=actor)

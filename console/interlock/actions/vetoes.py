@@ -3,24 +3,25 @@
 from django.db import transaction
 
 from interlock import live
-from interlock.actions import audit, masking, runs
+from interlock.actions import audit, masking, rulings, runs
 from interlock.actions.transitions import lock_run_for
-from interlock.models import Attempt, Run, Veto
+from interlock.models import Attempt, Review, Run, Veto
 from interlock.protocol.decisions import DecisionType
 from interlock.protocol.interrupts import Question
+from interlock.protocol.rules import Then
 from interlock.protocol.states import Owner, RunStatus
 from interlock.protocol.values import Json
-from interlock.protocol.wire import Begin, Halt, Tell
+from interlock.protocol.wire import Amend, Begin, Halt, Tell
 from interlock.queries import answers, calls, secrets
 
 # A model that has asked this often for a rejected call will not stop by itself.
 MAX_REPEATS = 3
 
 
-def check(run: Run, call: Begin) -> Tell | Halt | None:
+def check(run: Run, call: Begin, reviews: list[Review]) -> Tell | Amend | Halt | None:
     """A call's own review comes first: of two identical calls, a person may approve just one."""
-    if reviews := calls.reviews_of(run.thread_id, call.call_key):
-        if refusal := calls.refusal(reviews, call):
+    if reviews:
+        if isinstance(refusal := calls.refusal(reviews, call), Tell):
             record(run, call, refusal.text, Owner.EXECUTOR)
         return refusal
     veto = _remember(run, call, call.digest)
@@ -29,7 +30,7 @@ def check(run: Run, call: Begin) -> Tell | Halt | None:
 
 @transaction.atomic
 def answer(attempt: Attempt, questions: list[Question]) -> dict[str, Json] | Halt:
-    """A gated call pauses before it reaches the guard, so its repeats are refused here."""
+    """A gated call pauses before it reaches the guard, so rules and repeats are seen to here."""
     run = lock_run_for(attempt)
     if run.status != RunStatus.RUNNING:
         return Halt("The run is being cancelled.")
@@ -39,10 +40,14 @@ def answer(attempt: Attempt, questions: list[Question]) -> dict[str, Json] | Hal
         if veto := _remember(run, question, question.call_digest):
             if halt := _insisting(veto):
                 return halt
-            if not question.can_refuse:
-                reason = f"{question.tool} was rejected before, and its gate allows no refusal."
-                runs.cancel_locked(run, owner=Owner.POLICY, actor=None, reason=reason)
-                return Halt(reason)
+            refused = f"{question.tool} was rejected before."
+        else:
+            ruling = rulings.at_gate(run, attempt, question)
+            refused = ruling.judgement.denial if ruling and ruling.then == Then.DENY else ""
+        if refused and not question.can_refuse:
+            reason = f"{refused} Its interrupt allows no refusal."
+            runs.cancel_locked(run, owner=Owner.POLICY, actor=None, reason=reason)
+            return Halt(reason)
     found: dict[str, Json] = secrets.of_thread(run.thread_id).reveal(
         answers.to_questions(run.pk, questions)
     )
@@ -80,7 +85,7 @@ def _insisting(veto: Veto) -> Halt | None:
         return None
     rejection = veto.rejection
     return Halt(
-        f"{rejection.closed_by} rejected a call of {rejection.tool}, and the model asked for it "
-        f"{MAX_REPEATS} more times.",
+        f"A call of {rejection.tool} was {rejection.verdict} by {rejection.closed_by}, and the "
+        f"model asked for it {MAX_REPEATS} more times.",
         Owner.POLICY,
     )

@@ -7,18 +7,29 @@ from uuid import UUID
 from django.db import transaction
 from django.db.models.functions import Now
 
-from interlock.models import Agent, Worker
+from interlock.actions import audit
+from interlock.models import Agent, Rulebook, Worker
+from interlock.protocol import values
 from interlock.protocol.control import Catalogue
+from interlock.protocol.states import Owner
 from interlock.protocol.wire import AgentInfo
 
 
 @transaction.atomic
 def publish(agents: list[AgentInfo]) -> None:
+    before = dict(Agent.objects.values_list("name", "rulebook"))
     # By name, so that two workers which start together lock the rows in one order.
     for position, info in sorted(enumerate(agents), key=lambda pair: pair[1].name):
         fields = dataclasses.asdict(info) | {"position": position}
+        rules = values.plain(fields.pop("rules"))
+        if info.rulebook:
+            Rulebook.objects.get_or_create(digest=info.rulebook, defaults={"rules": rules})
         Agent.objects.update_or_create(name=info.name, defaults=fields)
     Worker.objects.filter(heartbeat_at__lt=Now() - timedelta(days=1)).delete()
+    if changed := [info for info in agents if info.rulebook != before.get(info.name, "")]:
+        detail = {"policy": changed[0].rulebook, "rules": changed[0].rules}
+        detail |= {"agents": [info.name for info in changed]}
+        audit.record("policy.loaded", owner=Owner.POLICY, detail={**detail})
 
 
 def beat(worker_id: UUID, *, name: str, catalogue: Catalogue, ready: bool, slots: int) -> None:

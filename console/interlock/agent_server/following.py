@@ -110,7 +110,8 @@ class _Stream:
             return [("error", failure)]
         closing: list[tuple[str, Json]] = []
         if leg.ending == RunStatus.WAITING and {"values", "updates"} & set(self.modes):
-            asked = _asked(self.call, leg)
+            last = (_CLOSING, int("values" in self.modes))
+            asked = _asked(self.call, leg) if self.seen < last else []
             closing = [("updates", {_INTERRUPT: asked}), ("values", _last_values(leg, asked))]
         elif "values" not in leg.stream_modes or not leg.batches.exists():
             closing = [("values", _last_values(leg, []))]

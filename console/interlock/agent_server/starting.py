@@ -1,17 +1,18 @@
 """Reads a request for a run, which either starts one or decides what one is waiting for."""
 
-from uuid import UUID
+from uuid import UUID, uuid5
 
 from interlock.actions import resuming, threads
 from interlock.actions.legs import Following
+from interlock.actions.receipts import HEADER
 from interlock.agent_server import assistants, bodies
 from interlock.agent_server.base import Call
-from interlock.models import Leg
-from interlock.protocol import options
+from interlock.models import Leg, Thread
+from interlock.protocol import masks, options, values
 from interlock.protocol.errors import Invalid
 from interlock.protocol.options import Options
 from interlock.protocol.values import Json
-from interlock.queries import states
+from interlock.queries import secrets, states
 from interlock.queries.threads import get_thread
 
 _ANSWERS, _RESUMING = "__pregel_resume_map", "__pregel_resuming"
@@ -22,37 +23,80 @@ _NO_TIME_TRAVEL = "A run goes on from the latest checkpoint only. An operator ca
 
 def leg_for(call: Call, thread_id: UUID | None, body: bodies.NewRun, modes: list[str]) -> Leg:
     agent, given = assistants.agent_named(body.assistant_id), _options(body)
+    parent, metadata = (_table(body.config.get(part)) for part in ("configurable", "metadata"))
+    caller = values.storable(str(metadata.get("langgraph_checkpoint_ns") or ""))
+    if thread_id and caller:
+        thread_id = _own_thread(thread_id, agent)
+    input = _without_masked_history(call, thread_id, body.input)
     following = Following(
         stream_modes=modes,
         stream_subgraphs=body.stream_subgraphs,
         metadata=body.metadata,
         strategy=body.multitask_strategy,
+        caller=caller,
+        caller_input=caller and secrets.digest(_without_ids(body.input)),
     )
     _check_command(body, thread_id)
     _check_checkpoint(call, thread_id, body)
+    if HEADER in call.request.headers:
+        raise Invalid.at({HEADER: "Only /api/v1 takes this header."})
     if thread_id:
         resume = resuming.Resume(
             token=call.token, thread_id=thread_id, agent=agent, options=given, following=following
         )
         if body.command is not None:
             return resuming.with_answer(resume, body.command["resume"])
-        if body.input is None:
+        if input is None:
             return resuming.past_breakpoint(resume)
-        parent = body.config.get("configurable") or {}
-        answers = parent[_ANSWERS] if isinstance(parent.get(_ANSWERS), dict) else {}
-        if parent.get(_RESUMING, bool(answers)) and (
-            leg := resuming.from_parent_graph(resume, body.input, answers)
-        ):
+        answers = _table(parent.get(_ANSWERS))
+        if parent.get(_RESUMING) and (leg := resuming.from_parent_graph(resume, answers)):
             return leg
     return threads.start_leg(
         person=call.person,
         agent=agent,
         thread_id=thread_id,
         create_thread=body.if_not_exists == "create",
-        input=body.input,
+        input=input,
         options=given,
         following=following,
     )
+
+
+def _table(given: Json) -> dict[str, Json]:
+    return given if isinstance(given, dict) else {}
+
+
+def _own_thread(thread_id: UUID, agent: str) -> UUID:
+    """All remote agents of a parent inherit its thread id, and a thread has one agent."""
+    is_taken = Thread.objects.filter(pk=thread_id).exclude(agent__in=["", agent]).exists()
+    return uuid5(thread_id, agent) if is_taken else thread_id
+
+
+def _messages_in(state: Json) -> list[Json]:
+    found = _table(state).get("messages")
+    return found if isinstance(found, list) else []
+
+
+def _without_ids(input: Json) -> Json:
+    """A replayed node makes its messages anew."""
+    messages = [
+        each | {"id": None} if isinstance(each, dict) else each for each in _messages_in(input)
+    ]
+    return input | {"messages": messages} if messages else input
+
+
+def _without_masked_history(call: Call, thread_id: UUID | None, input: Json) -> Json:
+    """Clients send the history back. The thread has these messages, with their real values."""
+    if not (thread_id and masks.placeholders(_messages_in(input))):
+        return input
+    stored = _messages_in(states.latest_values(get_thread(call.person, thread_id).pk))
+    known = [_table(each).get("id") for each in stored]
+    kept = [
+        each
+        for each in input["messages"]
+        if not (masks.placeholders(each) and (id := _table(each).get("id")) and id in known)
+    ]
+    return input | {"messages": kept}
 
 
 def _options(body: bodies.NewRun) -> Options:

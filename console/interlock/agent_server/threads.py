@@ -22,7 +22,7 @@ def interrupts(reviews: Iterable[Review]) -> list[Json]:
     """A breakpoint shows only as the state's `next`, as it does on the Agent Server."""
     asking = (review for review in reviews if review.kind != ReviewKind.BREAKPOINT)
     return [
-        resumes.interrupt(id, [review.question for review in group])
+        resumes.interrupt(id, [review.open_question for review in group])
         for id, group in threads.by_interrupt(asking).items()
     ]
 

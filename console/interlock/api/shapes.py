@@ -16,7 +16,7 @@ from interlock.protocol.states import (
     ReviewStatus,
     RunStatus,
 )
-from interlock.queries import progress
+from interlock.queries import progress, rules
 
 
 class _Body(BaseModel):
@@ -91,6 +91,15 @@ class RunOut(Schema):
         return run.error or None
 
 
+class TermsOut(Schema):
+    name: str = Field(validation_alias="rule")
+    approvals: int
+    groups: list[str] = Field(description="Empty means any reviewer.")
+    allow_requester: bool
+    require_reason: bool
+    votes: list[str] = Field(description="Who has approved this version.")
+
+
 class ReviewOut(Schema):
     id: UUID
     run_id: UUID
@@ -98,7 +107,7 @@ class ReviewOut(Schema):
     status: ReviewStatus
     version: int
     tool: str | None
-    args: Any
+    args: Any = Field(validation_alias="open_args", description="With an edit that awaits votes.")
     value: Any
     allowed: list[str]
     repeat_of: UUID | None = Field(validation_alias="repeat_of_id")
@@ -106,7 +115,18 @@ class ReviewOut(Schema):
     description: str
     decision: str | None
     decided_by: str | None
+    rules: list[TermsOut] = Field(description="Each must be met.")
+    rule_error: str = Field(description="Why a rule's condition could not be evaluated.")
+    expires_at: datetime | None
     created_at: datetime
+
+    @staticmethod
+    def resolve_rules(review: Review) -> list[dict[str, Any]]:
+        return [
+            vars(terms)
+            | {"groups": terms.groups, "votes": [vote.person.username for vote in votes]}
+            for terms, votes in rules.tally(review)
+        ]
 
     @staticmethod
     def resolve_tool(review: Review) -> str | None:

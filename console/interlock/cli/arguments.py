@@ -15,7 +15,7 @@ def parser() -> argparse.ArgumentParser:
         prog="interlock", description="Puts people in control of LangGraph agents."
     )
     commands = made.add_subparsers(required=True, metavar="COMMAND")
-    for add in (_serving, _runs, _reviews, _people, _audit):
+    for add in (_serving, _runs, _reviews, _policy, _people, _audit):
         add(commands)
     return made
 
@@ -110,6 +110,15 @@ def _reviews(commands: Commands) -> None:
     decide.add_argument("--idempotency-key", metavar="KEY", help="a repeat gets the same answer")
 
 
+def _policy(commands: Commands) -> None:
+    policy = _family(commands, "policy", "Work with rules.")
+    test = _command(policy, "test", "policy:test", "Show what a draft would change in past calls.")
+    test.add_argument("draft", metavar="FILE", help="a draft of interlock.toml")
+    test.add_argument("--days", type=_days, default=30, help="how far back; default: %(default)s")
+    test.add_argument("--agent")
+    test.add_argument("--json", action="store_true", help="print JSON, with every changed call")
+
+
 def _people(commands: Commands) -> None:
     user = _family(commands, "user", "Manage people.")
     add = _command(user, "add", "people:add", "Add a person.")
@@ -152,4 +161,10 @@ def _audit(commands: Commands) -> None:
 def _port(text: str) -> int:
     if not (text.isascii() and text.isdigit() and 1 <= int(text) <= 65535):
         raise argparse.ArgumentTypeError(f"{text!r} is not a port. Give a number from 1 to 65535.")
+    return int(text)
+
+
+def _days(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and 1 <= int(text) <= 36500):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of days from 1 to 36500.")
     return int(text)

@@ -6,8 +6,9 @@ from argparse import Namespace
 from contextlib import redirect_stdout
 
 from interlock import project
-from interlock.cli.output import table, text
+from interlock.cli.output import line, table, text
 from interlock.graphs import load
+from interlock.policy.rules import matches
 from interlock.protocol.values import Json
 from interlock.protocol.wire import AgentInfo
 
@@ -24,7 +25,7 @@ def run(options: Namespace) -> int:
         print(json.dumps({"agents": agents, "warnings": loaded.warnings}, indent=2))
         return 1 if failed else 0
     for agent in loaded.infos:
-        print(text(agent.name), *(f"  {line}" for line in _lines(agent)), "", sep="\n")
+        print(text(agent.name), *(f"  {each}" for each in _lines(agent)), "", sep="\n")
     for warning in loaded.warnings:
         print(f"Warning: {text(warning)}")
     print(f"{len(loaded.infos) - len(failed)} of {len(loaded.infos)} agents load from {found.path}")
@@ -36,6 +37,10 @@ def _lines(agent: AgentInfo) -> list[str]:
         return text(f"Error: {agent.error}").splitlines()
     rows = [[tool["name"], _gate(tool), tool["kind"], _more(tool)] for tool in agent.tools]
     lines = table(["TOOL", "GATE", "EFFECT", ""], rows) if rows else ["No tools were found."]
+    for rule in agent.rules:
+        if matches(rule.agents, agent.name):
+            when = f" when {rule.when}" if rule.when else ""
+            lines.append(line(f'Rule "{rule.name}": {", ".join(rule.tools)}{when}: {rule.words}'))
     if breakpoints := (agent.outline or {}).get("breakpoints"):
         lines.append(text(f"Breakpoints: {', '.join(breakpoints)}"))
     return lines

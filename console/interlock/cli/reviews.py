@@ -15,13 +15,14 @@ def index(options: Namespace) -> None:
         [
             review["id"],
             review["status"],
+            review["version"],
             review["tool"] or review["kind"],
             "/".join(review["allowed"]),
             review["args"] if review["tool"] else review["value"],
         ]
         for review in reviews
     ]
-    headings = ["REVIEW", "STATUS", "ABOUT", "ALLOWS", "ASKS"]
+    headings = ["REVIEW", "STATUS", "VERSION", "ABOUT", "ALLOWS", "ASKS"]
     print(json.dumps(reviews) if options.json else "\n".join(table(headings, rows)))
 
 

@@ -12,7 +12,8 @@ from langgraph.prebuilt import ToolRuntime
 from langgraph.runtime import Runtime
 from pydantic import BaseModel, SecretBytes, SecretStr
 
-from interlock.protocol import values
+from interlock.graphs import tools
+from interlock.protocol import schemas, values
 from interlock.protocol.values import Json
 from interlock.sdk.decorator import Invocation
 
@@ -26,8 +27,8 @@ def of_tool(tool: BaseTool, tool_input: str | dict[str, Any]) -> Json:
     return values.plain({k: v for k, v in tool_input.items() if k in kept or k in declared})
 
 
-def of_function(invocation: Invocation) -> tuple[Json, Json, str]:
-    """The arguments to show, what else identifies the call, and its digest.
+def of_function(invocation: Invocation) -> tuple[Json, Json, Json, str]:
+    """The arguments to show, the same for rules, what else identifies the call, and its digest.
 
     `self` and objects that are not data are shown by their type: they may hold credentials. Calls
     with objects that are not data cannot be compared, so they never count as identical.
@@ -43,7 +44,12 @@ def of_function(invocation: Invocation) -> tuple[Json, Json, str]:
         given[name] = f"<{type(given[name]).__name__}>"
     identity = [function.__module__, function.__qualname__, _normal(owner) if is_data else None]
     compared = _normal(given) if is_data and not opaque else uuid.uuid4().hex
-    return values.plain(given), identity, values.digest([identity, compared])
+    return (
+        values.plain(given),
+        values.for_rules(given),
+        identity,
+        values.digest([identity, compared]),
+    )
 
 
 def digest(name: str, tool: BaseTool | None, args: Json) -> str:
@@ -53,6 +59,16 @@ def digest(name: str, tool: BaseTool | None, args: Json) -> str:
         args if model is None else model.model_dump(exclude_unset=True, exclude_defaults=True)
     )
     return values.digest([name, _normal(compared)])
+
+
+def facts(tool: BaseTool | None, args: Json) -> Json:
+    """What a rule's condition sees: the values that the tool would get, defaults included."""
+    if (model := _validated(tool, args)) is not None:
+        # A condition may use the name that the model knows, or the one in the code.
+        aliases = {f.alias: name for name, f in type(model).model_fields.items() if f.alias}
+        found = values.for_rules(model)
+        return {**args, **found, **{alias: found[name] for alias, name in aliases.items()}}
+    return schemas.coerced(tools.schema_of(tool) if tool else None, args)
 
 
 def as_received(tool: BaseTool | None, args: Json) -> dict[str, Any]:

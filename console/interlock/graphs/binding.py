@@ -93,6 +93,9 @@ def questions(
             dataclasses.replace(
                 question,
                 call_key=key,
+                facts=arguments.facts(tool, question.args)
+                if tool
+                else schemas.coerced(question.schema, question.args),
                 call_digest=arguments.digest(question.tool, tool, question.args),
                 effect_kind=declarations.of_tool(tool).kind.value if tool else "",
                 schema=schema or schemas.inferred(question.args or {}),

@@ -1,5 +1,6 @@
 """One guarded call: asks for verdicts until the call has run, has a result, or must pause."""
 
+import dataclasses
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +14,7 @@ from langchain_core.tools import BaseTool, ToolException
 from langgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand, is_invalid_resume
 from langgraph.types import Interrupt
 
-from interlock.graphs import arguments, asking, results
+from interlock.graphs import arguments, asking, results, reviewing
 from interlock.graphs.guard import Guard, Halted
 from interlock.protocol import doubt, wire
 from interlock.protocol.states import EffectKind, EffectStatus
@@ -61,6 +62,11 @@ class Call:
     declaration: Declaration
     config: RunnableConfig = field(default_factory=RunnableConfig)
     tool: BaseTool | None = None
+    # What a tool is run with. A reviewer's edit replaces it.
+    tool_input: Any = None
+    edited: bool = False
+    # A function's arguments for the rules. A tool's are worked out from its schema.
+    facts: Json = None
     call_id: str | None = None
     outer: "Call | None" = None
     # What tells it from other calls of this name, where `args` does not show all of that.
@@ -72,6 +78,8 @@ class Call:
     first_subgraph: int = 0
     # It is made in a graph that keeps no checkpoints, and that would start afresh on a resume.
     unresumable: bool = False
+    # False if it could not be found again after a pause.
+    can_pause: bool = True
 
     entry: str = ""
     effect_id: str = ""
@@ -91,8 +99,20 @@ class Call:
             raise Halted("This code has caught the guard's pause, and may not go on.")
         while not self.done:
             self.entry = uuid.uuid4().hex
-            verdict = self.guard.host.ask(self._request(retries))
-            match verdict:
+            request = self._request(retries)
+            match verdict := self.guard.host.ask(request):
+                case wire.Amend(args):
+                    self.tool_input = reviewing.edited_input(self.tool_input, self.args, args)
+                    self.args, self.edited = args, True
+                    self.digest = arguments.digest(self.name, self.tool, args)
+                case wire.Held(effect_id=""):
+                    question = reviewing.question(
+                        request,
+                        self.tool,
+                        editable=isinstance(self.tool_input, dict),
+                        answerable=self.call_id is not None,
+                    )
+                    raise self._pause(dataclasses.replace(verdict, question=question))
                 case wire.Proceed(effect_id):
                     self.effect_id = effect_id
                     yield RunBody()
@@ -121,6 +141,8 @@ class Call:
             tool=self.name,
             args=self.args,
             digest=self.digest,
+            facts=arguments.facts(self.tool, self.args) if self.facts is None else self.facts,
+            can_pause=self.can_pause,
             kind=self.declaration.kind,
             timeout=self.declaration.timeout,
             can_reconcile=self.declaration.reconcile is not None,
@@ -149,7 +171,7 @@ class Call:
 
     def _pause(self, held: wire.Held) -> GraphInterrupt:
         self.guard.held[held] = self.task
-        pause = GraphInterrupt([Interrupt(f"The outcome of {self.name} is unknown.", HELD)])
+        pause = GraphInterrupt([Interrupt(f"{self.name} waits for a person.", HELD)])
         outer = self.outer
         if outer and self.unresumable:
             # Entered again, its subagent would repeat everything. So it is in doubt as a whole.
@@ -182,6 +204,8 @@ class Call:
             elif isinstance(self.result, ToolMessage) and self.result.status == "error":
                 self._finish(EffectStatus.FAILED, self.result.text)
             else:
+                if self.edited:
+                    self.result = reviewing.with_notice(self.result, self.args)
                 self._finish(EffectStatus.SUCCEEDED, self.result)
         # A call that this one made is held. Whatever the tool made of that, it has paused too.
         if isinstance(self.hidden_error, GraphInterrupt):

@@ -1,11 +1,13 @@
 """Runs an effect's `compensate` function, as a guarded call of its own."""
 
+from langchain_core.tools import ToolException
 from langgraph.errors import GraphInterrupt
 
 from interlock.graphs import arguments, hook, results, running, tools
 from interlock.graphs.calls import Call
 from interlock.graphs.factories import Graph
 from interlock.graphs.guard import Guard
+from interlock.policy.rules import COMPENSATE
 from interlock.protocol import values
 from interlock.protocol.states import EffectKind
 from interlock.protocol.wire import Ending, Failed, Past, Paused, Succeeded
@@ -16,9 +18,10 @@ async def compensate(graph: Graph, guard: Guard, past: Past) -> Ending:
     original = tools.declaration_named(past.tool, graph, guard.declarations)
     if original is None or original.compensate is None:
         return Failed(f"{past.tool} no longer declares one compensate function.")
+    tool = tools.only_named(past.tool, graph)
     about = EffectCall(
         name=past.tool,
-        args=arguments.as_received(tools.only_named(past.tool, graph), past.args),
+        args=arguments.as_received(tool, past.args),
         idempotency_key=past.effect_id,
         result=results.content_of(past.result) if past.result else None,
     )
@@ -26,8 +29,9 @@ async def compensate(graph: Graph, guard: Guard, past: Past) -> Ending:
     key = f"compensate:{past.effect_id}"
     call = Call(
         guard=guard,
-        name=f"compensate:{past.tool}",
+        name=COMPENSATE + past.tool,
         args=past.args,
+        facts=arguments.facts(tool, past.args),
         key=key,
         digest=key,
         declaration=Declaration(kind=EffectKind.IRREVERSIBLE, timeout=original.timeout),
@@ -39,6 +43,8 @@ async def compensate(graph: Graph, guard: Guard, past: Past) -> Ending:
             if not guard.held:
                 raise
             return Paused([], list(guard.held))
+        except ToolException as refusal:
+            return Failed(str(refusal))
         finally:
             await guard.close()
     return Succeeded(values.plain(result))

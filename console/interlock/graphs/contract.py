@@ -37,6 +37,7 @@ def tool_table(graph: Pregel[Any, Any, Any, Any], declarations: Declarations) ->
             row = {
                 "name": name,
                 "description": tool.description,
+                "schema": tools.schema_of(tool),
                 "gate": gates.get(name),
                 "kind": declared.kind.value,
                 "timeout": declared.timeout and durations.words(declared.timeout),

@@ -60,6 +60,7 @@ def _tool_call(tool: BaseTool, tool_input: Any, options: dict[str, Any]) -> Call
         digest=arguments.digest(tool.name, tool, args),
         declaration=guard.declarations.of_tool(tool),
         tool=tool,
+        tool_input=tool_input,
         call_id=options.get("tool_call_id"),
         own_marks=declared.marks(tool),
         config=ensure_config(options.get("config")),
@@ -82,10 +83,10 @@ class _Functions:
         if (outer := current_call.get()) and invocation.declaration in outer.own_marks:
             return None
         guard, name = _current(), invocation.function.__name__
-        args, identity, digest = arguments.of_function(invocation)
+        args, facts, identity, digest = arguments.of_function(invocation)
         declaration = guard.declarations.of(name, invocation.declaration)
         call = Call(guard=guard, name=name, args=args, digest=digest, declaration=declaration)
-        call.config, call.identity = ensure_config(), identity
+        call.config, call.identity, call.facts = ensure_config(), identity, facts
         return naming.name(call)
 
 
@@ -127,19 +128,23 @@ class _Models(BaseCallbackHandler):
 
 @functools.cache
 def _install() -> None:
-    run, arun, handle_error = BaseTool.run, BaseTool.arun, base._handle_tool_error
+    run: Any = BaseTool.run
+    arun: Any = BaseTool.arun
+    handle_error = base._handle_tool_error
 
     @functools.wraps(run)
     def guarded_run(tool: BaseTool, tool_input: Any, *args: Any, **options: Any) -> Any:
         call = _tool_call(tool, tool_input, options)
-        body = functools.partial(run, tool, tool_input, *args, **options)
-        return running.run(call, lambda config: body(config=config))
+        return running.run(
+            call, lambda config: run(tool, call.tool_input, *args, **options | {"config": config})
+        )
 
     @functools.wraps(arun)
     async def guarded_arun(tool: BaseTool, tool_input: Any, *args: Any, **options: Any) -> Any:
         call = _tool_call(tool, tool_input, options)
-        body = functools.partial(arun, tool, tool_input, *args, **options)
-        return await running.arun(call, lambda config: body(config=config))
+        return await running.arun(
+            call, lambda config: arun(tool, call.tool_input, *args, **options | {"config": config})
+        )
 
     @functools.wraps(handle_error)
     def seen_handle_error(error: Any, **options: Any) -> Any:

@@ -5,7 +5,6 @@ import hashlib
 import os
 import sys
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +13,7 @@ import psutil
 from interlock.graphs import factories, importing, tools
 from interlock.graphs.declared import Declarations
 from interlock.graphs.describe import Description, describe
-from interlock.policy import model
-from interlock.policy.tables import suggestion
+from interlock.policy import idle, rules
 from interlock.project import Project
 from interlock.protocol.errors import SetupError
 from interlock.protocol.wire import AgentInfo
@@ -52,6 +50,8 @@ def load(project: Project) -> Loaded:
             name=spec.name,
             description=spec.description,
             masks=policy.masks,
+            rules=policy.rules,
+            rulebook=rules.digest(policy.rules),
             budgets=policy.budgets_of(spec.name),
         )
         if spec.name in errors:
@@ -63,7 +63,7 @@ def load(project: Project) -> Loaded:
         *project.warnings,
         *(each.warning for each in described if each.warning),
         *_left_open(),
-        *_idle_settings(policy, described),
+        *idle.warnings(policy, [spec.name for spec in project.graphs], _arguments(described)),
     ]
     return Loaded(sources, [each.info for each in described], declarations, warnings)
 
@@ -91,37 +91,12 @@ def _left_open() -> list[str]:
     ]
 
 
-def _idle_settings(policy: model.Policy, described: list[Description]) -> list[str]:
+def _arguments(described: list[Description]) -> dict[str, set[str]]:
     arguments: dict[str, set[str]] = {name: set() for name in tools.names()}
     for each in described:
         for name, found in each.arguments.items():
             arguments.setdefault(name, set()).update(found)
-    tables = (
-        ("tool", policy.tools, sorted(arguments)),
-        ("agent", policy.agent_budgets, [each.info.name for each in described]),
-    )
-    return [
-        f"interlock.toml: [{what}s.{pattern}] matches no {what}, so it has no effect. "
-        + suggestion(pattern, names)
-        for what, patterns, names in tables
-        for pattern in model.unmatched(patterns, names)
-    ] + _idle_masks(policy, arguments)
-
-
-def _idle_masks(policy: model.Policy, arguments: dict[str, set[str]]) -> list[str]:
-    """A misspelt name would show the very value that it was meant to hide."""
-    found = []
-    for pattern, paths in policy.masks.items():
-        known = sorted(
-            {n for t, names in arguments.items() if fnmatchcase(t, pattern) for n in names}
-        )
-        found += [
-            f"interlock.toml: [tools.{pattern}] masks {path!r}, which is not an argument. "
-            + suggestion(path, known)
-            for path in paths
-            if known and path.partition(".")[0] not in known
-        ]
-    return found
+    return arguments
 
 
 def _revision(project: Project, target: str) -> str:

@@ -23,6 +23,7 @@ def name(call: Call) -> Call:
     call.outer, call.task = current_call.get(), binding.task_namespace(call.config)
     call.task = call.task or _submitting_task.get()
     call.unresumable = call.guard.is_unresumable(call.task)
+    call.can_pause = not call.unresumable
     # Without checkpoints, task ids and call ids come out differently on every entry.
     task = call.task.partition("|")[0] if call.unresumable else call.task
     outer = call.outer if call.outer and (call.unresumable or call.outer.task == task) else None
@@ -46,6 +47,7 @@ def name(call: Call) -> Call:
 def _number(call: Call, task: str, outer: Call | None) -> str:
     if not task and outer is None:
         # In a bare thread nothing says where the call is made, so it can never be replayed.
+        call.can_pause = False
         return uuid.uuid4().hex
     where = values.digest([task, outer.key if outer else ""])[:32]
     kind = call.declaration.kind

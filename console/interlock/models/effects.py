@@ -37,6 +37,8 @@ class Effect(Record):
     doubts = models.PositiveIntegerField(default=0)
     # How often it was settled as not having happened. The rules judge each rerun anew.
     reruns = models.PositiveIntegerField(default=0)
+    # `reruns` as it was when the guard last let the call start.
+    ruled_rerun = models.PositiveIntegerField(default=0)
     # An earlier try may have happened, so a failure of this one proves nothing.
     in_doubt = models.BooleanField(default=False)
     # Tries that were killed at their deadline and count as plain failures.

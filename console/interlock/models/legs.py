@@ -22,6 +22,9 @@ class Leg(Record):
     stream_subgraphs = models.BooleanField(default=False)
     metadata = ExactJson(default=dict)
     strategy = models.TextField(default="enqueue")
+    # For a `RemoteGraph`: the task of its parent graph, and a digest of what that sent.
+    caller = models.TextField(default="")
+    caller_input = models.TextField(default="")
     ended_at = models.DateTimeField(null=True)
     # The status that the run took then.
     ending = models.TextField(default="")

@@ -1,4 +1,5 @@
 import dataclasses
+from datetime import datetime, timedelta
 
 import pgtrigger
 from django.contrib.postgres.fields import ArrayField
@@ -7,6 +8,7 @@ from django.db import models
 from interlock.models.effects import Effect
 from interlock.models.fields import AnyText, ExactJson, Record
 from interlock.models.runs import Attempt, Run
+from interlock.protocol import values
 from interlock.protocol.decisions import VERDICTS, Decision, DecisionType
 from interlock.protocol.interrupts import Question, Shape
 from interlock.protocol.rules import Terms
@@ -84,6 +86,18 @@ class Review(Record):
     @property
     def rules(self) -> list[Terms]:
         return [Terms(**each) for each in self.terms]
+
+    def set_terms(self, every: list[Terms]) -> None:
+        def first(*moments: float | None) -> datetime | None:
+            due = [seconds for seconds in moments if seconds]
+            return self.created_at + timedelta(seconds=min(due)) if due else None
+
+        self.terms = values.plain(every)
+        groups = [terms.groups for terms in every]
+        self.groups = sorted({name for each in groups for name in each}) if all(groups) else []
+        self.bars_requester = bool(every) and not any(terms.allow_requester for terms in every)
+        self.escalates_at = first(*(terms.escalation for terms in every))
+        self.expires_at = first(*(terms.expiry for terms in every))
 
     @property
     def open_args(self) -> Json:

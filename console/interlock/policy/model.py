@@ -1,4 +1,3 @@
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
@@ -27,11 +26,6 @@ class Policy:
 
     def budgets_of(self, agent: str) -> Budgets:
         return Budgets(**self.budgets | _merged(self.agent_budgets, agent))
-
-
-def unmatched(patterns: Iterable[str], names: Iterable[str]) -> list[str]:
-    known = list(names)
-    return [p for p in patterns if not any(name == p or fnmatchcase(name, p) for name in known)]
 
 
 def _merged(tables: dict[str, Settings], name: str) -> Settings:

@@ -21,7 +21,8 @@ class Shape(StrEnum):
     ELICITATION = "elicitation"
     PLAIN = "plain"
     BREAKPOINT = "breakpoint"
-    # The guard's own pause, which takes no answer.
+    # The guard's own pauses, which take no answer: for a rule, and for an unknown outcome.
+    RULE = "rule"
     HELD = "held"
 
 
@@ -51,6 +52,8 @@ class Question:
     call_key: str = ""
     tool: str = ""
     args: dict[str, Json] | None = None
+    # The arguments as a rule's condition sees them.
+    facts: Json = None
     # Of the tool and its canonical arguments: identical calls have the same one.
     call_digest: str = ""
     effect_kind: str = ""

@@ -137,14 +137,14 @@ def carry_over(proposed: Json, edited: Json, paths: Sequence[str]) -> Json:
             raise Invalid.at({"args": f"{problem} {advice}"})
     for name, value in complete.items():
         # Or an edit could send a secret to wherever the editor can read it.
-        if _placeholders(value) - _placeholders(proposed.get(name)):
+        if placeholders(value) - placeholders(proposed.get(name)):
             raise Invalid.at({f"args.{name}": "A masked value cannot be moved to another field."})
     return complete
 
 
 def refuse_placeholders(field: str, typed: Json) -> None:
     """A worker would put the value in its place, and the agent could then be made to show it."""
-    if _placeholders(typed):
+    if placeholders(typed):
         raise Invalid.at({field: "This holds the placeholder of a masked value. Remove it."})
 
 
@@ -156,7 +156,7 @@ def _values_at(value: Json, parents: Sequence[str], name: str) -> list[Json]:
     return _values_at(value.get(parents[0]), parents[1:], name) if parents else [value.get(name)]
 
 
-def _placeholders(value: Json) -> set[str]:
+def placeholders(value: Json) -> set[str]:
     return set(PLACEHOLDER.findall(json.dumps(value)))
 
 

@@ -12,6 +12,7 @@ from pydantic import AnyUrl, TypeAdapter
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
+from interlock.protocol import values
 from interlock.protocol.errors import Invalid
 from interlock.protocol.values import Json
 
@@ -23,6 +24,12 @@ _PYDANTIC_FORMATS: dict[str, tuple[type, str]] = {
     "duration": (timedelta, "a duration, such as PT1H30M"),
     "decimal": (Decimal, "a number, such as 12.50"),
     "uri": (AnyUrl, "an address, such as https://example.com"),
+}
+_READ_AS: dict[str, TypeAdapter[object]] = {
+    "decimal": TypeAdapter(Decimal),
+    "integer": TypeAdapter(int),
+    "number": TypeAdapter(float),
+    "boolean": TypeAdapter(bool),
 }
 _RULE_WORDS = {
     "minimum": "be {} or more",
@@ -90,6 +97,29 @@ def check_edit(schema: Json, proposed: dict[str, Json], edited: dict[str, Json])
 def check_answer(schema: Json, value: Json) -> None:
     if found := problems(schema, value, "value"):
         raise Invalid.at(found)
+
+
+def coerced(schema: Json, value: Json, root: Json = None) -> Json:
+    """The value as a tool with this schema would read it: "20" as 20, and defaults filled in."""
+    if not isinstance(schema, dict):
+        return value
+    root = root or schema
+    name = str(schema.get("$ref", "")).removeprefix("#/$defs/")
+    schema = {**root.get("$defs", {}).get(name, {}), **schema}
+    branches = [part for part in schema.get("anyOf", ()) if part != {"type": "null"}]
+    if len(branches) == 1:
+        return coerced(branches[0], value, root)
+    if isinstance(value, dict):
+        known = {k: v for k, v in schema.get("properties", {}).items() if isinstance(v, dict)}
+        filled = {key: part["default"] for key, part in known.items() if "default" in part} | value
+        return {key: coerced(known.get(key), item, root) for key, item in filled.items()}
+    if isinstance(value, list):
+        return [coerced(schema.get("items"), item, root) for item in value]
+    kind = _READ_AS.get(str(schema.get("format"))) or _READ_AS.get(str(schema.get("type")))
+    try:
+        return value if kind is None else values.for_rules(kind.validate_python(value))
+    except ValueError:
+        return value
 
 
 def closed(schema: Json) -> Json:

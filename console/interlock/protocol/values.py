@@ -9,9 +9,10 @@ import json
 import math
 import re
 from collections.abc import Mapping
+from decimal import Decimal
 from typing import Any, TypeAlias
 
-from pydantic import BaseModel
+from pydantic import BaseModel, SecretStr
 
 from interlock.protocol.errors import Invalid
 
@@ -102,6 +103,19 @@ def plain(value: object, _within: tuple[int, ...] = ()) -> Json:
         return [plain(item, within) for item in value]
     # An address would make the same value look different in every process.
     return _ADDRESS.sub(">", str(value))
+
+
+def for_rules(value: object) -> Json:
+    """As `plain`, but a decimal is a number that a condition can compare, and a secret its text."""
+    if isinstance(value, BaseModel):
+        value = dict(value)
+    if isinstance(value, Mapping):
+        return {str(plain(key)): for_rules(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [for_rules(item) for item in value]
+    if isinstance(value, SecretStr):
+        return value.get_secret_value()
+    return plain(float(value) if isinstance(value, Decimal) and value.is_finite() else value)
 
 
 def canonical(value: Json) -> str:

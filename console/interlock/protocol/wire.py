@@ -10,6 +10,7 @@ from typing import Generic, Protocol, TypeAlias, TypeVar
 from interlock.protocol.budgets import Budgets
 from interlock.protocol.interrupts import Question
 from interlock.protocol.options import Options
+from interlock.protocol.rules import Rule
 from interlock.protocol.states import EffectKind, EffectStatus, Owner
 from interlock.protocol.values import Json
 
@@ -30,6 +31,9 @@ class AgentInfo:
     compensable: list[str] = field(default_factory=list)
     budgets: Budgets = field(default_factory=Budgets)
     masks: dict[str, list[str]] = field(default_factory=dict)
+    # All of the project's, and their digest.
+    rules: list[Rule] = field(default_factory=list)
+    rulebook: str = ""
     outline: Json = None
     takes_messages: bool = False
     examples: list[str] = field(default_factory=list)
@@ -128,10 +132,21 @@ class Reconcile:
 
 @dataclass(frozen=True)
 class Held:
-    """A call waits until a person has settled an unknown effect: its own, or its twin's."""
+    """A call waits until a person has settled an unknown effect: its own, or its twin's.
+
+    Without an effect, it waits for the review that a rule wants, and the executor adds that.
+    """
 
     effect_id: str
     call_key: str
+    question: Question | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True)
+class Amend:
+    """A reviewer has edited the call. Ask again, with these arguments."""
+
+    args: Json
 
 
 @dataclass(frozen=True)
@@ -142,7 +157,9 @@ class Halt:
     owner: Owner = Owner.EXECUTOR
 
 
-Verdict: TypeAlias = Proceed | Replay | Duplicate | Tell | TimedOut | Wait | Reconcile | Held | Halt
+Verdict: TypeAlias = (
+    Proceed | Replay | Duplicate | Tell | TimedOut | Wait | Reconcile | Held | Amend | Halt
+)
 
 
 # An executor's requests. Each can be repeated after an outage without counting twice.
@@ -162,6 +179,9 @@ class Begin(Request[Verdict]):
     args: Json
     # Of the tool and its canonical arguments: identical calls have the same one.
     digest: str
+    # The arguments as a rule's condition sees them.
+    facts: Json = None
+    can_pause: bool = True
     kind: EffectKind = EffectKind.UNDECLARED
     timeout: float | None = None
     can_reconcile: bool = False

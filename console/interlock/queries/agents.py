@@ -9,6 +9,7 @@ from django.db.models.functions import Now
 from interlock import access
 from interlock.models import Agent, Attempt, Person, Stop, Worker
 from interlock.protocol.errors import Conflict, NotFound
+from interlock.queries import rules
 
 # A worker beats every second.
 _ALIVE = timedelta(seconds=4)
@@ -45,7 +46,8 @@ def has_ready_worker(name: str) -> bool:
 
 def warnings() -> list[str]:
     found = ready_workers().order_by("created_at").values_list("warnings", flat=True)
-    return list(dict.fromkeys(warning for warnings in found for warning in warnings))
+    loading = dict.fromkeys(warning for warnings in found for warning in warnings)
+    return [*loading, *rules.shortfalls(offered().values_list("rulebook", flat=True))]
 
 
 def get_agent(name: str) -> Agent:

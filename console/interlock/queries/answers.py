@@ -8,14 +8,16 @@ from interlock.models import Attempt, Review, Run, Veto
 from interlock.protocol import interrupts
 from interlock.protocol.decisions import Decision, DecisionType
 from interlock.protocol.interrupts import Question, Shape
-from interlock.protocol.states import ReviewKind, ReviewStatus
+from interlock.protocol.rules import Then
+from interlock.protocol.states import ReviewKind
 from interlock.protocol.values import Json
+from interlock.queries import rules
 
 
 def to_pause(attempt: Attempt) -> dict[str, Json]:
     """For the interrupts on which this attempt paused, and for those that a tool asked before."""
     reviews = Review.objects.filter(run=attempt.run_id, attempt__revision=attempt.revision)
-    reviews = reviews.exclude(shape__in=[Shape.BREAKPOINT, Shape.HELD])
+    reviews = reviews.exclude(shape__in=[Shape.BREAKPOINT, Shape.RULE, Shape.HELD])
     latest = {(r.interrupt_id, r.position): r for r in reviews.order_by("created_at")}
     return _by_interrupt((latest[key].question, latest[key].decision) for key in sorted(latest))
 
@@ -28,7 +30,8 @@ def to_questions(run_id: UUID, questions: list[Question]) -> dict[str, Json]:
 def stored_decision(run_id: UUID, question: Question) -> Decision | None:
     if question.shape == Shape.BREAKPOINT or question.problem:
         return None
-    decided = Review.objects.filter(run=run_id, status=ReviewStatus.DECIDED, kind=question.kind)
+    decided = Review.objects.filter(run=run_id, kind=question.kind)
+    decided = decided.exclude(decision_type="").exclude(shape=Shape.RULE)
     if question.gated_call:
         decided = decided.filter(call_key=question.gated_call)
     else:
@@ -37,11 +40,22 @@ def stored_decision(run_id: UUID, question: Question) -> Decision | None:
         decided.filter(digest=question.digest).order_by("created_at").last()
         or Veto.objects.filter(run=run_id, call_key=question.key).first()
     )
-    decision = stored.decision if stored else None
+    decision = stored.decision if stored else _by_rule(run_id, question)
     if decision is None or decision.type in question.allowed:
         return decision
     # The gate does not offer this decision. A refusal still stands where the guard enforces it.
     return decision if question.gated_call and not decision.lets_it_run else None
+
+
+def _by_rule(run_id: UUID, question: Question) -> Decision | None:
+    ruling = rules.ruling_on(run_id, question)
+    if ruling is None or ruling.then == Then.REVIEW:
+        return None
+    if ruling.then == Then.DENY:
+        return Decision(DecisionType.REJECT, ruling.judgement.denial)
+    if DecisionType.APPROVE in question.allowed:
+        return Decision(DecisionType.APPROVE)
+    return Decision(DecisionType.EDIT, args=question.args)
 
 
 def passed_breakpoints(run: Run) -> frozenset[str]:

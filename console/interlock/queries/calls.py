@@ -3,12 +3,14 @@
 import json
 from uuid import UUID
 
-from interlock.models import Effect, Review, Run, Veto
+from interlock.models import Effect, Review, Ruling, Run, Veto
 from interlock.protocol import values
 from interlock.protocol.decisions import NOT_EXECUTED, DecisionType
 from interlock.protocol.interrupts import Shape
-from interlock.protocol.states import EffectStatus, ReviewKind
-from interlock.protocol.wire import Begin, Past, Replay, Tell
+from interlock.protocol.rules import Then
+from interlock.protocol.states import EffectStatus, ReviewKind, ReviewStatus
+from interlock.protocol.values import Json
+from interlock.protocol.wire import Amend, Begin, Past, Replay, Tell
 from interlock.queries import secrets
 
 _UNKNOWN = (
@@ -22,18 +24,25 @@ def reviews_of(thread_id: UUID, call_key: str) -> list[Review]:
     return list(found.filter(kind=ReviewKind.TOOL_CALL).order_by("created_at"))
 
 
-def refusal(reviews: list[Review], call: Begin) -> Tell | None:
-    """Why a reviewed call may not run."""
+def refusal(reviews: list[Review], call: Begin) -> Tell | Amend | None:
+    """Why a reviewed call may not run as it is."""
     latest = reviews[-1]
     if said := _said_instead(reviews):
         return said
     if latest.decision is None:
         return Tell(f"No reviewer has approved this call. {NOT_EXECUTED}")
-    approved = secrets.of_thread(latest.run.thread_id).reveal(latest.approved_args)
-    same_args = values.canonical(approved) == values.canonical(call.args)
-    if latest.tool != values.storable(call.tool) or not same_args:
-        return Tell(f"These are not the arguments that the reviewer approved. {NOT_EXECUTED}")
-    return None
+    reveal = secrets.of_thread(latest.run.thread_id).reveal
+
+    def is_this_call(review: Review, args: Json) -> bool:
+        same_args = values.canonical(reveal(args)) == values.canonical(call.args)
+        return same_args and review.tool == values.storable(call.tool)
+
+    if is_this_call(latest, latest.approved_args):
+        return None
+    # No gate has applied the edit, since the review was the guard's own.
+    if any(each.shape == Shape.RULE and is_this_call(each, each.args) for each in reviews):
+        return Amend(reveal(latest.approved_args))
+    return Tell(f"These are not the arguments that the reviewer approved. {NOT_EXECUTED}")
 
 
 def twins(run: Run, call: Begin) -> list[Effect]:
@@ -73,6 +82,9 @@ def recall(thread_id: UUID, call_key: str) -> Replay | Tell:
     if effect is None:
         if veto := Veto.objects.filter(run__thread=thread_id, call_key=call_key).first():
             return Tell(veto.decision.rejection)
+        denied = Ruling.objects.filter(run__thread=thread_id, call_key=call_key, then=Then.DENY)
+        if ruling := denied.first():
+            return Tell(f"{ruling.judgement.denial} {NOT_EXECUTED}")
         return _said_instead(reviews_of(thread_id, call_key)) or Tell(
             "This tool call was not executed: its run ended before it started."
         )
@@ -100,7 +112,9 @@ def _said_instead(reviews: list[Review]) -> Tell | None:
             continue
         if decision := review.decision:
             if decision.type == DecisionType.REJECT:
-                return Tell(f"A reviewer rejected this tool call. {decision.rejection}")
+                has_expired = review.status == ReviewStatus.EXPIRED
+                said = "" if has_expired else "This tool call was rejected in its review. "
+                return Tell(said + decision.rejection)
             if decision.type == DecisionType.RESPOND:
                 text = secrets.of_thread(review.run.thread_id).reveal(decision.message)
                 return Tell(str(text), is_error=False)

@@ -8,11 +8,12 @@ from interlock.actions.attempts import MAX_CRASHES
 from interlock.actions.runs import start_run
 from interlock.actions.vetoes import MAX_REPEATS
 from interlock.models import Person
+from interlock.policy.rules import matches
 from interlock.protocol import durations, values
 from interlock.protocol.budgets import Budgets
 from interlock.protocol.errors import Invalid
 from interlock.protocol.values import Json
-from interlock.queries import agents
+from interlock.queries import agents, rules
 from interlock.web import drawing, pages
 
 
@@ -53,6 +54,7 @@ def show(request: HttpRequest, person: Person, name: str) -> HttpResponse:
     context = {
         "agent": agent,
         "drawing": drawing.draw((agent.outline or {}).get("edges", [])),
+        "rules": [rule for rule in rules.book(agent.rulebook) if matches(rule.agents, name)],
         "budgets": budgets,
         "active_time": durations.words(budgets.active_time),
         "lasting": [t for t in agent.tools if t["kind"] != "read_only" and not t["compensates"]],

@@ -70,7 +70,9 @@ def show(request: HttpRequest, person: Person, seq: int) -> HttpResponse:
     related = audit.evidence(entry)
     audit.fill_in_arguments(related)
     proposed, approved = _first(related, "proposed_args"), _first(related, "approved_args")
-    outcomes = [e for e in related if e.action.startswith(("effect.", "call."))]
+    proposed = proposed or _first([e for e in related if e.action.startswith("policy.")], "args")
+    endings = ("effect.", "call.", "policy.denied", "review.expired")
+    outcomes = [each for each in related if each.action.startswith(endings)]
     shown_above = ("proposed_args", "approved_args")
     context = {
         "entry": entry,

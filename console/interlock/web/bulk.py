@@ -43,7 +43,9 @@ def decide(request: HttpRequest, person: Person) -> HttpResponse:
     outcomes = {}
     if confirmed := "confirmed" in request.POST:
         body = {"type": type_, "message": request.POST.get("message", "")}
-        outcomes = decide_each(person=person, review_ids=[r.pk for r in found], body=body)
+        seen = {review.pk: request.POST.get(f"version-{review.pk}", "1") for review in found}
+        versions = {id: int(text[:9]) if text.isdecimal() else 0 for id, text in seen.items()}
+        outcomes = decide_each(person=person, review_ids=list(seen), body=body, versions=versions)
     context = {
         "type": type_,
         "verb": _VERBS[type_],

@@ -8,13 +8,14 @@ from functools import cached_property
 
 from interlock import access
 from interlock.actions.reviews import validated
-from interlock.models import Agent, Message, Person, Review
+from interlock.models import Agent, Message, Person, Review, Vote
 from interlock.protocol import masks
 from interlock.protocol.decisions import NOT_EXECUTED, DecisionType
 from interlock.protocol.errors import Invalid, Refusal
+from interlock.protocol.rules import Terms, Then, is_among
 from interlock.protocol.states import EffectKind, ReviewKind
 from interlock.protocol.values import Json
-from interlock.queries import reviews
+from interlock.queries import reviews, rules
 from interlock.web import answering, diffs, editing
 
 _CONTEXT_MESSAGES = 3
@@ -33,13 +34,26 @@ class Card:
 
     not_executed = NOT_EXECUTED
 
-    @property
-    def may_decide(self) -> bool:
-        return access.may_decide(self.person, self.review)
+    @cached_property
+    def obstacle(self) -> str:
+        """Why this person cannot decide it."""
+        if any(vote.person_id == self.person.pk for vote in rules.votes(self.review)):
+            return "you have voted, and it waits for others"
+        return access.why_barred(self.person, self.review)
+
+    @cached_property
+    def tally(self) -> list[tuple[Terms, list[Vote]]]:
+        return rules.tally(self.review)
 
     @property
-    def deciding_role(self) -> str:
-        return access.deciding_role(self.review)
+    def needs_reason(self) -> bool:
+        refusal = self.refusal.fields if self.refusal else {}
+        return "message" in refusal or any(terms.require_reason for terms in self.review.rules)
+
+    @property
+    def escalates_to(self) -> str:
+        due = [terms for terms in self.review.rules if terms.escalation]
+        return min(due, key=lambda terms: terms.escalation or 0).escalate_to if due else ""
 
     @property
     def declaration(self) -> str:
@@ -70,6 +84,12 @@ class Card:
         found: list[str] = []
         if review.effect:
             return found
+        if review.rule_error:
+            found.append(review.rule_error)
+        if review.rerun:
+            found.append("An earlier try of this call was lost, and was settled as not done.")
+        for terms in review.rules if review.is_pending else ():
+            found += filter(None, [rules.shortfall(terms, review.run.requester_id)])
         if review.problem:
             found.append(f"The agent refused the last answer to this. {review.problem}")
         if review.effect_kind == EffectKind.IRREVERSIBLE:
@@ -80,7 +100,8 @@ class Card:
             found.append("An identical call may have happened. This waits until that is settled.")
         if earlier := reviews.earlier_rejection(review):
             reason = f": {earlier.decision_message}" if earlier.decision_message else "."
-            found.append(f"{earlier.closed_by} rejected an identical call on this thread{reason}")
+            how = f"{earlier.verdict} by {earlier.closed_by}"
+            found.append(f"An identical call on this thread was {how}{reason}")
         revision = Agent.objects.filter(name=review.run.agent).values_list("revision", flat=True)
         if review.is_pending and revision.first() != review.attempt.revision:
             found.append("The agent's code has changed since it asked.")
@@ -94,7 +115,7 @@ class Card:
     def fields(self) -> list[editing.Field]:
         if DecisionType.EDIT not in self.review.allowed:
             return []
-        return editing.fields(self.review.schema, self.review.args, self.masked)
+        return editing.fields(self.review.schema, self.review.open_args, self.masked)
 
     @property
     def masked(self) -> list[str]:
@@ -106,11 +127,26 @@ class Card:
         if self.draft.get("type") != DecisionType.EDIT or not self.fields:
             return []
         try:
-            return diffs.changes(
-                self.review.args, validated(self.review, self.decision()).args or {}
-            )
+            return diffs.changes(self.review.open_args, self._edited())
         except Invalid as error:
             return error
+
+    @property
+    def ruling_on_edit(self) -> str:
+        """What the rules would add, so that a reviewer knows before sending the draft."""
+        if not self.preview or isinstance(self.preview, Refusal):
+            return ""
+        judgement, _ = rules.judge_edit(self.review, self._edited())
+        if judgement and judgement.then == Then.DENY:
+            return f'The rule "{judgement.rule}" denies these arguments, so this rejects the call.'
+        new = [
+            t for t in (judgement.terms if judgement else ()) if not is_among(t, self.review.rules)
+        ]
+        said = [f'The rule "{terms.rule}" then asks for {terms.needs}.' for terms in new]
+        return " ".join(said + ["The other votes are reset."] * bool(rules.votes(self.review)))
+
+    def _edited(self) -> Json:
+        return validated(self.review, self.decision()).args or {}
 
     @property
     def decided_changes(self) -> list[diffs.Change]:
@@ -164,7 +200,7 @@ class Card:
             body["args"] = editing.read(self.fields, self.draft)
         elif self.review.kind == ReviewKind.QUESTION:
             body["value"] = answering.read(self.review, self.draft)
-        elif "message" in self.draft:
+        if "message" in self.draft:
             body["message"] = self.draft["message"].replace("\r\n", "\n")
         return body
 

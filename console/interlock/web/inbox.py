@@ -72,7 +72,12 @@ def decide(request: HttpRequest, person: Person, review_id: UUID) -> HttpRespons
     else:
         if back:
             subject = values.storable(review.tool or f"the {review.kind} of {review.run.agent}")
-            messages.success(request, f"{review.verdict.capitalize()}: {subject}")
+            said = f"{review.verdict.capitalize()}: {subject}"
+            if review.is_pending:
+                said = f"Your vote on {subject} is counted. It needs more."
+            elif review.closed_by != person.username:
+                said += f", by {review.closed_by}"
+            messages.success(request, said)
         if back or not pages.is_htmx(request):
             return pages.go(request, back or reverse("run", args=[review.run_id]))
     card = Card(person, reviews.get_review(person, review_id), draft if refusal else {}, refusal)

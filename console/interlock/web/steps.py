@@ -22,6 +22,13 @@ _ENTRIES = {
     "run.failed": ("circle-x", "bad", "Failed"),
     "review.opened": ("hand", "wait", "Put {subject} to a person"),
     "review.decided": ("user-check", "accent", "{actor} {verdict} {subject}"),
+    "review.voted": ("user-check", "accent", "{actor} voted for {subject}{edited}"),
+    "review.escalated": ("users", "wait", "The review of {subject} went to {group} too"),
+    "review.expired": ("clock", "bad", "The review of {subject} expired"),
+    "policy.allowed": ("shield-check", "good", 'The rule "{rule}" allowed {subject}'),
+    "policy.held": ("shield-check", "wait", 'The rule "{rule}" wants a review of {subject}'),
+    "policy.denied": ("shield-check", "bad", 'The rule "{rule}" denied {subject}'),
+    "policy.loaded": ("shield-check", "", "A worker loaded other rules"),
     "review.withdrawn": ("x", "", "Withdrew the review of {subject}"),
     "call.refused": ("shield-check", "bad", "Refused to run {subject}"),
     "effect.started": ("wrench", "", "Started {subject}{again}"),
@@ -134,6 +141,9 @@ def headline(entry: AuditEntry) -> str:
         actor=entry.actor
         or ("The command line" if entry.owner == "human" else entry.owner.capitalize()),
         person=detail.get("person"),
+        rule=detail.get("rule"),
+        group=detail.get("group"),
+        edited=", with an edit" if entry.decision == "edit" else "",
         scope=detail.get("scope"),
         settler=entry.actor or "its reconcile function",
         attempt=detail.get("attempt"),
@@ -148,4 +158,6 @@ def headline(entry: AuditEntry) -> str:
 
 
 def remark(entry: AuditEntry) -> str:
-    return str(next(filter(None, map(entry.detail.get, ("message", "reason", "error"))), ""))
+    return str(
+        next(filter(None, map(entry.detail.get, ("message", "reason", "error", "needs"))), "")
+    )

@@ -118,6 +118,17 @@ def when(moment: datetime) -> SafeString:
 
 
 @register.filter
+def countdown(moment: datetime) -> SafeString:
+    """app.js writes the time that is left, by the server's clock. A push need not change for it."""
+    return format_html(
+        '<time datetime="{}" title="{}" data-countdown>at {}</time>',
+        moment.isoformat(timespec="milliseconds"),
+        exactly(moment),
+        exactly(moment),
+    )
+
+
+@register.filter
 def exactly(moment: datetime) -> str:
     return timezone.localtime(moment).strftime("%Y-%m-%d %H:%M:%S %Z")
 

@@ -61,6 +61,7 @@ def run_worker(config_path: Path) -> None:
     persistently(upkeep.beat)
     _in_background(upkeep.keep_forever)
     _in_background(upkeep.sweep_forever)
+    _in_background(upkeep.time_forever)
     _in_background(upkeep.seal_forever)
     _in_background(upkeep.tidy_forever)
     # Running as root is supported, and is the user's choice.

@@ -14,6 +14,7 @@ from interlock import config
 from interlock.actions import workers
 from interlock.protocol.control import Catalogue, Setup
 from interlock.protocol.errors import SetupError
+from interlock.queries import rules
 from interlock.worker.database import persistently
 from interlock.worker.slot import Slot
 
@@ -66,6 +67,8 @@ class WarmParent:
             if agent.error:
                 logger.warning("The agent %r failed to load: %s", agent.name, agent.error)
         persistently(workers.publish, self.catalogue.agents)
+        for warning in persistently(rules.shortfalls, [each.rulebook for each in answer.agents]):
+            logger.warning("%s", warning)
 
     def fork(self) -> Slot:
         (warden, far_warden), (executor, far_executor) = Pipe(), Pipe()

@@ -11,7 +11,7 @@ import psycopg
 from django.db.models.functions import Now
 
 from interlock import config, dispatch
-from interlock.actions import attempts, legs, receipts, stops, trail, workers
+from interlock.actions import attempts, deadlines, legs, receipts, stops, trail, workers
 from interlock.protocol.states import RunStatus
 from interlock.queries.queue import claimable
 from interlock.worker.database import persistently
@@ -39,6 +39,10 @@ class Upkeep:
 
     def sweep_forever(self) -> NoReturn:
         _forever(lambda: persistently(self._sweep))
+
+    def time_forever(self) -> NoReturn:
+        """Apart from the sweep, which may be waiting for Redis."""
+        _forever(lambda: persistently(deadlines.enforce))
 
     def seal_forever(self) -> NoReturn:
         _forever(self._seal)

@@ -1,0 +1,43 @@
+"""Warnings about entries of `interlock.toml` that name what is not there."""
+
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+
+from interlock.policy import conditions
+from interlock.policy.model import Policy
+from interlock.policy.rules import COMPENSATE, matches
+from interlock.policy.tables import suggestion
+
+
+def warnings(policy: Policy, agents: list[str], arguments: dict[str, set[str]]) -> list[str]:
+    """`arguments` has the argument names of each tool."""
+    found = [*_names(policy, agents, sorted(arguments)), *_arguments(policy, arguments)]
+    return [f"interlock.toml: {warning}" for warning in found]
+
+
+def _names(policy: Policy, agents: list[str], tools: list[str]) -> Iterator[str]:
+    named = [(f"[tools.{pattern}]", "tool", pattern) for pattern in policy.tools]
+    named += [(f"[agents.{pattern}]", "agent", pattern) for pattern in policy.agent_budgets]
+    for rule in policy.rules:
+        for what, patterns in ("tool", rule.tools), ("agent", rule.agents):
+            named += [(f'{each!r} in the rule "{rule.name}"', what, each) for each in patterns]
+    for place, what, pattern in named:
+        known = tools if what == "tool" else agents
+        if not any(matches([pattern.removeprefix(COMPENSATE)], name) for name in known):
+            yield f"{place} matches no {what}, so it has no effect. {suggestion(pattern, known)}"
+
+
+def _arguments(policy: Policy, arguments: dict[str, set[str]]) -> Iterator[str]:
+    """A misspelt mask would show the very value that it was meant to hide."""
+    used = [
+        (f"[tools.{pattern}] masks", [pattern], paths) for pattern, paths in policy.masks.items()
+    ] + [
+        (f'the rule "{rule.name}" reads', rule.tools, sorted(conditions.arguments_in(rule.when)))
+        for rule in policy.rules
+    ]
+    for place, patterns, paths in used:
+        tools = [name for name in arguments if any(fnmatchcase(name, each) for each in patterns)]
+        known = sorted({argument for name in tools for argument in arguments[name]})
+        for path in paths:
+            if known and path.partition(".")[0] not in known:
+                yield f"{place} {path!r}, which is not an argument. {suggestion(path, known)}"

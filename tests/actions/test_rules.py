@@ -1,0 +1,113 @@
+"""What needs a second policy, a clock or a race."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from django.db import connection
+from django.db.models.functions import Now
+
+from interlock.actions import attempts, deadlines, effects, guard, reviews, vetoes, workers
+from interlock.models import AuditEntry, Review
+from interlock.protocol.errors import Conflict, Forbidden
+from interlock.protocol.states import EffectStatus
+from interlock.protocol.wire import Finish, Paused, Proceed, Tell
+from interlock.queries.reviews import inbox
+from tests.support import rows
+
+DENY = 'then = "deny"'
+SOON = 'then = "review"\nexpires_after = "1h"'
+
+
+def claim(run, rule):
+    catalogue = rows.ruled(rule)
+    workers.publish(catalogue.agents)
+    return attempts.claim(run.pk, worker="w:1", catalogue=catalogue)[0]
+
+
+def waiting(people, rule):
+    attempt = claim(rows.queued(people.otto), rule)
+    assert vetoes.answer(attempt, [rows.call()]) == {}
+    return rows.end(attempt, Paused([rows.call()])).reviews.get()
+
+
+def decide(person, review, type="approve"):
+    return reviews.decide(person=person, review_id=review.pk, body={"type": type})
+
+
+def pass_deadline(review):
+    Review.objects.filter(pk=review.pk).update(expires_at=Now())
+
+
+@pytest.mark.parametrize("first", ["", 'then = "review"'])
+def test_a_verdict_is_frozen_and_a_rerun_meets_the_new_rules(people, first):
+    review = waiting(people, first)
+    decide(people.rosa, review)
+    attempt = claim(review.run, DENY)
+    started = guard.begin(attempt, rows.begin())
+    assert isinstance(started, Proceed)
+    effects.finish(attempt, Finish(effect_id=started.effect_id, status=EffectStatus.UNKNOWN))
+    lost = rows.end(attempt, Paused([])).reviews.get(kind="unknown_outcome")
+    decide(people.otto, lost, "did_not_happen")
+    verdict = guard.begin(claim(review.run, DENY), rows.begin())
+    assert (type(verdict), "denies" in verdict.text) == (Tell, True)
+
+
+def test_a_rerun_is_not_let_off_by_rules_that_have_become_lenient(people):
+    review = waiting(people, 'then = "review"')
+    decide(people.rosa, review)
+    attempt = claim(review.run, 'then = "allow"')
+    started = guard.begin(attempt, rows.begin())
+    effects.finish(attempt, Finish(effect_id=started.effect_id, status=EffectStatus.UNKNOWN))
+    decide(
+        people.otto, rows.end(attempt, Paused([])).reviews.get(status="pending"), "did_not_happen"
+    )
+    assert guard.begin(claim(review.run, 'then = "allow"'), rows.begin()).effect_id == ""
+
+
+def test_a_late_decision_is_refused_even_before_any_worker_has_noticed(people):
+    review = waiting(people, SOON)
+    deadlines.enforce()
+    assert rows.status(review) == "pending"
+    pass_deadline(review)
+    with pytest.raises(Conflict, match="expired"):
+        decide(people.rosa, review)
+    deadlines.enforce()
+    assert (rows.status(review), rows.status(review.run)) == ("expired", "queued")
+
+
+def test_a_decision_that_races_the_deadline_has_one_outcome(committed):
+    def racing(action):
+        start.wait()
+        try:
+            return action()
+        except Conflict:
+            return None
+        finally:
+            connection.close()
+
+    for _ in range(15):
+        review, start = waiting(committed, SOON), threading.Barrier(3)
+
+        def expire(review=review):
+            Review.objects.filter(pk=review.pk, status="pending").update(expires_at=Now())
+            deadlines.enforce()
+
+        with ThreadPoolExecutor(3) as pool:
+            won, *_ = pool.map(racing, [lambda r=review: decide(committed.rosa, r), expire, expire])
+        closings = AuditEntry.objects.filter(
+            run_id=review.run_id, action__in=["review.decided", "review.expired"]
+        )
+        assert [entry.action for entry in closings] == [f"review.{rows.status(review)}"]
+        assert (review.status == "decided") == bool(won)
+
+
+def test_an_inbox_has_what_its_owner_can_vote_on(people):
+    people.rosa.groups = people.ana.groups = ["finance"]
+    routed = waiting(people, 'then = "review"\ngroup = "finance"\napprovals = 2')
+    assert [inbox(who).count() for who in (people.rosa, people.ana, people.remy)] == [1, 1, 0]
+    decide(people.rosa, routed)
+    assert [inbox(who).count() for who in (people.rosa, people.ana)] == [0, 1]
+    people.ana.groups = []
+    with pytest.raises(Forbidden, match="group finance"):
+        decide(people.ana, routed)
