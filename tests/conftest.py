@@ -92,6 +92,7 @@ def ruled(tmp_path_factory):
         up.command("user", "add", "nico", "--role", "reviewer", "--group", "managers")
         up.tokens["nico"] = up.command("token", "create", "nico").stdout.strip()
         up.sql(
-            "UPDATE interlock_person SET groups = '{finance}' WHERE username IN ('ana', 'rosa', 'remy')"
+            "UPDATE interlock_person SET groups = '{finance}' WHERE username = ANY(%s)",
+            ["ana", "rosa", "remy"],
         )
         yield up

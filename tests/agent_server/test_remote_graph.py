@@ -76,10 +76,10 @@ def parent_of(*nodes):
 
 
 def caller(remote, bench, *amounts, then=lambda: None):
-    def node(state):
+    def node(state, config):
         for amount in amounts:
             [message] = bench.plan(bench.call("transfer", amount=amount))["messages"]
-            remote.invoke({"messages": [message | {"id": str(uuid.uuid4())}]})
+            remote.invoke({"messages": [message | {"id": str(uuid.uuid4())}]}, config)
         then()
 
     return node

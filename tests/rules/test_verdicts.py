@@ -16,13 +16,15 @@ def verdicts(run):
 
 
 @gates
-def test_a_rule_allows_or_denies_with_no_card_and_one_entry(pay, bench, agent):
+def test_a_rule_allows_or_denies_with_no_card(pay, bench, agent):
     allowed, denied = pay(agent, 5), pay(agent, 20000)
     assert allowed.results() == ["moved 5"]
     assert 'The rule "never this much" denies this call' in denied.results()[0]
     assert (bench.read(), allowed.list("reviews"), denied.list("reviews")) == (["moved 5"], [], [])
-    assert verdicts(allowed) == [("policy.allowed", "petty cash")]
-    assert verdicts(denied) == [("policy.denied", "never this much")]
+    # A request of hand-written code, and the call that follows it, are judged apart.
+    times = 2 if agent == "inbox_agent" else 1
+    assert verdicts(allowed) == [("policy.allowed", "petty cash")] * times
+    assert verdicts(denied) == [("policy.denied", "never this much")] * times
 
 
 def test_a_verdict_names_the_policy_that_is_on_record(console, pay):

@@ -3,6 +3,7 @@
 import inspect
 import uuid
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import is_dataclass
 from decimal import Decimal
 from typing import Any
@@ -61,14 +62,20 @@ def digest(name: str, tool: BaseTool | None, args: Json) -> str:
     return values.digest([name, _normal(compared)])
 
 
-def facts(tool: BaseTool | None, args: Json) -> Json:
+def facts(tool: BaseTool | None, args: Json, with_injected: Any = None) -> Json:
     """What a rule's condition sees: the values that the tool would get, defaults included."""
-    if (model := _validated(tool, args)) is not None:
-        # A condition may use the name that the model knows, or the one in the code.
-        aliases = {f.alias: name for name, f in type(model).model_fields.items() if f.alias}
-        found = values.for_rules(model)
-        return {**args, **found, **{alias: found[name] for alias, name in aliases.items()}}
-    return schemas.coerced(tools.schema_of(tool) if tool else None, args)
+    visible = _validated(tool, args)
+    if tool is None or visible is None:
+        return schemas.coerced(tools.schema_of(tool) if tool else None, args)
+    model = visible
+    if isinstance(tool.args_schema, type) and issubclass(tool.args_schema, BaseModel):
+        # Only the whole schema has the validators, and it may need what is injected.
+        with suppress(Exception):
+            model = tool.args_schema.model_validate(with_injected or args)
+    found = dict(args)
+    for name, field in type(visible).model_fields.items():
+        found[name] = found[field.alias or name] = values.for_rules(getattr(model, name))
+    return found
 
 
 def as_received(tool: BaseTool | None, args: Json) -> dict[str, Any]:

@@ -141,7 +141,7 @@ class Call:
             tool=self.name,
             args=self.args,
             digest=self.digest,
-            facts=arguments.facts(self.tool, self.args) if self.facts is None else self.facts,
+            facts=self._facts(),
             can_pause=self.can_pause,
             kind=self.declaration.kind,
             timeout=self.declaration.timeout,
@@ -150,6 +150,11 @@ class Call:
             outer_id=self.outer.effect_id if self.outer else None,
             place=self.place,
         )
+
+    def _facts(self) -> Json:
+        if self.facts is not None:
+            return self.facts
+        return arguments.facts(self.tool, self.args, self.tool_input)
 
     def _instead(self, verdict: wire.Verdict) -> Any:
         """The result of a call that does not run. Code gets exceptions where a model gets words."""
