@@ -1,0 +1,1 @@
+"""Sends one notice to one destination. Only this package reads the destinations' secrets."""

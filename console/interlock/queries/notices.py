@@ -1,0 +1,59 @@
+"""What a delivery says, worked out just before it is sent."""
+
+from interlock import access
+from interlock.models import Delivery, Person, Review
+from interlock.protocol import masks
+from interlock.protocol.notices import Channel, Destination, Event, Notice, Subject
+from interlock.queries import secrets
+
+
+class Needless(Exception):
+    """The message says why the delivery is skipped."""
+
+
+def compose(delivery: Delivery, destination: Destination, console_url: str) -> Notice:
+    run, review = delivery.run, delivery.review
+    # A program may be keeping count, while a person would only find a closed card.
+    if review and not review.is_pending and destination.channel != Channel.WEBHOOK:
+        raise Needless("The review was closed before this was sent.")
+    return Notice(
+        id=delivery.pk.hex,
+        event=Event(delivery.event),
+        at=delivery.created_at,
+        agent=run.agent,
+        run_id=str(run.pk),
+        thread_id=str(run.thread_id),
+        link=console_url + (f"/?review={review.pk}" if review else f"/runs/{run.pk}"),
+        review=_subject(review, delivery) if review else None,
+        address=_address(delivery, destination) if destination.channel == Channel.EMAIL else "",
+    )
+
+
+def _subject(review: Review, delivery: Delivery) -> Subject:
+    tool = secrets.of_thread(delivery.run.thread_id).hide(review.tool)
+    return Subject(
+        id=str(review.pk),
+        kind=review.kind,
+        status=review.status,
+        version=delivery.version,
+        tool=masks.PLACEHOLDER.sub("masked", tool),
+        rules=[terms.rule for terms in review.rules],
+        groups=review.groups,
+        expires_at=review.expires_at,
+    )
+
+
+def _address(delivery: Delivery, destination: Destination) -> str:
+    if delivery.address in destination.addresses:
+        return delivery.address
+    if delivery.address or destination.addresses:
+        raise Needless("The destination no longer has this recipient.")
+    person = Person.objects.filter(username=delivery.username).exclude(email="").first()
+    review = delivery.review
+    if person is None:
+        raise Needless("This person no longer has an address.")
+    if not (access.may_decide(person, review) if review else access.may_operate(person)):
+        raise Needless("This person may no longer act on it.")
+    if review and review.votes.filter(version=review.version, person=person).exists():
+        raise Needless("This person has already approved it.")
+    return person.email

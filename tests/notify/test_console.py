@@ -1,0 +1,140 @@
+"""Notifications from a real `interlock up` to real servers."""
+
+import pytest
+
+from tests.support import receivers
+from tests.support.console import PROJECT, Console, eventually, kill
+
+CONFIG = PROJECT.with_name("notify_project") / "langgraph.json"
+TOKEN = "t0ken-in-the-url"
+
+
+@pytest.fixture(scope="module")
+def web():
+    with receivers.Receiver() as receiver:
+        yield receiver
+
+
+@pytest.fixture(scope="module")
+def box():
+    with receivers.mail_server() as mailbox:
+        yield mailbox
+
+
+@pytest.fixture(scope="module")
+def own(tmp_path_factory, web, box):
+    variables = box.variables | {
+        "INTERLOCK_NOTIFY_CHAT": f"json://{web.host}/chat/{TOKEN}",
+        "INTERLOCK_NOTIFY_LEDGER": f"http://{web.host}/ledger/{TOKEN}",
+        "INTERLOCK_NOTIFY_SLOW": f"http://{web.host}/slow/{TOKEN}",
+        "INTERLOCK_NOTIFY_SECRET": receivers.SECRET,
+    }
+    with Console(tmp_path_factory.mktemp("notify"), CONFIG, **variables) as up:
+        up.sql("UPDATE interlock_person SET email = username || '@example.com'")
+        up.sql("UPDATE interlock_person SET email = '' WHERE username = 'admin'")
+        yield up
+
+
+@pytest.fixture
+def console(own, web):
+    yield own
+    web.answers.clear()
+
+
+def deliveries(console, run, destination):
+    query = "SELECT status, error FROM interlock_delivery WHERE run_id = %s AND destination = %s"
+    return console.sql(query, run.id, destination)
+
+
+def mailed(console, box, run, text):
+    eventually(lambda: {*deliveries(console, run, "deciders")} == {("sent", "")})
+    return sorted(address.partition("@")[0] for [address], _ in box.about(text))
+
+
+def make_due(console, run):
+    console.sql("UPDATE interlock_delivery SET due_at = now() WHERE run_id = %s", run.id)
+
+
+def test_a_review_reaches_its_deciders_the_chat_and_the_webhook(console, bench, web, box):
+    run = console.start("gated", bench.plan(bench.call("transfer", amount=7, memo="<!channel>")))
+    link = f"{console.url}/?review={run.card()['id']}"
+    assert mailed(console, box, run, link) == ["ana", "remy", "rosa"]
+    assert box.about(link)[0][1]["Subject"] == "Review: gated asks to run transfer"
+    [chat], [hook] = (eventually(lambda n=name: web.at(n, link)) for name in ("chat", "ledger"))
+    assert chat.json["message"] == f"Open the card: {link}"
+    payload = hook.verified()
+    assert (payload["type"], payload["data"]["tool"]) == ("review.opened", "transfer")
+    assert b"channel" not in chat.body + hook.body
+    assert console.http.get(link).status_code == 302
+    assert run.card()["status"] == "pending"
+    assert web.at("slow") == []
+
+
+def test_an_unknown_outcome_goes_to_operators(console, bench, web, box):
+    run = console.start("gated", bench.plan(bench.call("pay", script="timeout")))
+    assert mailed(console, box, run, run.card()["id"]) == ["ana", "otto"]
+    [hook] = eventually(lambda: web.at("ledger", run.id))
+    assert hook.verified()["type"] == "effect.unknown"
+
+
+def test_a_failed_run_goes_to_operators_and_to_fixed_addresses(console, web, box):
+    run = console.start("gated", {"messages": [{"role": "user", "content": "not a plan"}]})
+    assert run.ending() == "failed"
+    eventually(lambda: deliveries(console, run, "on call") == [("sent", "")])
+    assert mailed(console, box, run, f"{console.url}/runs/{run.id}") == ["ana", "otto", "pager"]
+    [hook] = eventually(lambda: web.at("ledger", run.id))
+    assert hook.verified()["type"] == "run.failed"
+
+
+def test_retries_survive_a_restart_keep_their_id_and_leak_no_secret(console, bench, web):
+    web.answers.update(ledger=503, chat=500)
+    run = console.start("gated", bench.plan(bench.call("transfer", amount=7)))
+    for name, error in ("ledger", "receiver answered 503"), ("chat", "service answered 500"):
+        failing = [("pending", f"The {error}.")]
+        eventually(lambda n=name, f=failing: deliveries(console, run, n) == f)
+    run.decide("approve")
+    assert run.ending() == "succeeded"
+    console.down()
+    web.answers.clear()
+    console.up()
+    make_due(console, run)
+    eventually(lambda: deliveries(console, run, "ledger") == [("sent", "")])
+    first, *_, last = web.at("ledger", run.id)
+    assert first.headers["webhook-id"] == last.headers["webhook-id"]
+    assert int(first.headers["webhook-timestamp"]) < int(last.headers["webhook-timestamp"])
+    assert first.verified()["timestamp"] == last.verified()["timestamp"]
+    assert last.verified()["data"]["status"] == "decided"
+    eventually(lambda: deliveries(console, run, "chat")[0][0] == "skipped")
+    tables = console.sql("SELECT tablename FROM pg_tables WHERE schemaname = 'public'")
+    kept = console.log + str([console.sql(f"SELECT t::text FROM {t} t") for [t] in tables])
+    assert TOKEN not in kept
+    assert receivers.SECRET.removeprefix("whsec_") not in kept
+
+
+def test_a_hanging_destination_holds_nothing_up_and_outlives_a_kill(console, bench, web):
+    web.answers["slow"] = "hang"
+    first = console.start("stuck", bench.plan(bench.call("transfer", amount=1)))
+    eventually(lambda: web.at("slow", first.id))
+    second = console.start("stuck", bench.plan(bench.call("transfer", amount=2)))
+    second.decide("approve")
+    assert second.ending() == "succeeded"
+    eventually(lambda: web.at("ledger", second.id))
+    assert deliveries(console, first, "slow")[0][0] == "pending"
+    kill(console.part("worker"))
+    web.answers.clear()
+    for run in first, second:
+        make_due(console, run)
+    for run in first, second:
+        eventually(lambda r=run: deliveries(console, r, "slow") == [("sent", "")], 90)
+    assert len({post.headers["webhook-id"] for post in web.at("slow", first.id)}) == 1
+
+
+def test_a_worker_stops_without_a_secret_which_check_does_not_need(console, monkeypatch):
+    monkeypatch.setitem(console.env, "INTERLOCK_NOTIFY_SECRET", "whsec_hunter2")
+    refused = console.command("worker", *console.config)
+    assert refused.returncode == 1
+    assert 'Cannot notify "ledger". INTERLOCK_NOTIFY_SECRET must be whsec_' in refused.stderr
+    assert "hunter2" not in refused.stderr
+    for name in [name for name in console.env if "_NOTIFY_" in name or "_EMAIL_" in name]:
+        monkeypatch.delitem(console.env, name)
+    assert console.command("check", *console.config).returncode == 0
