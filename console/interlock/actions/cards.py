@@ -5,7 +5,7 @@ import dataclasses
 from django.db.models.functions import Now
 
 from interlock import live
-from interlock.actions import audit, masking
+from interlock.actions import audit, masking, notices
 from interlock.models import Attempt, Effect, Review, Run
 from interlock.protocol import masks
 from interlock.protocol.decisions import SETTLEMENTS, Decision, DecisionType
@@ -43,6 +43,7 @@ def open_review(
         repeat_of=calls.succeeded(run, question.call_digest) if is_call else None,
         **fields,
     )
+    notices.review_opened(review)
     owner = _OPENED_BY.get(question.kind, Owner.WORKFLOW)
     ruling = rules.ruling_on(run.pk, question)
     if ruling and ruling.then == Then.REVIEW:

@@ -8,7 +8,7 @@ from uuid import UUID
 from django.db.models.functions import Now
 
 from interlock import dispatch, live
-from interlock.actions import audit, legs
+from interlock.actions import audit, legs, notices
 from interlock.models import Attempt, Run, Thread
 from interlock.protocol.errors import NotFound
 from interlock.protocol.states import ENDED, Owner, RunStatus
@@ -55,6 +55,8 @@ def move(
         ]
     )
     legs.follow(run, previous)
+    if status == RunStatus.FAILED:
+        notices.run_failed(run)
     if status == RunStatus.QUEUED:
         dispatch.send(run.pk, run.agent)
     elif status in ENDED:

@@ -1,4 +1,5 @@
 from interlock.models.audit import AuditEntry, Verification
+from interlock.models.deliveries import Delivery, Subscription
 from interlock.models.effects import Effect
 from interlock.models.legs import Batch, Leg, Showing, Step
 from interlock.models.people import Person, Token
@@ -13,6 +14,7 @@ __all__ = [
     "Attempt",
     "AuditEntry",
     "Batch",
+    "Delivery",
     "Effect",
     "Leg",
     "Message",
@@ -26,6 +28,7 @@ __all__ = [
     "Showing",
     "Step",
     "Stop",
+    "Subscription",
     "Thread",
     "Token",
     "Verification",

@@ -3,6 +3,7 @@ from fnmatch import fnmatchcase
 
 from interlock.policy.tables import Settings
 from interlock.protocol.budgets import Budgets
+from interlock.protocol.notices import Destination
 from interlock.protocol.rules import Rule
 
 
@@ -14,6 +15,7 @@ class Policy:
     budgets: Settings = field(default_factory=dict)
     agent_budgets: dict[str, Settings] = field(default_factory=dict)
     rules: list[Rule] = field(default_factory=list)
+    destinations: list[Destination] = field(default_factory=list)
     # Its author knows that the `auth` section of `langgraph.json` is not enforced.
     ignore_auth: bool = False
 

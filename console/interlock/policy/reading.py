@@ -4,13 +4,13 @@ import re
 import tomllib
 from typing import Any
 
-from interlock.policy import rules, tables
+from interlock.policy import destinations, rules, tables
 from interlock.policy.model import Policy
 from interlock.policy.tables import Place, Settings
 from interlock.protocol.errors import SetupError
 from interlock.protocol.states import EffectKind
 
-_KEYS = ("tools", "budgets", "agents", "rules", "ignore_auth")
+_KEYS = ("tools", "budgets", "agents", "rules", "notify", "ignore_auth")
 
 
 def parse(text: str, source: str) -> Policy:
@@ -24,6 +24,7 @@ def parse(text: str, source: str) -> Policy:
             budgets=tables.settings(document.get("budgets", {}), ("budgets",), _BUDGETS),
             agent_budgets={name: _agent(agents[name], ("agents", name)) for name in agents},
             rules=rules.read(document.get("rules", [])),
+            destinations=destinations.read(document.get("notify", [])),
             **tables.settings(switches, (), {"ignore_auth": tables.switch}),
         )
     except tomllib.TOMLDecodeError as error:

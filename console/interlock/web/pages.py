@@ -17,7 +17,7 @@ from django_htmx.http import HttpResponseClientRedirect
 from interlock import access
 from interlock.models import Person
 from interlock.protocol.errors import Invalid, SignedOut
-from interlock.queries import agents, reviews
+from interlock.queries import agents, deliveries, reviews
 
 Route = ParamSpec("Route")
 PAGE_SIZE = 50
@@ -67,6 +67,7 @@ def navigation(person: Person) -> dict[str, Any]:
         "may_operate": access.may_operate(person),
         "may_manage": access.may_manage(person),
         "may_see_workers": access.may_see_workers(person),
+        "failing_count": deliveries.trouble_count(person),
         "stops": agents.stops(),
         "may_start": access.may_start(person),
     }

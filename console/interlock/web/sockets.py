@@ -19,19 +19,20 @@ from django.utils import timezone
 from interlock import access, hub
 from interlock.models import Person
 from interlock.protocol.errors import Forbidden, Refusal, SignedOut
-from interlock.web import inbox, operating, pages, runs, unknown
+from interlock.web import inbox, notifications, operating, pages, runs, unknown
 
 logger = logging.getLogger(__name__)
 
 _PAGES: dict[str, Callable[[Person, Mapping[str, str]], pages.Live]] = {
     "inbox": inbox.live,
+    "notifications": notifications.live,
     "runs": runs.live_list,
     "run": runs.live_run,
     "unknown": unknown.live,
     "workers": operating.live_workers,
 }
 # Heartbeats and the time budget move without any hint.
-_TICKING: dict[str | None, float] = {"workers": 2, "runs": 5}
+_TICKING: dict[str | None, float] = {"workers": 2, "runs": 5, "notifications": 2}
 # A burst of hints becomes one push.
 _PAUSE_SECONDS = 0.1
 # The browser reconnects after this one. A refusal closes with 4000 plus its HTTP status.

@@ -46,6 +46,8 @@ _ENTRIES = {
     "stop.engaged": ("ban", "bad", "{actor} stopped {scope}"),
     "stop.released": ("play", "", "{actor} released the stop of {scope}"),
     "audit.exported": ("scroll-text", "", "{actor} exported the audit trail"),
+    "notification.retried": ("bell", "", "{actor} retried notifications"),
+    "notification.dismissed": ("bell", "", "{actor} dismissed failed notifications"),
     "person.added": ("user", "", "{actor} added {person}"),
     "person.changed": ("user", "", "{actor} changed {person}"),
     "person.signed_in": ("user", "", "{actor} signed in"),

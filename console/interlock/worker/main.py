@@ -15,6 +15,7 @@ from interlock.protocol.control import Setup
 from interlock.protocol.errors import SetupError
 from interlock.protocol.wire import SelfCheck
 from interlock.worker.attend import attend
+from interlock.worker.courier import Courier
 from interlock.worker.database import persistently
 from interlock.worker.pool import Pool
 from interlock.worker.upkeep import Upkeep
@@ -32,8 +33,10 @@ def run_worker(config_path: Path) -> None:
         database_url=config.database_url(),
         grace_seconds=limits.grace_ms / 1000,
     )
+    courier = Courier(config_path)
     pool = Pool(setup, limits.max_runs)
     _check_guard(pool)
+    courier.start()
     upkeep = Upkeep(pool, f"{socket.gethostname()}:{os.getpid()}")
 
     def attempt(run_id: str) -> None:
