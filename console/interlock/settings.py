@@ -1,11 +1,12 @@
 """Django's settings. All that a user may change comes from `interlock.config`."""
 
 import hashlib
+from urllib.parse import urlsplit
 
 from redis.asyncio.retry import Retry
 from redis.backoff import ExponentialBackoff
 
-from interlock import config
+from interlock import config, oidc
 from interlock.protocol.values import MAX_BODY
 
 DEBUG = False
@@ -16,6 +17,12 @@ ALLOWED_HOSTS = [
     "[::1]",
     *config.text("ALLOWED_HOSTS").replace(",", " ").split(),
 ]
+# Without the variable, a person comes back from single sign-on to the address that they used.
+PUBLIC_URL = config.public_url() if config.text("URL") else ""
+if PUBLIC_URL:
+    ALLOWED_HOSTS.append(urlsplit(PUBLIC_URL).hostname or "")
+    # Behind a proxy that ends TLS, the browser's origin is not the one that Django sees.
+    CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
 ROOT_URLCONF = "interlock.urls"
 ASGI_APPLICATION = "interlock.asgi.application"
 USE_I18N = False
@@ -32,6 +39,9 @@ INSTALLED_APPS = [
     "django.contrib.staticfiles",
     "allauth",
     "allauth.account",
+    "allauth.mfa",
+    "allauth.socialaccount",
+    "allauth.socialaccount.providers.openid_connect",
     "ninja",
     "pgtrigger",
 ]
@@ -131,6 +141,34 @@ ACCOUNT_ADAPTER = "interlock.web.signin.Adapter"
 ACCOUNT_EMAIL_VERIFICATION = "none"
 ACCOUNT_LOGOUT_REDIRECT_URL = "account_login"
 ACCOUNT_SESSION_REMEMBER = True
+ACCOUNT_RATE_LIMITS = {"totp": "5/5m/key"}
+
+MFA_ADAPTER = "interlock.web.totp.Adapter"
+MFA_SUPPORTED_TYPES = ["totp"]
+MFA_TOTP_ISSUER = "Interlock"
+# One step either way, for a phone's clock and for slow typing.
+MFA_TOTP_TOLERANCE = 1
+
+OIDC = oidc.provider()
+SOCIALACCOUNT_ADAPTER = "interlock.web.provider.Adapter"
+SOCIALACCOUNT_REQUESTS_TIMEOUT = config.CONNECT_SECONDS
+SOCIALACCOUNT_PROVIDERS = {
+    "openid_connect": {
+        "provider_class": "interlock.web.provider.Provider",
+        "OAUTH_PKCE_ENABLED": True,
+        "APPS": [
+            {
+                "provider_id": oidc.PROVIDER_ID,
+                "name": OIDC.name,
+                "client_id": OIDC.client_id,
+                "secret": OIDC.client_secret,
+                "settings": {"server_url": OIDC.issuer, "scope": OIDC.scopes},
+            }
+        ]
+        if OIDC
+        else [],
+    }
+}
 
 # Browsers share cookies between ports, so two consoles on one host need different names.
 _console = hashlib.sha256(f"cookies:{SECRET_KEY}".encode()).hexdigest()[:8]

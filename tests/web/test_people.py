@@ -3,7 +3,7 @@ import re
 from django.test import Client
 
 from interlock.actions.people import create_token
-from interlock.models import AuditEntry, Token
+from interlock.models import AuditEntry, Person, Token
 from tests.support import rows
 from tests.support.console import PASSWORD
 
@@ -68,3 +68,14 @@ def test_times_are_shown_in_the_persons_zone(client, people):
     assert client.post("/account/time-zone", {"time_zone": "Mars/Olympus"}).status_code == 422
     client.post("/account/time-zone", {"time_zone": " asia/tokyo "})
     assert " JST" in client.get("/runs").text
+
+
+def test_an_admin_sets_and_clears_an_email_address(client, people):
+    client.force_login(people.ana)
+    client.post("/people", {"name": "ida", "role": "reviewer", "email": " ida@example.com "})
+    ida = Person.objects.get(email="ida@example.com")
+    for email, status in (("ida", 422), ("a@example.com\nBcc: b@example.com", 422), ("", 302)):
+        saved = client.post(f"/people/{ida.pk}", {"role": "reviewer", "email": email})
+        assert saved.status_code == status
+    ida.refresh_from_db()
+    assert ida.email == ""

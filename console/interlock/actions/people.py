@@ -1,6 +1,5 @@
 """People and their API tokens. `by` is who acts; None is the command line."""
 
-import re
 import secrets
 import zoneinfo
 from collections.abc import Sequence
@@ -8,6 +7,7 @@ from uuid import UUID
 
 from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
+from django.core.validators import validate_email
 from django.db import IntegrityError, transaction
 
 from interlock import access, live
@@ -15,9 +15,9 @@ from interlock.actions import audit
 from interlock.models import Person, Token
 from interlock.protocol import values
 from interlock.protocol.errors import Conflict, Invalid, NotFound
+from interlock.protocol.identities import NAME
 from interlock.protocol.states import Owner, Role
-
-_NAME = re.compile(r"[\w.@+-]{1,150}")
+from interlock.queries.people import is_from_provider
 
 
 def new_password() -> str:
@@ -31,14 +31,15 @@ def add_person(
     *,
     roles: Sequence[Role],
     groups: Sequence[str] = (),
+    email: str = "",
     password: str | None,
     by: Person | None = None,
 ) -> Person:
-    _require_admin(by)
-    if not _NAME.fullmatch(name):
+    require_admin(by)
+    if not NAME.fullmatch(name):
         raise Invalid("A name has up to 150 letters, digits and the signs . @ + - _ only.")
-    person = Person(username=Person.normalize_username(name))
-    person.roles, person.groups = sorted({role.value for role in roles}), _groups(groups)
+    person = Person(username=Person.normalize_username(name), email=clean_email(email))
+    person.roles, person.groups = sorted({role.value for role in roles}), clean_groups(groups)
     _set_password(person, password)
     try:
         with transaction.atomic():
@@ -63,16 +64,21 @@ def change_person(
     *,
     roles: Sequence[Role] | None = None,
     groups: Sequence[str] | None = None,
+    email: str | None = None,
     password: str | None = None,
     active: bool | None = None,
     by: Person | None = None,
 ) -> Person:
-    _require_admin(by)
-    person = _lock(name)
+    require_admin(by)
+    person = lock(name)
+    if (roles, groups, email, password) != (None,) * 4:
+        require_local(person)
+    if email is not None:
+        person.email = clean_email(email)
     if roles is not None:
         person.roles = sorted({role.value for role in roles})
     if groups is not None:
-        person.groups = _groups(groups)
+        person.groups = clean_groups(groups)
     if password is not None:
         _set_password(person, password)
     if active is not None:
@@ -87,7 +93,8 @@ def change_person(
 
 @transaction.atomic
 def change_own_password(person: Person, *, old: str, new: str) -> Person:
-    person = _lock(person.username)
+    person = lock(person.username)
+    require_local(person)
     if not person.check_password(old):
         raise Invalid("The current password is not correct.")
     _set_password(person, new)
@@ -108,8 +115,10 @@ def change_own_time_zone(person: Person, name: str) -> None:
 
 
 @transaction.atomic
-def record_session(action: str, *, person: Person | None, name: str, address: str) -> None:
-    detail: dict[str, object] = {"person": name, "address": address}
+def record_session(
+    action: str, *, person: Person | None, name: str, address: str, **more: object
+) -> None:
+    detail = {"person": name, "address": address, **more}
     audit.record(
         action, owner=Owner.HUMAN, actor=person.username if person else None, detail=detail
     )
@@ -117,7 +126,7 @@ def record_session(action: str, *, person: Person | None, name: str, address: st
 
 @transaction.atomic
 def create_token(name: str, *, label: str = "", by: Person | None = None) -> str:
-    person = _lock(name)
+    person = lock(name)
     access.require(by in (None, person), "people create tokens only for themselves")
     secret = f"ilk_{secrets.token_urlsafe(32)}"
     token = Token.objects.create(person=person, digest=Token.digest_of(secret), label=label[:100])
@@ -132,25 +141,56 @@ def revoke_token(token_id: UUID, *, by: Person) -> Person:
     if token is None:
         raise NotFound("This token has already been revoked.")
     if token.person != by:
-        _require_admin(by)
+        require_admin(by)
     _record_token("token.revoked", token, by)
     token.delete()
     return token.person
 
 
-def _require_admin(by: Person | None) -> None:
-    access.require(by is None or access.may_manage(by), "managing people needs the admin role")
+def require_local(person: Person) -> None:
+    if is_from_provider(person):
+        raise Conflict(
+            f"{person.username} uses single sign-on. Their roles, groups, email address and way "
+            "of signing in are set at the identity provider."
+        )
 
 
-def _lock(name: str) -> Person:
+def lock(name: str) -> Person:
     people = Person.objects.select_for_update(no_key=True)
     if (person := people.filter(username__iexact=values.storable(name)).first()) is None:
         raise NotFound(f"There is no person called {name}. Add them with `interlock user add`.")
     return person
 
 
-def _groups(names: Sequence[str]) -> list[str]:
+def clean_groups(names: Sequence[str]) -> list[str]:
     return sorted({values.storable(name.strip()) for name in names} - {""})
+
+
+def clean_email(typed: str) -> str:
+    if address := typed.strip():
+        try:
+            validate_email(address)
+            # Django's check lets through control characters in quotes, and more than a row holds.
+            valid = address.isprintable() and len(address) <= 254
+        except ValidationError:
+            valid = False
+        if not valid:
+            raise Invalid("This is not an email address. Write it as name@example.com.")
+    return address
+
+
+def described(person: Person) -> dict[str, object]:
+    return {
+        "person": person.username,
+        "email": person.email,
+        "roles": person.roles,
+        "groups": person.groups,
+        "active": person.is_active,
+    }
+
+
+def require_admin(by: Person | None) -> None:
+    access.require(by is None or access.may_manage(by), "managing people needs the admin role")
 
 
 def _set_password(person: Person, password: str | None) -> None:
@@ -163,13 +203,7 @@ def _set_password(person: Person, password: str | None) -> None:
 
 
 def _record(action: str, person: Person, by: Person | None, **more: object) -> None:
-    detail = {
-        "person": person.username,
-        "roles": person.roles,
-        "groups": person.groups,
-        "active": person.is_active,
-        **more,
-    }
+    detail = described(person) | more
     audit.record(action, owner=Owner.HUMAN, actor=by.username if by else None, detail=detail)
 
 

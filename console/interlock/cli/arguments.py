@@ -127,6 +127,7 @@ def _people(commands: Commands) -> None:
         each.add_argument("name")
         each.add_argument("--role", action="append", choices=[role.value for role in Role])
         each.add_argument("--group", action="append")
+        each.add_argument("--email", metavar="ADDRESS", help="where their notifications go")
         password = each.add_mutually_exclusive_group()
         password.add_argument(
             "--password-stdin", action="store_true", help="read the password from standard input"
@@ -137,6 +138,7 @@ def _people(commands: Commands) -> None:
     change.add_argument(
         "--active", action=argparse.BooleanOptionalAction, help="allow or end all their access"
     )
+    change.add_argument("--reset-totp", action="store_true", help="turn off their two-step sign-in")
     token = _family(commands, "token", "Manage API tokens.")
     create = _command(token, "create", "people:token", "Print a new API token.")
     create.add_argument("name")

@@ -2,7 +2,9 @@ import getpass
 import sys
 from argparse import Namespace
 
-from interlock.actions import people
+from django.db import transaction
+
+from interlock.actions import people, totp
 from interlock.protocol.errors import Invalid
 from interlock.protocol.states import Role
 
@@ -17,6 +19,7 @@ def add(options: Namespace) -> None:
         options.name,
         roles=[Role(name) for name in options.role or [Role.REQUESTER]],
         groups=options.group or (),
+        email=options.email or "",
         password=password,
     )
     print(f"Added {person.username} as {', '.join(person.roles)}.")
@@ -27,17 +30,26 @@ def add(options: Namespace) -> None:
 
 def change(options: Namespace) -> None:
     password = _password(options)
-    if (options.role, options.group, options.active, password) == (None,) * 4:
+    changes = (options.role, options.group, options.email, options.active, password) != (None,) * 5
+    if not (changes or options.reset_totp):
         raise Invalid("Nothing to change. See `interlock user set --help`.")
-    person = people.change_person(
-        options.name,
-        roles=options.role and [Role(name) for name in options.role],
-        groups=options.group,
-        password=password,
-        active=options.active,
-    )
+    with transaction.atomic():
+        person = people.lock(options.name)
+        if changes:
+            person = people.change_person(
+                options.name,
+                roles=options.role and [Role(name) for name in options.role],
+                groups=options.group,
+                email=options.email,
+                password=password,
+                active=options.active,
+            )
+        if options.reset_totp:
+            totp.reset(options.name)
     state = ", ".join(person.roles) if person.is_active else "deactivated"
-    print(f"{person.username} is {state}.")
+    print(f"{person.username} is {state or 'without a role'}.")
+    if options.reset_totp:
+        print("Their two-step sign-in is off until they set it up again.")
     _show(options, password)
 
 

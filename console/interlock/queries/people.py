@@ -1,4 +1,6 @@
-from django.db.models import Count, QuerySet
+from allauth.mfa.models import Authenticator
+from allauth.socialaccount.models import SocialAccount
+from django.db.models import Count, Exists, OuterRef, QuerySet
 
 from interlock import access
 from interlock.models import Person, Token
@@ -12,12 +14,16 @@ def by_token(secret: str) -> Person | None:
 
 def token_of(secret: str) -> Token | None:
     tokens = Token.objects.filter(digest=Token.digest_of(secret), person__is_active=True)
-    return tokens.select_related("person").first()
+    return tokens.exclude(person__roles=[]).select_related("person").first()
 
 
 def list_people(person: Person, *, search: str = "") -> QuerySet[Person]:
     access.require(access.may_manage(person), "managing people needs the admin role")
-    return Person.objects.filter(username__icontains=search).annotate(token_count=Count("tokens"))
+    return Person.objects.filter(username__icontains=search).annotate(
+        token_count=Count("tokens"),
+        is_from_provider=Exists(SocialAccount.objects.filter(user=OuterRef("pk"))),
+        has_totp=Exists(Authenticator.objects.filter(user=OuterRef("pk"))),
+    )
 
 
 def get_person(person: Person, person_id: int) -> Person:
@@ -25,6 +31,14 @@ def get_person(person: Person, person_id: int) -> Person:
     if found is None:
         raise NotFound("There is no such person.")
     return found
+
+
+def is_from_provider(person: Person) -> bool:
+    return bool(SocialAccount.objects.filter(user=person).exists())
+
+
+def has_totp(person: Person) -> bool:
+    return bool(Authenticator.objects.filter(user=person).exists())
 
 
 def known_name(typed: str) -> str | None:

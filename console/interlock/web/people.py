@@ -3,6 +3,7 @@
 import zoneinfo
 from uuid import UUID
 
+from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth import update_session_auth_hash
 from django.http import HttpRequest, HttpResponse
@@ -11,6 +12,7 @@ from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
 from interlock.actions import people as actions
+from interlock.actions import totp
 from interlock.models import Person
 from interlock.protocol.errors import Invalid
 from interlock.protocol.states import Role
@@ -47,12 +49,20 @@ def index(request: HttpRequest, person: Person) -> HttpResponse:
     found = people.list_people(person, **filters)
     if request.method == "POST":
         name, password = request.POST.get("name", "").strip(), actions.new_password()
-        roles, groups = _roles(request), _groups(request)
-        actions.add_person(name, roles=roles, groups=groups, password=password, by=person)
+        roles, groups, email = _roles(request), _groups(request), request.POST.get("email", "")
+        actions.add_person(
+            name, roles=roles, groups=groups, email=email, password=password, by=person
+        )
         return _shown_once(request, f"The password of {name}", password, reverse("people"))
     page = paging.page(found, cursor=cursor, limit=pages.PAGE_SIZE)
     pager = pages.pager(filters, cursor, page.next_cursor)
-    context = {"people": page.items, "roles": ROLES, "filters": filters, "pager": pager}
+    context = {
+        "people": page.items,
+        "roles": ROLES,
+        "filters": filters,
+        "pager": pager,
+        "provider": settings.OIDC is not None,
+    }
     return pages.show(request, person, "people/index.html", context)
 
 
@@ -71,8 +81,11 @@ def show(request: HttpRequest, person: Person, person_id: int) -> HttpResponse:
             return _shown_once(request, f"The password of {name}", password, request.path)
         case "activate" | "deactivate" as change:
             actions.change_person(name, active=change == "activate", by=person)
+        case "reset_totp":
+            totp.reset(name, by=person)
         case _:
-            actions.change_person(name, roles=_roles(request), groups=_groups(request), by=person)
+            roles, groups, email = _roles(request), _groups(request), request.POST.get("email")
+            actions.change_person(name, roles=roles, groups=groups, email=email, by=person)
     messages.success(request, f"Saved {name}.")
     return pages.go(request, request.path)
 
@@ -81,7 +94,12 @@ def show(request: HttpRequest, person: Person, person_id: int) -> HttpResponse:
 @pages.signed_in
 def account(request: HttpRequest, person: Person) -> HttpResponse:
     zones = sorted(zoneinfo.available_timezones())
-    context = {"zones": zones, "tokens": person.tokens.order_by("created_at")}
+    context = {
+        "zones": zones,
+        "tokens": person.tokens.order_by("created_at"),
+        "is_from_provider": people.is_from_provider(person),
+        "has_totp": people.has_totp(person),
+    }
     return pages.show(request, person, "people/account.html", context)
 
 

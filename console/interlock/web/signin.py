@@ -1,12 +1,20 @@
 from typing import Any
 
 from allauth.account.adapter import DefaultAccountAdapter
+from allauth.account.views import LoginView
+from django.conf import settings
 from django.http import HttpRequest
 
 from interlock import live
 from interlock.actions.people import record_session
 from interlock.models import Person
-from interlock.queries.people import known_name
+from interlock.queries.people import has_totp, is_from_provider, known_name
+
+
+class SignIn(LoginView):  # type: ignore[misc]
+    def get_context_data(self, **kwargs: Any) -> Any:
+        provider = settings.OIDC.name if settings.OIDC else ""
+        return super().get_context_data(**kwargs) | {"provider": provider}
 
 
 class Adapter(DefaultAccountAdapter):  # type: ignore[misc]
@@ -17,8 +25,14 @@ class Adapter(DefaultAccountAdapter):  # type: ignore[misc]
         """The page already shows who is signed in."""
 
     def login(self, request: HttpRequest, user: Person) -> None:
-        self._record(request, "person.signed_in", user, user.username)
+        method = "oidc" if is_from_provider(user) else "totp" if has_totp(user) else "password"
+        self._record(request, "person.signed_in", user, user.username, method=method)
         super().login(request, user)
+
+    def respond_user_inactive(self, request: HttpRequest, user: Person) -> Any:
+        reason = "The account is deactivated."
+        self._record(request, "person.sign_in_refused", None, user.username, reason=reason)
+        return super().respond_user_inactive(request, user)
 
     def authentication_failed(self, request: HttpRequest, **credentials: Any) -> None:
         # An unknown name is not recorded: it is often a password, typed into the wrong field.
@@ -32,5 +46,9 @@ class Adapter(DefaultAccountAdapter):  # type: ignore[misc]
             self._record(request, "person.signed_out", person, person.username)
             live.person_changed(person.pk)
 
-    def _record(self, request: HttpRequest, action: str, person: Person | None, name: str) -> None:
-        record_session(action, person=person, name=name, address=self.get_client_ip(request))
+    def _record(
+        self, request: HttpRequest, action: str, person: Person | None, name: str, **more: str
+    ) -> None:
+        record_session(
+            action, person=person, name=name, address=self.get_client_ip(request), **more
+        )

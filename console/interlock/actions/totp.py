@@ -1,0 +1,84 @@
+"""The second factor of local accounts: codes from an authenticator app."""
+
+from allauth.mfa.models import Authenticator
+from allauth.mfa.totp.internal.auth import TOTP
+from django.db import transaction
+
+from interlock.actions import audit, people
+from interlock.models import Person
+from interlock.protocol.errors import Conflict, Invalid, Refusal
+from interlock.protocol.states import Owner
+from interlock.queries.people import has_totp
+
+_WRONG = "This code is wrong or already used. Enter the next one from your app."
+
+
+@transaction.atomic
+def turn_on(person: Person, *, secret: str, code: str, password: str) -> None:
+    person = _confirm(person, password)
+    if has_totp(person):
+        raise Conflict("Two-step sign-in is on already.")
+    # Checked as at a sign-in, so that this code too is used up.
+    if not TOTP.activate(person, secret).validate_code(code):
+        raise Invalid(_WRONG)
+    _record("person.totp_enabled", person, person)
+
+
+@transaction.atomic
+def turn_off(person: Person, *, password: str) -> None:
+    _remove("person.totp_disabled", _confirm(person, password), person)
+
+
+@transaction.atomic
+def reset(name: str, *, by: Person | None = None) -> None:
+    people.require_admin(by)
+    person = people.lock(name)
+    if person == by:
+        raise Conflict("Turn off your own two-step sign-in on your account page.")
+    _remove("person.totp_reset", person, by)
+
+
+def verify(person: Person, code: str, *, address: str) -> None:
+    with transaction.atomic():
+        # The lock also makes one of two requests with the same code come second.
+        person = people.lock(person.username)
+        try:
+            return _verify(person, code)
+        except Refusal as error:
+            refusal = error
+        people.record_session(
+            "person.totp_failed",
+            person=None,
+            name=person.username,
+            address=address,
+            reason=refusal.message,
+        )
+    raise refusal
+
+
+def _verify(person: Person, code: str) -> None:
+    authenticator = Authenticator.objects.filter(user=person).first()
+    if authenticator is None or not person.is_active:
+        raise Conflict("Your account has changed since you gave your password. Start again.")
+    if not TOTP(authenticator).validate_code(code):
+        raise Invalid(_WRONG)
+
+
+def _confirm(person: Person, password: str) -> Person:
+    person = people.lock(person.username)
+    people.require_local(person)
+    if not person.check_password(password):
+        raise Invalid("The password is not correct.")
+    return person
+
+
+def _remove(action: str, person: Person, by: Person | None) -> None:
+    removed, _ = Authenticator.objects.filter(user=person).delete()
+    if not removed:
+        raise Conflict(f"Two-step sign-in is not on for {person.username}.")
+    _record(action, person, by)
+
+
+def _record(action: str, person: Person, by: Person | None) -> None:
+    actor = by.username if by else None
+    audit.record(action, owner=Owner.HUMAN, actor=actor, detail={"person": person.username})

@@ -1,0 +1,147 @@
+import subprocess
+import sys
+from urllib.parse import urlsplit
+
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect
+
+from tests.support.console import PASSWORD, Console, clean_environment
+from tests.support.sign_on import CLIENT_SECRET, code_of, identity_provider, variables
+
+WCAG = {"runOnly": ["wcag2a", "wcag2aa", "wcag21a", "wcag21aa", "wcag22aa"]}
+
+
+@pytest.fixture(scope="module")
+def provider():
+    with identity_provider() as http:
+        yield http
+
+
+@pytest.fixture(scope="module")
+def console(tmp_path_factory, provider):
+    # By another name than the console's, so that the way back is a visit from another site.
+    issuer = f"http://localhost:{provider.base_url.port}"
+    with Console(tmp_path_factory.mktemp("sign-on"), **variables(issuer)) as up:
+        yield up
+
+
+@pytest.fixture
+def page(console, browser):
+    def stay_local(route):
+        """The provider's page links a stylesheet on a CDN."""
+        is_local = urlsplit(route.request.url).hostname in ("127.0.0.1", "localhost")
+        route.continue_() if is_local else route.abort()
+
+    complaints = []
+    context = browser.new_context(base_url=console.url)
+    context.route("**/*", stay_local)
+    opened = context.new_page()
+    opened.on("console", lambda m: "Content Security" in m.text and complaints.append(m.text))
+    yield opened
+    assert complaints == []
+
+
+def shows(page, heading):
+    """And is accessible, wide and light as well as narrow and dark."""
+    expect(page.get_by_role("heading", name=heading).first).to_be_visible()
+    page.wait_for_load_state()
+    for scheme, width in (("dark", 375), ("light", 1440)):
+        page.emulate_media(color_scheme=scheme)
+        page.set_viewport_size({"width": width, "height": 900})
+        assert Axe().run(page, options=WCAG).response["violations"] == []
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def with_password(page, name):
+    page.get_by_label("Username").fill(name)
+    page.get_by_label("Password").fill(PASSWORD)
+    press(page, "Sign in")
+
+
+def with_provider(page, subject):
+    press(page, "Continue with Acme ID")
+    page.get_by_placeholder("sub").fill(subject)
+    press(page, "Authorize")
+
+
+def test_single_sign_on_leads_to_the_page_that_was_asked_for(console, provider, page):
+    claims = {"email": "ida.lindqvist@example.com", "groups": ["platform", "oslo"]}
+    provider.put("/users/ida", json=claims)
+    provider.put("/users/guest", json={"groups": ["oslo"]})
+    page.goto("/people")
+    shows(page, "Sign in")
+    press(page, "Continue with Acme ID")
+    press(page, "Deny")
+    shows(page, "You are not signed in")
+    page.get_by_role("link", name="Back to sign-in").click()
+    with_provider(page, "guest")
+    shows(page, "You cannot sign in")
+    page.get_by_role("link", name="Back to sign-in").click()
+    with_provider(page, "ida")
+    shows(page, "People")
+    expect(page.get_by_role("link", name="guest")).to_have_count(0)
+    page.get_by_role("table").get_by_role("link", name=claims["email"]).click()
+    shows(page, "Single sign-on")
+    expect(page.get_by_text("oslo, platform")).to_be_visible()
+    expect(page.get_by_role("checkbox")).to_have_count(0)
+    page.goto("/account")
+    shows(page, "Single sign-on")
+    expect(page.get_by_label("Current password")).to_have_count(0)
+    page.goto("/audit")
+    expect(page.get_by_text(f"Single sign-on added {claims['email']}")).to_be_visible()
+
+
+def test_two_step_sign_in_is_set_up_asked_for_and_reset(console, page):
+    assert console.command("user", "set", "rosa", "--email", "rosa@example.com").returncode == 0
+    page.goto("/account")
+    with_password(page, "rosa")
+    shows(page, "Two-step sign-in")
+    page.get_by_role("link", name="Set up").click()
+    shows(page, "2. Confirm")
+    assert page.get_by_alt_text("QR code").evaluate("picture => picture.naturalWidth") > 0
+    key = page.locator("#key").inner_text()
+    page.get_by_label("Code from the app").fill(code_of(key))
+    page.get_by_label("Your password").fill(PASSWORD)
+    press(page, "Turn on")
+    expect(page.get_by_role("button", name="Turn off")).to_be_visible()
+    shows(page, "Your account")
+
+    press(page, "Sign out")
+    with_password(page, "rosa")
+    page.get_by_label("Code").fill(code_of(key, 9))
+    press(page, "Sign in")
+    expect(page.get_by_role("alert")).to_contain_text("wrong or already used")
+    shows(page, "Enter your code")
+    page.get_by_label("Code").fill(code_of(key, 1))
+    press(page, "Sign in")
+    press(page, "Sign out")
+
+    with_password(page, "ana")
+    page.get_by_role("link", name="People").click()
+    page.get_by_role("link", name="rosa").click()
+    shows(page, "Access")
+    expect(page.get_by_label("Email")).to_have_value("rosa@example.com")
+    expect(page.get_by_role("button", name="Reset two-step sign-in")).to_be_visible()
+    press(page, "Sign out")
+    assert "is off" in console.command("user", "set", "rosa", "--reset-totp").stdout
+    with_password(page, "rosa")
+    expect(page.get_by_role("heading", name="Inbox")).to_be_visible()
+
+
+def test_half_a_configuration_stops_the_start(tmp_path):
+    ended = subprocess.run(
+        [sys.executable, "-Pm", "interlock", "up"],
+        cwd=tmp_path,
+        env=clean_environment(**variables(CLIENT_ID="")),
+        capture_output=True,
+        text=True,
+        timeout=60,
+    )
+    assert ended.returncode == 1
+    assert "Set INTERLOCK_OIDC_CLIENT_ID" in ended.stderr
+    assert CLIENT_SECRET not in ended.stderr
