@@ -10,7 +10,7 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from interlock import config, project
+from interlock import config, oidc, project
 from interlock.local import checks, parts, services
 from interlock.local.parts import Part
 from interlock.local.reload import Watcher
@@ -26,6 +26,7 @@ def up(config_path: Path, host: str, port: int, *, reload: bool = False) -> None
     project.read(config_path)
     config.database_options()
     config.redis_url()
+    oidc.provider()
     drain_seconds = config.worker_limits().drain_seconds
     os.environ["INTERLOCK_DATA_DIR"] = str(config.make_data_dir())
     lock = _lock_data_dir()

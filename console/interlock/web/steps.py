@@ -53,6 +53,13 @@ _ENTRIES = {
     "person.signed_in": ("user", "", "{actor} signed in"),
     "person.signed_out": ("user", "", "{actor} signed out"),
     "person.sign_in_failed": ("user", "bad", "A sign-in as {person} failed"),
+    "person.sign_in_refused": ("user", "bad", "A sign-in as {person} was refused"),
+    "person.provisioned": ("user", "", "Single sign-on added {person}"),
+    "person.synced": ("user", "", "Single sign-on changed {person}"),
+    "person.totp_enabled": ("shield-check", "", "{actor} turned on two-step sign-in"),
+    "person.totp_disabled": ("user", "", "{actor} turned off two-step sign-in"),
+    "person.totp_reset": ("user", "", "{actor} reset the two-step sign-in of {person}"),
+    "person.totp_failed": ("user", "bad", "A code for {person} was refused"),
     "token.created": ("user", "", "{actor} created a token for {person}"),
     "token.revoked": ("user", "", "{actor} revoked a token of {person}"),
 }
