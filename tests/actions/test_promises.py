@@ -27,6 +27,7 @@ from interlock.models import Attempt, AuditEntry, Effect, Message, Review, Run
 from interlock.protocol import wire
 from interlock.protocol.errors import Refusal
 from interlock.protocol.states import ENDED, EffectKind, EffectStatus
+from interlock.protocol.wire import Note
 from interlock.queries import calls
 from tests.support import rows
 
@@ -129,7 +130,7 @@ class Console(RuleBasedStateMachine):
         amount = self.proposed[key]
         said = dict.fromkeys(("namespace", "name", "text", "model"), "")
         note = wire.Said(**said, key=key, role="human", is_error=False, tool_calls=[])
-        transcript.note(attempt, [note])
+        transcript.note(attempt, Note([note]))
         if gated:
             question = rows.call(key, args={"amount": amount})
             answers = vetoes.answer(attempt, [question])

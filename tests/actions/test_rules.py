@@ -7,13 +7,15 @@ import pytest
 from django.db import connection
 from django.db.models.functions import Now
 
-from interlock.actions import attempts, deadlines, effects, guard, reviews, vetoes, workers
-from interlock.models import AuditEntry, Review
+from interlock.actions import attempts, deadlines, effects, guard, notices, reviews, vetoes, workers
+from interlock.models import AuditEntry, Delivery, Person, Review
+from interlock.policy import reading
 from interlock.protocol.errors import Conflict, Forbidden
 from interlock.protocol.states import EffectStatus
 from interlock.protocol.wire import Finish, Paused, Proceed, Tell
 from interlock.queries.reviews import inbox
 from tests.support import rows
+from tests.support.console import eventually
 
 DENY = 'then = "deny"'
 SOON = 'then = "review"\nexpires_after = "1h"'
@@ -111,3 +113,18 @@ def test_an_inbox_has_what_its_owner_can_vote_on(people):
     people.ana.groups = []
     with pytest.raises(Forbidden, match="group finance"):
         decide(people.ana, routed)
+
+
+def test_the_people_who_may_decide_are_told_of_a_review_and_of_its_escalation(people):
+    for person, group in (people.rosa, "finance"), (people.remy, "managers"), (people.ana, "none"):
+        Person.objects.filter(pk=person.pk).update(groups=[group], email="a@example.com")
+    text = '[[notify]]\nname = "mail"\nemail = "deciders"'
+    notices.publish(["billing"], reading.parse(text, "interlock.toml").destinations)
+    rule = 'then = "review"\ngroup = "finance"\nescalate_after = "1ms"\nescalate_to = "managers"'
+    waiting(people, rule)
+    eventually(lambda: deadlines.enforce() or Delivery.objects.count() > 1)
+    assert sorted(Delivery.objects.values_list("event", "username")) == [
+        ("review.escalated", "remy"),
+        ("review.escalated", "rosa"),
+        ("review.opened", "rosa"),
+    ]

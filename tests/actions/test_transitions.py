@@ -4,6 +4,7 @@ from interlock.actions import effects, guard, reviews, runs, transcript, undoing
 from interlock.models import AuditEntry, Message
 from interlock.protocol import wire
 from interlock.protocol.states import EffectKind, EffectStatus
+from interlock.protocol.wire import Note
 from tests.support import rows
 
 
@@ -72,7 +73,8 @@ def test_a_rewind(people):
     attempt = rows.running(people.otto)
     fields = dict.fromkeys(("key", "text", "name", "model"), "x")
     transcript.note(
-        attempt, [wire.Said(**fields, namespace="", role="human", is_error=False, tool_calls=[])]
+        attempt,
+        Note([wire.Said(**fields, namespace="", role="human", is_error=False, tool_calls=[])]),
     )
     finish(attempt, "succeeded")
     run = rows.end(attempt, wire.Succeeded(None))

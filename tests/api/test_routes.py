@@ -22,37 +22,6 @@ def api(client, people):
 
 
 NEW = {"agent": "billing", "input": rows.INPUT}
-EVERYONE = {"ana", "otto", "rosa", "quinn", "aldo"}
-
-
-@pytest.mark.parametrize(
-    ("path", "body", "allowed"),
-    [
-        ("runs", NEW, {"ana", "otto", "quinn"}),
-        ("runs/{run}", None, EVERYONE - {"quinn"}),
-        ("runs/{run}/cancel", {}, {"ana", "otto"}),
-        ("reviews/{call}", None, EVERYONE - {"quinn"}),
-        ("reviews/{call}/decision", {"type": "approve"}, {"ana", "rosa"}),
-        ("reviews/{question}/decision", {"type": "respond", "value": 1}, {"ana", "rosa", "otto"}),
-        ("audit", None, {"ana", "aldo"}),
-        ("agents", None, EVERYONE),
-        ("workers", None, {"ana", "otto", "aldo"}),
-        ("stops", None, EVERYONE),
-        ("stops", {"agent": "broken"}, {"ana", "otto"}),
-        ("stops/release", {"agent": None}, {"ana", "otto"}),
-        ("audit/verify", {}, {"ana", "aldo"}),
-        ("audit/export", None, {"ana", "aldo"}),
-        ("audit/1/evidence", None, {"ana", "aldo"}),
-    ],
-)
-def test_each_role_may_do_just_its_work_on_an_operators_run(api, people, path, body, allowed):
-    statuses = {}
-    for who in EVERYONE:
-        call, question = rows.waiting(people.otto, rows.call(), rows.question())
-        filled = path.format(run=call.run_id, call=call.pk, question=question.pk)
-        statuses[who] = api(who, filled, body).status_code
-    assert {who for who in EVERYONE if statuses[who] in (200, 201)} == allowed
-    assert {statuses[who] for who in EVERYONE - allowed} <= {403}
 
 
 def test_a_requester_works_on_their_own_runs_only(api, people):

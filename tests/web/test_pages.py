@@ -10,7 +10,7 @@ from interlock.actions.people import add_person
 from interlock.models import AuditEntry, Run
 from interlock.protocol.control import Catalogue
 from interlock.protocol.states import Role
-from interlock.protocol.wire import AgentInfo, Failed, Paused, Said
+from interlock.protocol.wire import AgentInfo, Failed, Note, Paused, Said
 from tests.support import rows
 from tests.support.console import PASSWORD
 
@@ -140,7 +140,7 @@ def test_a_question_is_answered_in_the_chosen_format(client, people, format, val
 def test_text_from_models_and_tools_stays_text_on_every_page(client, people):
     attempt = rows.running(people.otto)
     fields = dict.fromkeys(("key", "namespace", "role", "name", "text", "model"), HOSTILE)
-    transcript.note(attempt, [Said(**fields, is_error=False, tool_calls=[])])
+    transcript.note(attempt, Note([Said(**fields, is_error=False, tool_calls=[])]))
     args = {HOSTILE: HOSTILE + "\0\ud800", "items": [HOSTILE]}
     call = rows.call(tool=HOSTILE, args=args, description=HOSTILE, namespace=HOSTILE, schema={})
     run = rows.end(attempt, Paused([call, rows.question(HOSTILE)]))
@@ -200,7 +200,8 @@ def test_a_thread_of_two_thousand_messages_shows_its_latest_and_offers_the_rest(
     attempt = rows.running(people.otto)
     fields = {"namespace": "", "role": "ai", "name": "", "is_error": False, "model": ""}
     transcript.note(
-        attempt, [Said(**fields, key=str(n), text=f"line {n}.", tool_calls=[]) for n in range(2000)]
+        attempt,
+        Note([Said(**fields, key=str(n), text=f"line {n}.", tool_calls=[]) for n in range(2000)]),
     )
     client.force_login(people.otto)
     page = client.get(f"/runs/{attempt.run_id}").text

@@ -1,32 +1,15 @@
-import re
-
 import httpx
 import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
-from websockets.sync.client import connect
 
 from tests.support.console import PASSWORD
+from tests.support.sockets import post, socket
 
 
 @pytest.fixture
 def session(console):
     with httpx.Client(base_url=console.url, trust_env=False) as client:
         yield client
-
-
-def post(session, path, **fields):
-    token = re.search(r'csrfmiddlewaretoken" value="(\w+)', session.get(path).text)[1]
-    assert session.post(path, data={"csrfmiddlewaretoken": token, **fields}).status_code == 302
-
-
-def socket(console, session, query="page=inbox", origin=None):
-    cookies = "; ".join(f"{name}={value}" for name, value in session.cookies.items())
-    return connect(
-        f"ws://127.0.0.1:{console.port}/ws?{query}",
-        origin=origin or console.url,
-        additional_headers={"Cookie": cookies},
-        proxy=None,
-    )
 
 
 def until_closed(connection):

@@ -30,7 +30,7 @@ def test_a_call_that_does_not_parse_is_a_failure_and_not_an_empty_success(consol
 
 def test_an_agent_that_cannot_be_imported_is_listed_with_its_error(console):
     errors = {agent["name"]: agent["error"] for agent in console.api("GET", "agents")["items"]}
-    assert [name for name in errors if errors[name]] == ["broken"]
+    assert [name for name in errors if errors[name]] == ["empty_factory", "broken"]
     assert all(
         part in errors["broken"] for part in ("a_package_nobody_has", "kit_broken.py, line 1")
     )

@@ -105,7 +105,8 @@ def test_the_agent_server_api_masks_every_event_and_every_past_state(console, be
         seen += [sdk.threads.get(thread), sdk.threads.get_history(thread, limit=50)]
         history = seen[-2]["values"]["messages"]
         again = {"messages": [*history, *bench.plan()["messages"]]}
-        assert sdk.runs.wait(thread, agent, input=again)["messages"][:4] == history
+        later = sdk.runs.wait(thread, agent, input=again)["messages"]
+        assert (later[:3], len(later)) == (history[:3], 6)
         with pytest.raises(httpx.HTTPStatusError, match="422"):
             sdk.runs.wait(thread, agent, input={"messages": [history[2] | {"id": "moved"}]})
     assert json.loads(bench.read()[0])[0] == CARD

@@ -43,13 +43,13 @@ def open_review(
         repeat_of=calls.succeeded(run, question.call_digest) if is_call else None,
         **fields,
     )
-    notices.review_opened(review)
     owner = _OPENED_BY.get(question.kind, Owner.WORKFLOW)
     ruling = rules.ruling_on(run.pk, question)
     if ruling and ruling.then == Then.REVIEW:
         owner, review.rerun, review.rule_error = Owner.POLICY, ruling.rerun, ruling.error
         review.set_terms(ruling.judgement.terms)
         review.save()
+    notices.review_opened(review)
     detail = _subject(review) | {"allowed": review.allowed}
     audit.record("review.opened", owner=owner, run=run, tool=review.tool, detail=detail)
     live.run_changed(run.pk, inbox=True)

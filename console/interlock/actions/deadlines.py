@@ -8,7 +8,7 @@ from django.db.models import Q
 from django.db.models.functions import Now
 
 from interlock import live
-from interlock.actions import audit, cards, reviews, runs
+from interlock.actions import audit, cards, notices, reviews, runs
 from interlock.actions.transitions import lock_run
 from interlock.models import Review, Run
 from interlock.protocol.decisions import Decision, DecisionType
@@ -56,4 +56,5 @@ def _escalate(run: Run, review: Review, now: datetime) -> None:
             )
     review.set_terms(every)
     review.save()
+    notices.review_escalated(review)
     live.run_changed(run.pk, inbox=True)

@@ -4,7 +4,7 @@ import dataclasses
 from datetime import datetime
 
 from interlock import access, live
-from interlock.actions import audit, cards, masking, rulings
+from interlock.actions import audit, cards, masking, notices, rulings
 from interlock.models import Person, Review
 from interlock.protocol import values
 from interlock.protocol.decisions import Decision, DecisionType
@@ -31,6 +31,8 @@ def cast(person: Person, review: Review, decision: Decision, now: datetime, **ho
         raise Invalid.at({"message": f'The rule "{asking.rule}" asks for your reason.'})
     if review.terms and decision.lets_it_run:
         if not _vote(person, review, decision, changes=changes, **how):
+            if changes:
+                notices.review_opened(review)
             return
         if review.decision_args is not None:
             decision = Decision(DecisionType.EDIT, decision.message, review.decision_args)

@@ -21,7 +21,6 @@ from interlock.graphs import hook
 from interlock.graphs.calls import current_call
 from interlock.graphs.factories import Graph
 from interlock.graphs.guard import Halted
-from interlock.protocol.wire import Job
 
 # In the metadata of each checkpoint that a run writes: its input has reached the thread.
 RUN_MARK = "interlock_run_id"
@@ -68,9 +67,9 @@ class Unsaved(Exception):
 
 
 class FencedSaver(AsyncPostgresSaver):
-    def __init__(self, connection: psycopg.AsyncConnection[DictRow], job: Job) -> None:
+    def __init__(self, connection: psycopg.AsyncConnection[DictRow], attempt_id: str) -> None:
         super().__init__(connection)
-        self.run_id, self.attempt_id = job.run_id, job.attempt_id
+        self.attempt_id = attempt_id
         # Why the attempt cannot go on. A list, because LangGraph works on shallow copies.
         self.losses: list[str] = []
         self._refusals: list[str] = []
@@ -108,7 +107,8 @@ class FencedSaver(AsyncPostgresSaver):
                 raise Halted("A task has caught the guard's pause, and may not go on.")
         # The saver would copy every string of these two into the checkpoint, keys and all.
         place = {name: value for name, value in config["configurable"].items() if name in _PLACE}
-        bare: RunnableConfig = {"configurable": place, "metadata": {RUN_MARK: self.run_id}}
+        mark = {name: run for name, run in config.get("metadata", {}).items() if name == RUN_MARK}
+        bare: RunnableConfig = {"configurable": place, "metadata": mark}
         async with self._saving():
             return await super().aput(bare, *args, **kwargs)
 

@@ -52,7 +52,7 @@ async def drive(
     database: psycopg.AsyncConnection[Any],
     control: RunControl,
 ) -> Ending:
-    saver, meter = FencedSaver(database, job), Meter(host)
+    saver, meter = FencedSaver(database, job.attempt_id), Meter(host)
     driver = None
     try:
         async with store.opened(saver) as ours, _graph(loaded, job, saver, ours) as graph:

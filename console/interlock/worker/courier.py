@@ -10,7 +10,6 @@ from pathlib import Path
 from interlock import config, project
 from interlock.actions import deliveries, notices
 from interlock.notify.senders import Sender
-from interlock.policy import model
 from interlock.protocol.errors import SetupError
 from interlock.queries.notices import Needless, compose
 from interlock.worker.database import persistently
@@ -36,7 +35,8 @@ class Courier:
 
     def start(self) -> None:
         for each in self._destinations:
-            for pattern in model.unmatched(each.agents, self._agents):
+            idle = [p for p in each.agents if not any(matches([p], name) for name in self._agents)]
+            for pattern in idle:
                 logger.warning('interlock.toml: notify["%s"]: no agent is %r.', each.name, pattern)
         persistently(notices.publish, self._agents, self._destinations)
         _repeat(partial(persistently, deliveries.tidy, self._agents), _TIDY_SECONDS)
