@@ -2,6 +2,7 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 from django.db import connection
@@ -10,7 +11,7 @@ from django.db.models.functions import Now
 from interlock.actions import attempts, deadlines, effects, guard, notices, reviews, vetoes, workers
 from interlock.models import AuditEntry, Delivery, Person, Review
 from interlock.policy import reading
-from interlock.protocol.errors import Conflict, Forbidden
+from interlock.protocol.errors import Conflict, Forbidden, Invalid
 from interlock.protocol.states import EffectStatus
 from interlock.protocol.wire import Finish, Paused, Proceed, Tell
 from interlock.queries.reviews import inbox
@@ -128,3 +129,32 @@ def test_the_people_who_may_decide_are_told_of_a_review_and_of_its_escalation(pe
         ("review.escalated", "rosa"),
         ("review.opened", "rosa"),
     ]
+
+
+def edit(person, review, amount, version=1):
+    body = {"type": "edit", "args": {"amount": amount}}
+    return reviews.decide(person=person, review_id=review.pk, body=body, version=version)
+
+
+def test_an_edit_that_makes_a_condition_fail_is_refused(people):
+    review = waiting(people, 'then = "deny"\nwhen = "900 / args.amount > 1"')
+    with pytest.raises(Invalid, match="failed"):
+        edit(people.rosa, review, 0)
+    assert rows.status(review) == "pending"
+
+
+def test_the_guard_judges_an_edit_by_the_rules_that_it_was_made_under(people):
+    review = waiting(people, "")
+    rule = 'then = "deny"\nwhen = "args.amount == 7"'
+    workers.publish(rows.ruled(rule).agents)
+    edit(people.rosa, review, 6)
+    validated = replace(rows.begin(amount=6), facts={"amount": 7})
+    assert "denies" in guard.begin(claim(review.run, rule), validated).text
+
+
+def test_the_vote_of_somebody_who_has_been_deactivated_counts_no_longer(people):
+    review = waiting(people, 'then = "review"\napprovals = 2')
+    decide(people.rosa, review)
+    Person.objects.filter(pk=people.rosa.pk).update(is_active=False)
+    assert decide(people.remy, review).status == "pending"
+    assert decide(people.ana, review).status == "decided"

@@ -124,3 +124,11 @@ def test_a_resume_through_the_sdk_is_one_vote(console, bench):
         remy.threads.get_state(thread)
         assert "__interrupt__" not in send(remy, {"type": "approve"})
     assert bench.read() == ["moved 1500"]
+
+
+def test_somebody_whom_the_open_rule_bars_cannot_reset_its_votes(pay):
+    run = pay("open", 200, who="ana")
+    args = run.card()["args"]
+    run.decide("edit", args=args | {"amount": 2000})
+    run.decide("edit", who="ana", status=403, args=args | {"amount": 2001}, version=2)
+    assert run.card()["rules"][1]["votes"] == ["rosa"]

@@ -1,7 +1,8 @@
 import pytest
 
-from interlock.policy import reading, rules
+from interlock.policy import idle, reading, rules
 from interlock.policy.conditions import Facts
+from interlock.policy.model import Policy
 from interlock.protocol import schemas
 from interlock.protocol.errors import SetupError
 
@@ -85,3 +86,32 @@ def test_a_json_schema_coerces_as_a_server_would():
         "now": True,
         "lines": [{"n": 2}, {"n": "two"}],
     }
+
+
+def test_a_failed_condition_does_not_turn_a_denial_into_a_self_approval():
+    bodies = [
+        'then = "allow"\nwhen = "args.vendor == 1"',
+        'then = "deny"',
+        'then = "review"\napprovals = 2',
+    ]
+    [terms] = judge(bodies, amount=1).terms
+    assert (terms.approvals, terms.allow_requester) == (2, False)
+    assert [terms.allow_requester for terms in judge(bodies[:2]).terms] == [False]
+
+
+def test_a_tools_allow_does_not_hide_a_rule_about_undoing_it():
+    text = '[[rules]]\nname = "{}"\ntool = "{}"\nthen = "{}"\n'
+    both = text.format("a", "pay", "allow") + text.format("b", "compensate:*", "deny")
+    facts = Facts(args={}, tool="compensate:pay", agent="a", requester="r", roles=[], groups=[])
+    assert rules.judge(reading.parse(both, "").rules, facts).rule == "b"
+
+
+def test_a_decimal_past_the_largest_float_is_still_a_large_number():
+    amount = schemas.coerced({"format": "decimal"}, "1e400")
+    assert judge(['then = "deny"\nwhen = "args.amount > 10000"'], amount=amount).error == ""
+
+
+def test_a_test_for_presence_that_a_default_would_pass_is_a_warning():
+    policy = Policy(rules=parse('then = "allow"\nwhen = "has(args.memo)"'))
+    [warning] = idle.warnings(policy, ["a"], {"pay": {"memo"}})
+    assert "also true for a default" in warning

@@ -40,6 +40,8 @@ def at_guard(
         digest = now[0].rulebook if now else approvals[0].attempt.rulebook
     ruling = next((ruling for ruling in now if ruling.then == Then.DENY), None)
     floor = _floor(run, call, earlier, rerun, digest, is_reviewed=bool(approvals))
+    if approvals and (edit_met := approvals[-1].edit_rulebook):
+        floor = stricter(floor, rules.judge(rules.book(edit_met), run, call.tool, call.facts))
     ruling = ruling or _rule(run, call.call_key, call.tool, call.facts, digest, now, rerun, floor)
     if ruling is None or ruling.then == Then.ALLOW:
         return None

@@ -8,7 +8,7 @@ from interlock.actions import audit, cards, masking, notices, rulings
 from interlock.models import Person, Review
 from interlock.protocol import values
 from interlock.protocol.decisions import Decision, DecisionType
-from interlock.protocol.errors import Conflict, Invalid
+from interlock.protocol.errors import Conflict, Forbidden, Invalid
 from interlock.protocol.rules import Judgement, Then, is_among
 from interlock.protocol.states import Owner
 from interlock.protocol.values import Json
@@ -21,6 +21,9 @@ def cast(person: Person, review: Review, decision: Decision, now: datetime, **ho
         raise Conflict("You have already voted on this review. It waits for somebody else.")
     is_edit = decision.type == DecisionType.EDIT
     changes = is_edit and values.canonical(decision.args) != values.canonical(review.open_args)
+    unmet = [terms for terms, votes in rules.tally(review) if len(votes) < terms.approvals]
+    if changes and unmet and not any(access.counts_for(person, review, terms) for terms in unmet):
+        raise Forbidden(f'Only those who count for the rule "{unmet[0].rule}" may edit this now.')
     if changes and (denial := _judge_edit(person, review, decision, now)):
         refusal = Decision(DecisionType.REJECT, denial.denial)
         closer = f'the rule "{denial.rule}"'
@@ -43,8 +46,14 @@ def cast(person: Person, review: Review, decision: Decision, now: datetime, **ho
 def _judge_edit(person: Person, review: Review, edit: Decision, now: datetime) -> Judgement | None:
     """Returns a denial. Another verdict can only add to what the review needs."""
     judgement, digest = rules.judge_edit(review, edit.args)
+    if digest != review.edit_rulebook:
+        review.edit_rulebook = digest
+        review.save(update_fields=["edit_rulebook"])
     if judgement is None:
         return None
+    if judgement.error and not review.rule_error:
+        # The edit itself would be the review that such a call is sent to.
+        raise Invalid.at({"args": masking.hide(review.run, judgement.error)})
     run, key, editor = review.run, review.question.key, person.username
     args = masking.hide(run, edit.args)
     if judgement.then != Then.ALLOW:

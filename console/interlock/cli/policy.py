@@ -24,22 +24,21 @@ def test(options: Namespace) -> None:
         raise SetupError(f"There is no file {options.draft}.")
     draft = project.read_policy(Path(options.draft)).rules
     since = timezone.now() - timedelta(days=options.days)
-    total, matched = 0, set()
+    total = 0
+    matched: set[str] = set()
     counts: Counter[str] = Counter()
     shown: dict[str, list[Replayed]] = {}
     for call in replay(draft, since=since, agent=options.agent or ""):
         total += 1
-        matched.add(call.now and call.now.rule)
+        if call.now:
+            matched |= {call.now.rule, *(terms.rule for terms in call.now.terms)}
         if call.changes:
             change = f"{call.tool}: {_words(call.was)} -> {_words(call.now)}"
             counts[change] += 1
             if options.json or counts[change] <= _EXAMPLES:
                 shown.setdefault(change, []).append(call)
-    warnings = [
-        f'The rule "{rule.name}" decides none of them.'
-        for rule in draft
-        if rule.name not in matched
-    ]
+    idle = ", ".join(f'"{rule.name}"' for rule in draft if rule.name not in matched)
+    warnings = [f"These rules decide none of the calls: {idle}."] if idle else []
     warnings += filter(None, (rules.shortfall(r.terms) for r in draft if r.then == Then.REVIEW))
     if options.json:
         changes = [_as_json(call) for calls in shown.values() for call in calls]

@@ -17,6 +17,11 @@ class Migration(migrations.Migration):
     ]
 
     operations = [
+        migrations.AddField(
+            model_name="review",
+            name="edit_rulebook",
+            field=models.TextField(default=""),
+        ),
         migrations.CreateModel(
             name="Rulebook",
             fields=[

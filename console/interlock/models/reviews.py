@@ -51,6 +51,8 @@ class Review(Record):
     # What its rules ask for, with the last four worked out from `terms` for queries.
     rerun = models.PositiveIntegerField(default=0)
     rule_error = AnyText(default="")
+    # The rulebook that its latest edit met.
+    edit_rulebook = models.TextField(default="")
     terms = ExactJson(default=list)
     groups = ArrayField(models.TextField(), default=list)
     bars_requester = models.BooleanField(default=False)

@@ -47,7 +47,9 @@ def checked(source: object) -> str:
     except RuntimeError as error:
         problem = f"It does not compile: {_without_codes(str(error))}"
         names = f"\nThe names are: {', '.join(_VARIABLES)}."
-        raise ValueError(problem + names * bool(re.search("undeclared|field", problem))) from None
+        raise ValueError(
+            problem + names * bool(re.search("undeclared|field|select operation", problem))
+        ) from None
     if kind not in (cel.Type.BOOL, cel.Type.DYN):
         raise ValueError(f"It gives a {kind.name().lower()}, and must give true or false.")
     return source
@@ -79,6 +81,10 @@ def holds(source: str, facts: Facts) -> bool:
 
 def arguments_in(source: str) -> set[str]:
     return set(re.findall(r"(?<![\w.\"'])args\.([A-Za-z_]\w*)\b(?!\()", source))
+
+
+def presence_tests_in(source: str) -> set[str]:
+    return set(re.findall(r"\bhas\(\s*args\.(\w+)\s*\)", source))
 
 
 @functools.cache

@@ -12,6 +12,7 @@ from interlock.policy.tables import suggestion
 def warnings(policy: Policy, agents: list[str], arguments: dict[str, set[str]]) -> list[str]:
     """`arguments` has the argument names of each tool."""
     found = [*_names(policy, agents, sorted(arguments)), *_arguments(policy, arguments)]
+    found += _presence_tests(policy, arguments)
     return [f"interlock.toml: {warning}" for warning in found]
 
 
@@ -41,3 +42,14 @@ def _arguments(policy: Policy, arguments: dict[str, set[str]]) -> Iterator[str]:
         for path in paths:
             if known and path.partition(".")[0] not in known:
                 yield f"{place} {path!r}, which is not an argument. {suggestion(path, known)}"
+
+
+def _presence_tests(policy: Policy, arguments: dict[str, set[str]]) -> Iterator[str]:
+    for rule in policy.rules:
+        known = [names for tool, names in arguments.items() if matches(rule.tools, tool)]
+        for name in sorted(conditions.presence_tests_in(rule.when)):
+            if known and all(name in names for names in known):
+                yield (
+                    f'in the rule "{rule.name}", has(args.{name}) is also true for a default. '
+                    f'Compare the value, as in args.{name} != null or args.{name} != "".'
+                )

@@ -1,5 +1,6 @@
 """Reads the `[[rules]]`, and finds what they say about a call."""
 
+import dataclasses
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
@@ -8,7 +9,7 @@ from interlock.policy import conditions, tables
 from interlock.policy.conditions import Facts
 from interlock.policy.tables import Mistake, Settings
 from interlock.protocol import values
-from interlock.protocol.rules import Judgement, Rule, Terms, Then
+from interlock.protocol.rules import Judgement, Rule, Terms, Then, stricter
 
 COMPENSATE = "compensate:"
 # A later moment might not fit in a date.
@@ -39,29 +40,48 @@ def about(rules: Iterable[Rule], agent: str, tool: str) -> list[Rule]:
     ]
 
 
-def judge(rules: Iterable[Rule], facts: Facts) -> Judgement | None:
-    """The first rule that matches. Nobody knows whether one whose condition fails matches, so the
-    call goes to a review that would do for that rule and for the next that matches."""
+def judge(rules: Sequence[Rule], facts: Facts) -> Judgement | None:
+    undone = dataclasses.replace(facts, tool=facts.tool.removeprefix(COMPENSATE))
+    return stricter(_first(rules, facts), _first(rules, undone) if undone != facts else None)
+
+
+def _first(rules: Iterable[Rule], facts: Facts) -> Judgement | None:
+    """Nobody knows whether a rule whose condition fails matches. So the call goes to a review that
+    would do for that rule, and for those that would apply in its place."""
     unsure: list[Rule] = []
-    errors, found = [], None
-    for rule in about(rules, facts.agent, facts.tool):
+    matching: list[Rule] = []
+    errors = []
+    for rule in rules:
+        if not (matches(rule.agents, facts.agent) and matches(rule.tools, facts.tool)):
+            continue
         try:
-            if not rule.when or conditions.holds(rule.when, facts):
-                found = rule
-                break
+            if rule.when and not conditions.holds(rule.when, facts):
+                continue
         except conditions.Unanswerable as error:
             unsure.append(rule)
             errors.append(f'The condition of the rule "{rule.name}" failed: {error}.')
-    if found and all(rule.then == found.then == Then.DENY for rule in unsure):
-        terms = [found.terms] if found.then == Then.REVIEW else []
-        return Judgement(then=found.then, rule=found.name, terms=terms)
+            continue
+        if not matching and all(each.then == rule.then == Then.DENY for each in unsure):
+            terms = [rule.terms] if rule.then == Then.REVIEW else []
+            return Judgement(then=rule.then, rule=rule.name, terms=terms)
+        matching.append(rule)
+        if rule.then != Then.DENY:
+            break
     if not unsure:
         return None
-    if found and found.then == Then.DENY:
-        errors.append(f'Otherwise the rule "{found.name}" would deny it.')
-    reviews = [rule for rule in (*unsure, found) if rule and rule.then == Then.REVIEW]
-    terms = [rule.terms for rule in reviews or unsure[:1]]
-    return Judgement(then=Then.REVIEW, rule=unsure[0].name, terms=terms, error=" ".join(errors))
+    terms = [rule.terms for rule in (*unsure, *matching) if rule.then == Then.REVIEW]
+    if matching and matching[0].then == Then.DENY:
+        errors.append(f'Otherwise the rule "{matching[0].name}" would deny it.')
+        terms = [
+            dataclasses.replace(each, allow_requester=False)
+            for each in terms or [matching[0].terms]
+        ]
+    return Judgement(
+        then=Then.REVIEW,
+        rule=unsure[0].name,
+        terms=terms or [unsure[0].terms],
+        error=" ".join(errors),
+    )
 
 
 def _rule(index: int, given: Settings) -> Rule:

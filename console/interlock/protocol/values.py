@@ -8,6 +8,7 @@ import hashlib
 import json
 import math
 import re
+import sys
 from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any, TypeAlias
@@ -115,7 +116,9 @@ def for_rules(value: object) -> Json:
         return [for_rules(item) for item in value]
     if isinstance(value, SecretStr):
         return value.get_secret_value()
-    return plain(float(value) if isinstance(value, Decimal) and value.is_finite() else value)
+    if isinstance(value, Decimal) and value.is_finite():
+        return max(-sys.float_info.max, min(float(value), sys.float_info.max))
+    return plain(value)
 
 
 def canonical(value: Json) -> str:

@@ -5,6 +5,7 @@ from uuid import UUID
 
 from django.db.models import Q, QuerySet
 
+from interlock import access
 from interlock.models import Agent, Person, Review, Rulebook, Ruling, Run, Vote
 from interlock.policy import rules as policy
 from interlock.policy.conditions import Facts
@@ -75,7 +76,12 @@ def votes(review: Review) -> list[Vote]:
 
 
 def tally(review: Review) -> list[tuple[Terms, list[Vote]]]:
-    cast = votes(review)
+    """The approvals of somebody who has lost their access since count no longer."""
+    cast = [
+        vote
+        for vote in votes(review)
+        if not review.is_pending or access.holds(vote.person, Role.REVIEWER)
+    ]
     return [
         (terms, [vote for vote in cast if place in vote.counts_for])
         for place, terms in enumerate(review.rules)

@@ -10,6 +10,7 @@ from pathlib import Path
 from interlock import config, project
 from interlock.actions import deliveries, notices
 from interlock.notify.senders import Sender
+from interlock.policy.rules import matches
 from interlock.protocol.errors import SetupError
 from interlock.queries.notices import Needless, compose
 from interlock.worker.database import persistently
