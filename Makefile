@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test check chaos
+.PHONY: run test check chaos bench
 
 # ARGS is passed on, as in: make run ARGS="--port 9000"
 run: .venv/.installed
@@ -20,6 +20,9 @@ check: .venv/.installed-dev
 
 chaos: .venv/.installed-dev
 	$(BIN)/python -m benchmarks.chaos $(ARGS)
+
+bench: .venv/.installed-dev
+	$(BIN)/python -m benchmarks.speed $(ARGS)
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \

@@ -1,11 +1,26 @@
 """The web process. Django must be set up before this is imported; `interlock web` does that."""
 
+import gc
+from typing import Any
+
 from channels.routing import ProtocolTypeRouter
 from channels.sessions import CookieMiddleware
 from django.core.asgi import get_asgi_application
+from django.urls import get_resolver
 
+from interlock.web import lean
 from interlock.web.sockets import PageSocket
 
+_whole, _lean = get_asgi_application(), lean.LeanHandler()
+
+
+async def _http(scope: Any, receive: Any, send: Any) -> None:
+    await (_lean if lean.PATHS.match(scope["path"]) else _whole)(scope, receive, send)
+
+
 application = ProtocolTypeRouter(
-    {"http": get_asgi_application(), "websocket": CookieMiddleware(PageSocket.as_asgi())}
+    {"http": _http, "websocket": CookieMiddleware(PageSocket.as_asgi())}
 )
+# With every view imported, no later collection has to look at any of that.
+get_resolver().check()
+gc.freeze()

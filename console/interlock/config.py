@@ -30,7 +30,7 @@ def flag(name: str) -> bool:
     return given in ("1", "true", "yes", "on")
 
 
-def _number(name: str, default: int, least: int, most: int = 100_000) -> int:
+def number(name: str, default: int, least: int, most: int = 100_000) -> int:
     given = text(name)
     if not given:
         return default
@@ -50,11 +50,11 @@ class WorkerLimits:
 
 def worker_limits() -> WorkerLimits:
     return WorkerLimits(
-        max_runs=_number("MAX_RUNS", 32, least=1),
+        max_runs=number("MAX_RUNS", 128, least=1),
         # The warden must be done inside the 5 s that it keeps in hand before a lease ends.
-        grace_ms=_number("CANCEL_GRACE_MS", 500, least=0, most=3000),
+        grace_ms=number("CANCEL_GRACE_MS", 500, least=0, most=3000),
         # With this, `up` stops inside 15 s, and a worker inside Docker's default of 10 s.
-        drain_seconds=_number("DRAIN_SECONDS", 7, least=0),
+        drain_seconds=number("DRAIN_SECONDS", 7, least=0),
     )
 
 

@@ -52,7 +52,8 @@ async def _listen() -> None:
             # Subscribe, then take a snapshot: a change between the two would be missed.
             _tell(_ANYTHING)
             while True:
-                _tell(await layer.receive(channel))
+                for hint in (await layer.receive(channel))["hints"]:
+                    _tell(hint)
         except (RedisError, OSError) as error:
             logger.info("Pages are polled until Redis is back: %s", error)
             await asyncio.sleep(_POLL_SECONDS)

@@ -60,3 +60,35 @@ def leave_root(uid: int, gid: int) -> None:
     effective_permitted_inheritable = (ctypes.c_uint32 * 6)(*[1 << capability] * 3)
     _checked(_libc.capset(header, effective_permitted_inheritable))
     _prctl(_PR_CAP_AMBIENT, _PR_CAP_AMBIENT_RAISE, capability)
+
+
+class Strangers:
+    """Remembers which of the machine's processes are not ours, so that each is read only once."""
+
+    def __init__(self) -> None:
+        # With its folder's inode, which a later process with the same id does not share.
+        self._known: set[tuple[int, int]] = set()
+
+    def are_all_but(self, *ours: int) -> bool:
+        """True if no other process descends from these. False if one does, or may."""
+        if not AVAILABLE:
+            return False
+        with os.scandir("/proc") as entries:
+            now = {(int(each.name), each.inode()) for each in entries if each.name.isdigit()}
+        self._known &= now
+        strangers = {0, *(pid for pid, _ in self._known)}
+        certain = True
+        for pid, inode in sorted(now - self._known):
+            if pid in ours:
+                continue
+            try:
+                with open(f"/proc/{pid}/stat", "rb") as stat:
+                    parent = int(stat.read().rpartition(b")")[2].split()[1])
+            except (OSError, IndexError):
+                parent = -1
+            if parent in strangers:
+                strangers.add(pid)
+                self._known.add((pid, inode))
+            else:
+                certain = False
+        return certain

@@ -7,7 +7,7 @@ from uuid import UUID
 import redis
 from channels.layers import get_channel_layer
 from django.conf import settings
-from django.db import transaction
+from django.db import connections
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
@@ -41,16 +41,25 @@ def redis_answers() -> bool:
         return False
 
 
-def _send(hint: dict[str, object]) -> None:
-    # This is the layer's group_send, which would open a connection per call from sync code.
-    def publish() -> None:
+class _Hints(list[dict[str, object]]):
+    """Those of one transaction, which go out as one message."""
+
+    def publish(self) -> None:
+        # This is the layer's group_send, which would open a connection per call from sync code.
+        message = get_channel_layer().serialize({"type": "hints", "hints": list(self)})
         try:
-            channel = f"{settings.LIVE_PREFIX}__group__{GROUP}"
-            _client().publish(channel, get_channel_layer().serialize(hint))
+            _client().publish(f"{settings.LIVE_PREFIX}__group__{GROUP}", message)
         except redis.RedisError as error:
             logger.info("Open pages will learn of a change late: %s", error)
 
-    transaction.on_commit(publish, robust=True)
+
+def _send(hint: dict[str, object]) -> None:
+    database = connections["default"]
+    for _, callback, _ in database.run_on_commit:
+        if isinstance(hints := getattr(callback, "__self__", None), _Hints):
+            hints.extend([] if hint in hints else [hint])
+            return
+    database.on_commit(_Hints([hint]).publish, robust=True)
 
 
 @functools.cache

@@ -28,6 +28,8 @@ ASGI_APPLICATION = "interlock.asgi.application"
 USE_I18N = False
 TIME_ZONE = "UTC"
 DATA_UPLOAD_MAX_MEMORY_SIZE = MAX_BODY
+MAX_QUEUED = config.number("MAX_QUEUED", 1000, least=1, most=10_000_000)
+RATE_LIMIT = config.number("RATE_LIMIT", 200, least=0)
 REQUIRE_INTERRUPT_IDS = config.flag("REQUIRE_INTERRUPT_IDS")
 
 INSTALLED_APPS = [
@@ -92,6 +94,8 @@ DATABASES = {
         "PORT": _database.pop("port", ""),
         "OPTIONS": {
             "connect_timeout": config.CONNECT_SECONDS,
+            # Only `database.prepared` binds on the server, so only its statements are kept.
+            "prepare_threshold": 5,
             "pool": {
                 "min_size": 1,
                 "max_size": 12,

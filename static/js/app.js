@@ -20,7 +20,7 @@ on("htmx:ws:before:connection", ({ detail: { connection } }) => {
 on("htmx:ws:after:message:incoming", () => {
   showConnection("open");
   const count = document.getElementById("inbox-count")?.textContent.trim();
-  document.title = (count ? `(${count}) ` : "") + document.title.replace(/^\(\d+\) /, "");
+  document.title = (count ? `(${count}) ` : "") + document.title.replace(/^\(\d+\+?\) /, "");
 });
 
 let leaving = false;

@@ -2,6 +2,7 @@ import asyncio
 import uuid
 
 from channels.layers import get_channel_layer
+from django.db import connection
 
 from interlock import live
 
@@ -12,7 +13,7 @@ def test_a_hint_reaches_a_member_of_the_channel_layers_group(committed):
 
     def send():
         live.run_changed(run_id)
-        live.transaction.get_connection().close()
+        connection.close()
 
     async def listen():
         layer = get_channel_layer()
@@ -24,4 +25,6 @@ def test_a_hint_reaches_a_member_of_the_channel_layers_group(committed):
         finally:
             await layer.flush()
 
-    assert asyncio.run(listen()) == {"type": "run.changed", "run_id": str(run_id), "inbox": False}
+    assert asyncio.run(listen())["hints"] == [
+        {"type": "run.changed", "run_id": str(run_id), "inbox": False}
+    ]

@@ -130,7 +130,7 @@ class Console(RuleBasedStateMachine):
         amount = self.proposed[key]
         said = dict.fromkeys(("namespace", "name", "text", "model"), "")
         note = wire.Said(**said, key=key, role="human", is_error=False, tool_calls=[])
-        transcript.note(attempt, Note([note]))
+        transcript.note(attempt, Note([[note]]))
         if gated:
             question = rows.call(key, args={"amount": amount})
             answers = vetoes.answer(attempt, [question])

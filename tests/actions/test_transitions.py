@@ -74,7 +74,7 @@ def test_a_rewind(people):
     fields = dict.fromkeys(("key", "text", "name", "model"), "x")
     transcript.note(
         attempt,
-        Note([wire.Said(**fields, namespace="", role="human", is_error=False, tool_calls=[])]),
+        Note([[wire.Said(**fields, namespace="", role="human", is_error=False, tool_calls=[])]]),
     )
     finish(attempt, "succeeded")
     run = rows.end(attempt, wire.Succeeded(None))

@@ -1,7 +1,6 @@
 """Every route and every page of the websocket, with every role. A new one needs a row here."""
 
 import re
-import uuid
 from types import SimpleNamespace
 
 import httpx
@@ -16,7 +15,7 @@ from interlock.actions.people import create_token
 from interlock.models import AuditEntry
 from interlock.protocol.states import EffectStatus
 from interlock.protocol.wire import Finish, Note, Paused, Said, Step, Succeeded
-from interlock.web import sockets
+from interlock.web import pushing
 from tests.support import rows
 from tests.support.console import PASSWORD
 from tests.support.sockets import post, socket
@@ -163,9 +162,9 @@ def ids(people):
 
     done, lost, asking = (rows.running(people.otto) for _ in range(3))
     fields = {"key": "m", "namespace": "", "role": "human", "name": "", "model": ""}
-    transcript.note(done, Note([Said(**fields, text="Hi", is_error=False, tool_calls=[])]))
+    transcript.note(done, Note([[Said(**fields, text="Hi", is_error=False, tool_calls=[])]]))
     step = Step(checkpoint_id="first", source="loop", number=0, tasks=[], whole=True, state={})
-    transcript.note(asking, Note([], step, key=uuid.uuid4().hex))
+    transcript.note(asking, Note([step]))
     paid, _ = effect(done, EffectStatus.SUCCEEDED), effect(lost, EffectStatus.UNKNOWN)
     run = rows.end(asking, Paused([rows.call(interrupt_id="0" * 32), rows.question()]))
     create_token("otto")
@@ -245,7 +244,7 @@ def test_every_route_and_method_has_a_row(people, ids):
         if not re.match("accounts/|api/v1/(docs|openapi)", route)
         and send(people, "ana", method, path, {}).status not in (404, 405)
     ]
-    assert (unlisted, set(PAGES)) == ([], set(sockets._PAGES))
+    assert (unlisted, set(PAGES)) == ([], set(pushing.PAGES))
 
 
 @pytest.mark.parametrize("who", sorted(ANYONE, key=str))

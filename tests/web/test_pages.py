@@ -140,7 +140,7 @@ def test_a_question_is_answered_in_the_chosen_format(client, people, format, val
 def test_text_from_models_and_tools_stays_text_on_every_page(client, people):
     attempt = rows.running(people.otto)
     fields = dict.fromkeys(("key", "namespace", "role", "name", "text", "model"), HOSTILE)
-    transcript.note(attempt, Note([Said(**fields, is_error=False, tool_calls=[])]))
+    transcript.note(attempt, Note([[Said(**fields, is_error=False, tool_calls=[])]]))
     args = {HOSTILE: HOSTILE + "\0\ud800", "items": [HOSTILE]}
     call = rows.call(tool=HOSTILE, args=args, description=HOSTILE, namespace=HOSTILE, schema={})
     run = rows.end(attempt, Paused([call, rows.question(HOSTILE)]))
@@ -201,7 +201,7 @@ def test_a_thread_of_two_thousand_messages_shows_its_latest_and_offers_the_rest(
     fields = {"namespace": "", "role": "ai", "name": "", "is_error": False, "model": ""}
     transcript.note(
         attempt,
-        Note([Said(**fields, key=str(n), text=f"line {n}.", tool_calls=[]) for n in range(2000)]),
+        Note([[Said(**fields, key=str(n), text=f"line {n}.", tool_calls=[]) for n in range(2000)]]),
     )
     client.force_login(people.otto)
     page = client.get(f"/runs/{attempt.run_id}").text

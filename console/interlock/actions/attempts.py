@@ -3,20 +3,22 @@
 import dataclasses
 from collections.abc import Collection
 from datetime import timedelta
+from typing import Any
 from uuid import UUID
 
 from django.db import transaction
+from django.db.models import QuerySet
 from django.db.models.functions import Now
 
 from interlock import live
-from interlock.actions import cards, effects, masking, runs
+from interlock.actions import cards, effects, legs, masking, runs
 from interlock.actions.transitions import lock_run, move
-from interlock.models import Attempt, Run
+from interlock.database import prepared
+from interlock.models import Attempt, Message, Run, Thread
 from interlock.protocol.control import Catalogue
-from interlock.protocol.states import Owner, ReviewStatus, RunStatus
+from interlock.protocol.states import Owner, RunStatus
 from interlock.protocol.wire import Ending, Failed, Job, Lost, Paused, Rewind, Succeeded
-from interlock.queries import answers, calls, secrets
-from interlock.queries.queue import claimable
+from interlock.queries import answers, calls, queue, reviews, secrets
 
 # A lost worker's runs go on elsewhere this long after its last heartbeat.
 LEASE = timedelta(seconds=15)
@@ -24,33 +26,54 @@ LEASE = timedelta(seconds=15)
 MAX_CRASHES = 3
 
 
+@prepared.query
+def _now_and_rewind(thread_id: UUID) -> QuerySet[Thread, Any]:
+    return Thread.objects.filter(pk=thread_id).annotate(now=Now()).values_list("now", "rewind_to")
+
+
+@prepared.query
+def _noted(thread_id: UUID) -> QuerySet[Message, str]:
+    return Message.objects.filter(thread=thread_id, active=True).values_list("key", flat=True)
+
+
+@prepared.query
+def _lock_if_open(attempt_id: UUID) -> QuerySet[Attempt, Any]:
+    """FOR UPDATE waits out a checkpoint write that has passed its check of this row."""
+    return (
+        Attempt.objects.select_for_update().filter(pk=attempt_id, ended_at=None).values_list("pk")
+    )
+
+
 @transaction.atomic
 def claim(run_id: UUID | str, *, worker: str, catalogue: Catalogue) -> tuple[Attempt, Job] | None:
     """None for a duplicate delivery, or for a run whose turn on its thread has not come."""
     run = lock_run(run_id)
     agent = next((a for a in catalogue.agents if a.name == run.agent and not a.error), None)
-    if agent is None or not claimable().filter(pk=run.pk).exists():
+    if agent is None or run.pk not in queue.claimable_on(run.thread_id):
         return None
     revision = agent.revision
-    run.budgets = dataclasses.asdict(agent.budgets)
-    run.masks = run.masks | agent.masks
-    run.save(update_fields=["budgets", "masks"])
-    last = run.attempts.order_by("number").last()
-    attempt = Attempt.objects.create(
+    limits = (dataclasses.asdict(agent.budgets), run.masks | agent.masks)
+    if limits != (run.budgets, run.masks):
+        run.budgets, run.masks = limits
+        run.save(update_fields=["budgets", "masks"])
+    last = calls.last_attempt(run)
+    [(now, rewind_id)] = _now_and_rewind(run.thread_id)
+    attempt = Attempt(
         run=run,
         number=last.number + 1 if last else 1,
         worker=worker,
         revision=revision,
         rulebook=agent.rulebook,
         versions=catalogue.versions,
-        lease_expires_at=Now() + LEASE,
+        lease_expires_at=now + LEASE,
     )
+    attempt.save()
     # After a crash or a redeploy the graph may no longer be asking what was answered. It is
     # then made to ask again, and its questions are matched to the stored decisions.
     same_pause = last is not None and last.ending == "paused" and last.revision == revision
-    rewind_to = run.thread.rewind_to
+    rewind_to = Message.objects.get(pk=rewind_id) if rewind_id else None
     reveal = secrets.of_thread(run.thread_id).reveal
-    leg = run.legs.get(ended_at=None)
+    leg = legs.latest(run)
     job = Job(
         run_id=str(run.pk),
         attempt_id=str(attempt.pk),
@@ -62,8 +85,9 @@ def claim(run_id: UUID | str, *, worker: str, catalogue: Catalogue) -> tuple[Att
         stream_modes=leg.stream_modes,
         stream_subgraphs=leg.stream_subgraphs,
         answers=reveal(answers.to_pause(last)) if last and same_pause else None,
+        may_be_decided=last is not None or bool(agent.rules),
         passed_breakpoints=answers.passed_breakpoints(run) if last else frozenset(),
-        noted=frozenset(run.thread.messages.filter(active=True).values_list("key", flat=True)),
+        noted=frozenset(_noted(run.thread_id)),
         rewind=Rewind(str(rewind_to.run_id), rewind_to.key) if rewind_to else None,
         compensates=calls.past(run.compensates) if run.compensates else None,
     )
@@ -97,8 +121,7 @@ def _note_progress(attempt_id: UUID, field: str) -> None:
 def end(attempt: Attempt, ending: Ending, *, stop_confirmed: bool, executor_alive: bool) -> bool:
     """Returns False, having changed nothing, if a cancel needs the executor to be killed first."""
     run = lock_run(attempt.run_id)
-    # FOR UPDATE waits out a checkpoint write that has passed its check of this row.
-    if not Attempt.objects.select_for_update().filter(pk=attempt.pk, ended_at=None).values("pk"):
+    if not _lock_if_open(attempt.pk):
         return True
     if run.status == RunStatus.CANCELLING and executor_alive:
         return False
@@ -120,11 +143,12 @@ def recover_lapsed() -> None:
 def _end(run: Run, attempt: Attempt, ending: Ending, stop_confirmed: bool) -> None:
     cancelling = run.status == RunStatus.CANCELLING
     name = "crashed" if isinstance(ending, Lost) and ending.crash else type(ending).__name__.lower()
-    Attempt.objects.filter(pk=attempt.pk).update(
-        ended_at=Now(), ending="cancelled" if cancelling else name, stop_confirmed=stop_confirmed
+    [(took,)] = prepared.execute(
+        "UPDATE interlock_attempt SET ended_at = statement_timestamp(), ending = %s, "
+        "stop_confirmed = %s WHERE id = %s RETURNING ended_at - created_at",
+        ["cancelled" if cancelling else name, stop_confirmed, attempt.pk],
     )
-    began, ended = run.attempts.values_list("created_at", "ended_at").get(pk=attempt.pk)
-    run.active_time += ((ended or began) - began).total_seconds()
+    run.active_time += took.total_seconds()
     run.save(update_fields=["active_time"])
     if cancelling:
         effects.lose_started(run, "The run was cancelled while the tool was running.")
@@ -154,7 +178,7 @@ def _pause(run: Run, attempt: Attempt, pause: Paused) -> None:
     for question in ruled:
         cards.open_review(run, attempt, question)
     cards.open_unknown(run, attempt, [held for held in pause.held if held.effect_id])
-    if run.reviews.filter(status=ReviewStatus.PENDING).exists():
+    if reviews.waits_for_anybody(run.pk):
         otherwise = Owner.POLICY if ruled else Owner.EXECUTOR
         move(run, RunStatus.WAITING, owner=Owner.WORKFLOW if pause.questions else otherwise)
     else:

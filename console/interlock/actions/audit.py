@@ -5,6 +5,7 @@ import secrets
 from django.db import connection
 
 from interlock.actions import masking
+from interlock.database import prepared
 from interlock.models import AuditEntry, Run
 from interlock.protocol import chain, values
 from interlock.protocol.states import Owner
@@ -32,14 +33,12 @@ def record(
     shown = values.plain(detail or {})
     if run and run.masks:
         shown |= masking.hide(run, {name: shown[name] for name in _FREE_TEXT if name in shown})
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT pg_advisory_xact_lock(%s)", [_CHAIN_LOCK])
-        # A statement of its own: its snapshot must be taken after the lock is won.
-        cursor.execute(
-            "SELECT clock_timestamp(), seq, hash FROM (SELECT) AS always LEFT JOIN "
-            "(SELECT seq, hash FROM interlock_auditentry ORDER BY seq DESC LIMIT 1) AS head ON true"
-        )
-        at, last_seq, last_hash = cursor.fetchone()
+    prepared.execute("SELECT FROM pg_advisory_xact_lock(%s)", [_CHAIN_LOCK])
+    # A statement of its own: its snapshot must be taken after the lock is won.
+    [(at, last_seq, last_hash)] = prepared.execute(
+        "SELECT clock_timestamp(), seq, hash FROM (SELECT) AS always LEFT JOIN "
+        "(SELECT seq, hash FROM interlock_auditentry ORDER BY seq DESC LIMIT 1) AS head ON true"
+    )
     entry = AuditEntry(
         seq=(last_seq or 0) + 1,
         version=chain.VERSION,
@@ -57,5 +56,5 @@ def record(
     )
     entry.detail_digest = chain.detail_digest(entry.salt, entry.detail)
     entry.hash = entry.header.hash()
-    entry.save(force_insert=True)
+    prepared.insert(entry)
     return entry

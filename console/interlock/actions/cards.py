@@ -1,7 +1,5 @@
 """Opening and closing reviews, for the actions that hold their run's lock."""
 
-import dataclasses
-
 from django.db.models.functions import Now
 
 from interlock import live
@@ -32,9 +30,9 @@ def open_review(
     masked["allowed"] = list(question.allowed)
     if effect:
         masked["args"] = effect.args
-    fields = dataclasses.asdict(question) | masked
+    fields = vars(question) | masked
     del fields["facts"]
-    review = Review.objects.create(
+    review = Review(
         run=run,
         attempt=attempt,
         kind=question.kind.value,
@@ -43,6 +41,7 @@ def open_review(
         repeat_of=calls.succeeded(run, question.call_digest) if is_call else None,
         **fields,
     )
+    review.save()
     owner = _OPENED_BY.get(question.kind, Owner.WORKFLOW)
     ruling = rules.ruling_on(run.pk, question)
     if ruling and ruling.then == Then.REVIEW:
@@ -57,7 +56,7 @@ def open_review(
 
 def open_unknown(run: Run, attempt: Attempt, held: list[Held]) -> None:
     """Asks about the run's own unknown effects, and about those that hold its calls."""
-    own = run.effects.filter(status=EffectStatus.UNKNOWN).order_by("created_at")
+    own = calls.effects_in(run.pk, EffectStatus.UNKNOWN.value)
     for each in [*(Held(str(effect.pk), effect.call_key) for effect in own), *held]:
         effect = Effect.objects.get(pk=each.effect_id)
         cards = effect.reviews.filter(run=run, call_key=each.call_key)
@@ -124,16 +123,17 @@ def expire(review: Review, rejection: Decision, rule: str) -> None:
 def _store(review: Review, status: ReviewStatus, decision: Decision, closed_by: str) -> None:
     with masking.secrets_of(review.run) as secrets:
         message, args, value = secrets.hide([decision.message, decision.args, decision.value])
-    Review.objects.filter(pk=review.pk).update(
-        status=status,
-        decision_type=decision.type,
-        decision_message=message,
-        decision_args=args,
-        decision_value=value,
-        closed_by=closed_by,
-        closed_at=Now(),
-    )
-    review.refresh_from_db()
+    changes = {
+        "status": status.value,
+        "decision_type": decision.type.value,
+        "decision_message": message,
+        "decision_args": args,
+        "decision_value": value,
+        "closed_by": closed_by,
+        "closed_at": Now(),
+    }
+    vars(review).update(changes)
+    review.save(update_fields=list(changes))
 
 
 def withdraw_all(run: Run, *, owner: Owner, actor: str | None) -> None:

@@ -1,23 +1,29 @@
 """The journal: starting a tool call, and recording how it ended."""
 
+from collections.abc import Iterator
 from typing import Any
+from uuid import UUID
 
 from django.db import transaction
+from django.db.models import QuerySet
 from django.db.models.functions import Now
 
 from interlock import live
 from interlock.actions import audit, masking
 from interlock.actions.transitions import lock_run_for
+from interlock.database import prepared
 from interlock.models import Attempt, Effect, Run
 from interlock.protocol.states import EffectStatus, Owner
 from interlock.protocol.wire import Begin, Finish, Proceed, Stored
+from interlock.queries import calls
 
 
 def start(run: Run, attempt: Attempt, call: Begin, effect: Effect | None) -> Proceed:
     if effect is None:
         effect = Effect(thread_id=run.thread_id, call_key=call.call_key, place=call.place)
         run.tool_calls += 1
-        run.repeats = max(run.repeats, 1 + run.effects.filter(digest=call.digest).count())
+        same = calls.identical(run.thread_id, call.digest)
+        run.repeats = max(run.repeats, 1 + sum(each.run_id == run.pk for each in same))
     run.step, run.step_at = call.tool, Now()
     run.save(update_fields=["tool_calls", "repeats", "step", "step_at"])
     args = masking.hide_args(run, call.tool, call.args)
@@ -35,10 +41,24 @@ def start(run: Run, attempt: Attempt, call: Begin, effect: Effect | None) -> Pro
     return Proceed(str(effect.pk))
 
 
+@prepared.query
+def _effect(run_id: UUID, effect_id: UUID) -> QuerySet[Effect]:
+    return Effect.objects.filter(run=run_id, pk=effect_id)
+
+
+def _started(run: Run, *, paused: bool) -> Iterator[Effect]:
+    for effect in calls.effects_in(run.pk, EffectStatus.STARTED.value):
+        effect.run = run
+        if effect.paused == paused:
+            yield effect
+
+
 @transaction.atomic
 def finish(attempt: Attempt, outcome: Finish) -> EffectStatus:
     """A run that is being cancelled still records this: it is the truth about the call."""
-    effect = lock_run_for(attempt).effects.get(pk=outcome.effect_id)
+    run = lock_run_for(attempt)
+    [effect] = _effect(run.pk, UUID(outcome.effect_id))
+    effect.run = run
     if effect.status == EffectStatus.STARTED and not effect.paused:
         if outcome.status == EffectStatus.STARTED:
             _pause(effect)
@@ -66,7 +86,7 @@ def succeed(effect: Effect, result: Stored, action: str, **entry: Any) -> None:
 
 def lose_started(run: Run, reason: str, overdue_id: str | None = None) -> None:
     """The attempt is over, so nobody will report on the calls that it left in flight."""
-    for effect in run.effects.filter(status=EffectStatus.STARTED, paused=False):
+    for effect in _started(run, paused=False):
         overdue = str(effect.pk) == overdue_id
         if effect.container and not overdue:
             _pause(effect)
@@ -77,7 +97,7 @@ def lose_started(run: Run, reason: str, overdue_id: str | None = None) -> None:
 
 def close_paused(run: Run) -> None:
     """The run is ending, so a call that paused will not be entered again."""
-    for effect in run.effects.filter(status=EffectStatus.STARTED, paused=True):
+    for effect in _started(run, paused=True):
         effect.paused = False
         _fall_short(effect, "It had paused part of the way, and its run ended.", in_doubt=False)
 

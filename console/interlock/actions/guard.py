@@ -4,6 +4,7 @@ from django.db import transaction
 
 from interlock.actions import effects, rulings, vetoes
 from interlock.actions.transitions import lock_run_for
+from interlock.database import prepared
 from interlock.models import Attempt, Effect, Run
 from interlock.protocol.decisions import DecisionType
 from interlock.protocol.states import EffectKind, EffectStatus, Owner, RunStatus
@@ -31,7 +32,7 @@ def begin(attempt: Attempt, call: Begin) -> Verdict:
     run = lock_run_for(attempt)
     if run.status != RunStatus.RUNNING:
         return Halt("The run is being cancelled.")
-    own = Effect.objects.filter(thread=run.thread_id, call_key=call.call_key).first()
+    own = prepared.first(calls.effect_of(run.thread_id, call.call_key))
     if own and own.run_id != run.pk and own.status == EffectStatus.FAILED:
         own.doubts = 0
     twins = [] if call.kind == EffectKind.READ_ONLY else calls.twins(run, call)

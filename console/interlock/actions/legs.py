@@ -1,12 +1,14 @@
 """Keeps a run's legs in step with its status, and their stream events for a while."""
 
-import dataclasses
 from dataclasses import dataclass, field
 from datetime import timedelta
+from uuid import UUID
 
+from django.db.models import QuerySet
 from django.db.models.functions import Now
 
 from interlock import live
+from interlock.database import prepared
 from interlock.models import Batch, Leg, Run
 from interlock.protocol.states import ENDED, RunStatus
 from interlock.protocol.values import Json
@@ -28,27 +30,43 @@ class Following:
 
 
 def open_first(run: Run, following: Following) -> None:
-    Leg.objects.create(pk=run.pk, run=run, **dataclasses.asdict(following))
+    Leg(pk=run.pk, run=run, **vars(following)).save()
 
 
 def follow(run: Run, previous: str) -> None:
     """After a change of status. A decision made elsewhere opens a leg like the one before."""
     if run.status in (RunStatus.WAITING, *ENDED):
-        run.legs.filter(ended_at=None).update(ended_at=run.status_at, ending=run.status)
+        prepared.execute(
+            "UPDATE interlock_leg SET ended_at = %s, ending = %s "
+            "WHERE run_id = %s AND ended_at IS NULL",
+            [run.status_at, run.status, run.pk],
+        )
         live.leg_changed(run.pk)
     elif previous == RunStatus.WAITING:
-        last = run.legs.order_by("created_at").last()
-        modes, subgraphs = (last.stream_modes, last.stream_subgraphs) if last else ([], False)
-        Leg.objects.create(run=run, stream_modes=modes, stream_subgraphs=subgraphs)
+        last = latest(run)
+        Leg(run=run, stream_modes=last.stream_modes, stream_subgraphs=last.stream_subgraphs).save()
+
+
+@prepared.query
+def _latest(run_id: UUID) -> QuerySet[Leg]:
+    return Leg.objects.filter(run=run_id).order_by("-created_at")[:1]
+
+
+def latest(run: Run) -> Leg:
+    [leg] = _latest(run.pk)
+    leg.run = run
+    return leg
 
 
 def after_resume(run: Run, following: Following) -> Leg:
     """Where the run waits for more decisions or has ended, the leg is over at once."""
-    fields = dataclasses.asdict(following)
-    if run.legs.filter(ended_at=None).update(**fields):
-        return run.legs.get(ended_at=None)
-    made = Leg.objects.create(run=run, ended_at=Now(), ending=run.status, **fields)
-    return run.legs.get(pk=made.pk)
+    leg = latest(run)
+    if leg.ended_at:
+        run.refresh_from_db(fields=["status"])
+        leg = Leg(run=run, ended_at=Now(), ending=run.status)
+    vars(leg).update(vars(following))
+    leg.save()
+    return leg
 
 
 def forget_old_events() -> None:

@@ -11,6 +11,7 @@ from typing import Any
 import pgtrigger
 from django.db.models import QuerySet
 
+from interlock.database import prepared
 from interlock.models import Effect, Message, Review, Ruling, Run, Secret
 from interlock.protocol import masks
 from interlock.protocol.masks import Secrets
@@ -28,15 +29,9 @@ def secrets_of(run: Run, calls: Iterable[tuple[str, Json]] = ()) -> Iterator[Sec
     if found.new:
         _hide_in_earlier_rows(run, found)
     yield found
-    Secret.objects.bulk_create(
-        [Secret(thread_id=run.thread_id, placeholder=p, value=v) for p, v in found.new.items()],
-        ignore_conflicts=True,
-    )
-
-
-def learn(run: Run, calls: Iterable[tuple[str, Json]]) -> None:
-    with secrets_of(run, calls):
-        pass
+    for placeholder, value in found.new.items():
+        row = Secret(thread_id=run.thread_id, placeholder=placeholder, value=value)
+        prepared.insert(row, unless_there=True)
 
 
 def hide(run: Run, value: Json) -> Json:

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 
 from django.db import connection, transaction
+from django.db.models import QuerySet
 
 from interlock import access
+from interlock.database import prepared
 from interlock.models import Delivery, Person, Review, Run, Subscription
 from interlock.policy.rules import matches
 from interlock.protocol.notices import Channel, Destination, Event
@@ -49,6 +51,11 @@ def publish(agents: Sequence[str], destinations: Sequence[Destination]) -> None:
     )
 
 
+@prepared.query
+def _subscriptions(agent: str) -> QuerySet[Subscription]:
+    return Subscription.objects.filter(agent=agent)
+
+
 def _write(event: Event, run: Run, review: Review | None) -> None:
     if not connection.in_atomic_block:
         raise RuntimeError("A delivery must commit together with its change.")
@@ -64,11 +71,12 @@ def _write(event: Event, run: Run, review: Review | None) -> None:
             channel=each.channel,
             **recipient,
         )
-        for each in Subscription.objects.filter(agent=run.agent, events__contains=[event.value])
-        if not each.groups or groups.intersection(each.groups)
+        for each in _subscriptions(run.agent)
+        if event in each.events and (not each.groups or groups.intersection(each.groups))
         for recipient in _recipients(each, review)
     ]
-    Delivery.objects.bulk_create(deliveries)
+    if deliveries:
+        Delivery.objects.bulk_create(deliveries)
 
 
 def _recipients(subscription: Subscription, review: Review | None) -> list[dict[str, str]]:

@@ -10,7 +10,8 @@ from django.db.models import F
 
 from interlock import access
 from interlock.actions import legs, reviews
-from interlock.models import Leg, Review, Run, Showing, Token
+from interlock.database import prepared
+from interlock.models import Leg, Review, Run, Token
 from interlock.protocol import resumes, values
 from interlock.protocol.errors import Conflict
 from interlock.protocol.options import Options
@@ -29,14 +30,13 @@ class Resume:
 
 
 def note_shown(token: Token, shown: Iterable[Review]) -> None:
-    rows = [
-        Showing(review=review, token=token, version=review.version)
-        for review in shown
-        if review.is_pending and access.may_decide(token.person, review)
-    ]
-    Showing.objects.bulk_create(
-        rows, update_conflicts=True, update_fields=["version"], unique_fields=["review", "token"]
-    )
+    for review in shown:
+        if review.is_pending and access.may_decide(token.person, review):
+            prepared.execute(
+                "INSERT INTO interlock_showing (review_id, token_id, version) VALUES (%s, %s, %s) "
+                "ON CONFLICT (review_id, token_id) DO UPDATE SET version = excluded.version",
+                [review.pk, token.pk, review.version],
+            )
 
 
 @transaction.atomic
@@ -141,7 +141,6 @@ def _decide(resume: Resume, answers: dict[str, Json], *, named: bool) -> Leg:
                 version=(review.version > 1 and _version_seen(resume.token, review)) or 1,
                 how={"via": "langgraph", "named_interrupt": named},
             )
-    run.refresh_from_db(fields=["status"])
     return legs.after_resume(run, resume.following)
 
 

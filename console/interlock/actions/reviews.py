@@ -1,22 +1,36 @@
 """Deciding a review."""
 
 import dataclasses
+from typing import Any
 from uuid import UUID
 
 from django.db import transaction
+from django.db.models import QuerySet
 from django.db.models.functions import Now
 
 from interlock import access
 from interlock.actions import bulk, runs, settling, voting
 from interlock.actions.transitions import lock_run, move
+from interlock.database import prepared
 from interlock.models import Person, Review, Run
 from interlock.protocol import decisions, forms, masks
 from interlock.protocol.decisions import DecisionType
 from interlock.protocol.errors import Conflict, Invalid, NotFound, Refusal
 from interlock.protocol.interrupts import Shape
-from interlock.protocol.states import Owner, ReviewKind, ReviewStatus, RunStatus
+from interlock.protocol.states import Owner, ReviewKind, RunStatus
 from interlock.protocol.values import Json
-from interlock.queries import secrets
+from interlock.queries import secrets, threads
+from interlock.queries.reviews import waits_for_anybody
+
+
+@prepared.query
+def _run_of(review_id: UUID) -> QuerySet[Review, UUID]:
+    return Review.objects.filter(pk=review_id).values_list("run_id", flat=True)
+
+
+@prepared.query
+def _lock(review_id: UUID) -> QuerySet[Any]:
+    return Review.objects.select_for_update(no_key=True).annotate(now=Now()).filter(pk=review_id)
 
 
 @transaction.atomic
@@ -29,12 +43,13 @@ def decide(
     how: dict[str, Json] | None = None,
 ) -> Review:
     """`how` goes into the audit entry."""
-    run_id = Review.objects.filter(pk=review_id).values_list("run_id", flat=True).first()
+    run_id = prepared.first(_run_of(review_id))
     if run_id is None:
         raise NotFound(f"There is no review {review_id}.")
     # Of two reviewers at once, the second waits here and then finds the review decided.
     run = lock_run(run_id)
-    review = run.reviews.select_for_update(no_key=True).annotate(now=Now()).get(pk=review_id)
+    [review] = _lock(review_id)
+    review.run = run
     access.require_deciding(person, review)
     if not review.is_pending:
         raise Conflict(f"This review was already {review.verdict} by {review.closed_by}.")
@@ -59,13 +74,14 @@ def decide(
         reason = f"{review.decision_message} Its interrupt allows no refusal."
         runs.cancel_locked(run, owner=Owner.POLICY, actor=None, reason=reason)
     go_on_if_decided(run, owner=Owner.HUMAN, actor=actor)
-    return review
+    decided: Review = review
+    return decided
 
 
 def go_on_if_decided(run: Run, *, owner: Owner, actor: str | None) -> None:
     # Settling an effect may free a later run of the thread than the one whose card this is.
-    for waiting in run.thread.runs.filter(status=RunStatus.WAITING):
-        if not waiting.reviews.filter(status=ReviewStatus.PENDING).exists():
+    for waiting in threads.waiting_run(run.thread_id):
+        if not waits_for_anybody(waiting.pk):
             move(waiting, RunStatus.QUEUED, owner=owner, actor=actor)
 
 

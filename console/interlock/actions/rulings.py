@@ -1,7 +1,12 @@
 """Applies the rules to a call, at the agent's own gate and again at the guard."""
 
+from uuid import UUID
+
+from django.db.models import QuerySet
+
 from interlock import live
 from interlock.actions import audit, masking
+from interlock.database import prepared
 from interlock.models import Attempt, Effect, Review, Ruling, Run
 from interlock.policy import rules as policy
 from interlock.protocol import values
@@ -16,8 +21,13 @@ from interlock.queries import rules, secrets
 _ACTIONS = {Then.ALLOW: "policy.allowed", Then.REVIEW: "policy.held", Then.DENY: "policy.denied"}
 
 
+@prepared.query
+def _rulebook_of(attempt_id: UUID) -> QuerySet[Attempt, str]:
+    return Attempt.objects.filter(pk=attempt_id).values_list("rulebook", flat=True)
+
+
 def at_gate(run: Run, attempt: Attempt, question: Question) -> Ruling | None:
-    earlier = list(rules.rulings(run.pk, question.key))
+    earlier = rules.rulings(run.pk, question.key)
     digest = earlier[0].rulebook if earlier else attempt.rulebook
     return _rule(run, question.key, question.tool, question.facts, digest, earlier, rerun=0)
 
@@ -32,12 +42,12 @@ def at_guard(
     if call.outer_id and run.effects.filter(pk=call.outer_id, digest=call.digest).exists():
         # A wrapper of the same name hands its own call on.
         return None
-    earlier = list(rules.rulings(run.pk, call.call_key))
+    earlier = rules.rulings(run.pk, call.call_key)
     now = [ruling for ruling in earlier if ruling.rerun == rerun]
     approvals = [review for review in reviews if review.rerun == rerun]
     digest = attempt.rulebook
     if now or approvals:
-        digest = now[0].rulebook if now else approvals[0].attempt.rulebook
+        digest = now[0].rulebook if now else _rulebook_of(approvals[0].attempt_id)[0]
     ruling = next((ruling for ruling in now if ruling.then == Then.DENY), None)
     floor = _floor(run, call, earlier, rerun, digest, is_reviewed=bool(approvals))
     if approvals and (edit_met := approvals[-1].edit_rulebook):
@@ -84,8 +94,8 @@ def _floor(
         before = [ruling for ruling in earlier if ruling.rerun < rerun]
         return before[-1].judgement if before else None
     if call.outer_id is None and (undone := run.compensates):
-        original = rules.rulings(undone.run_id, undone.call_key).last()
-        return original.judgement if original else None
+        original = rules.rulings(undone.run_id, undone.call_key)
+        return original[-1].judgement if original else None
     allowed = earlier[0] if earlier and earlier[0].then == Then.ALLOW else None
     if (
         allowed

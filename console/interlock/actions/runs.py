@@ -2,18 +2,21 @@
 
 from uuid import UUID
 
+from django.conf import settings
 from django.db import transaction
+from django.db.models import QuerySet
 
 from interlock import access, dispatch, live
 from interlock.actions import audit, bulk, cards, effects, legs, masking
 from interlock.actions.transitions import lock_run, move
+from interlock.database import prepared
 from interlock.models import Agent, Effect, Person, Run, Thread
 from interlock.protocol import masks, values
-from interlock.protocol.errors import Conflict, Invalid, NotFound, Refusal
+from interlock.protocol.errors import Conflict, Invalid, NotFound, Refusal, TooMany
 from interlock.protocol.options import Options
 from interlock.protocol.states import Owner, RunStatus
 from interlock.protocol.values import Json
-from interlock.queries import agents
+from interlock.queries import agents, calls, queue, threads
 
 
 @transaction.atomic
@@ -38,11 +41,18 @@ def start_run(
     if options:
         options.check()
     agents.require_runnable(agent)
+    if queue.holds_at_least(settings.MAX_QUEUED):
+        raise TooMany(f"{settings.MAX_QUEUED} runs are queued already. Try again shortly.", 5)
     if thread_id is None:
         thread = Thread.objects.create(agent=agent, creator=person)
     else:
         thread = lock_open_thread(person, agent, thread_id)
     return create(person, thread, input=input, options=options, following=following)
+
+
+@prepared.query
+def _masks(agent: str) -> QuerySet[Agent, Json]:
+    return Agent.objects.filter(name=agent).values_list("masks", flat=True)
 
 
 def create(
@@ -56,7 +66,7 @@ def create(
     following: legs.Following | None = None,
 ) -> Run:
     options = options or Options()
-    if stop := agents.stop_on(thread.agent):
+    if stop := prepared.first(agents.stops_on(thread.agent)):
         why = f" {stop.reason}" if stop.reason else ""
         raise Conflict(
             f"{stop.actor} has stopped {stop.scope}, until an operator releases that.{why}"
@@ -66,7 +76,7 @@ def create(
         agent=thread.agent,
         requester=person,
         requester_name=person.username,
-        masks=Agent.objects.values_list("masks", flat=True).get(name=thread.agent),
+        masks=_masks(thread.agent)[0],
         compensates=compensates,
         config=options.config,
         context=options.context,
@@ -85,7 +95,7 @@ def create(
 
 
 def lock_open_thread(person: Person, agent: str, thread_id: UUID) -> Thread:
-    thread = Thread.objects.select_for_update(no_key=True).filter(pk=thread_id).first()
+    thread = prepared.first(threads.locked(thread_id))
     if thread is None:
         raise NotFound(f"There is no thread {thread_id}. Leave thread_id out to start a new one.")
     access.require(access.may_start(person, thread), "only an operator may use others' threads")
@@ -96,7 +106,7 @@ def lock_open_thread(person: Person, agent: str, thread_id: UUID) -> Thread:
     if thread.agent != agent:
         raise Conflict(f"This thread belongs to {thread.agent!r}. Start a new one for {agent!r}.")
     # LangGraph would accept the message, and drop the calls that people are deciding on.
-    if waiting := thread.runs.filter(status=RunStatus.WAITING).first():
+    if waiting := prepared.first(threads.waiting_run(thread.pk)):
         raise Conflict(
             f"This thread is waiting for a decision. Decide or cancel run {waiting.pk} first."
         )
@@ -139,6 +149,6 @@ def close(
 ) -> None:
     """Ends a locked run, and leaves none of its effects open without a card."""
     effects.close_paused(run)
-    if last := run.attempts.order_by("number").last():
+    if last := calls.last_attempt(run):
         cards.open_unknown(run, last, [])
     move(run, status, owner=owner, actor=actor, **detail)

@@ -1,12 +1,11 @@
 """Threads that a client makes before their first run, and the runs that it starts on them."""
 
-import uuid
 from uuid import UUID
 
 from django.db import transaction
 
 from interlock import access
-from interlock.actions import runs
+from interlock.actions import legs, runs
 from interlock.actions.legs import Following
 from interlock.models import Leg, Person, Thread
 from interlock.protocol import values
@@ -18,15 +17,16 @@ from interlock.queries import undoing
 
 def create(
     *, person: Person, thread_id: UUID | None, metadata: dict[str, Json], exist_ok: bool
-) -> UUID:
+) -> Thread:
     access.require(access.may_start(person), "a thread needs the requester or operator role")
     values.check(metadata, allow_nul=False)
     fields = {"creator": person, "metadata": metadata}
     if thread_id is None:
-        return Thread.objects.create(id=uuid.uuid4(), **fields).pk
-    if not Thread.objects.get_or_create(pk=thread_id, defaults=fields)[1] and not exist_ok:
+        return Thread.objects.create(**fields)
+    thread, is_new = Thread.objects.get_or_create(pk=thread_id, defaults=fields)
+    if not (is_new or exist_ok):
         raise Conflict(f"There is a thread {thread_id} already.")
-    return thread_id
+    return thread
 
 
 @transaction.atomic
@@ -56,4 +56,4 @@ def start_leg(
         options=options,
         following=following,
     )
-    return run.legs.get()
+    return legs.latest(run)

@@ -1,51 +1,69 @@
 """Keeps what was said in a run, and the state after each of its steps."""
 
-import dataclasses
+import itertools
+from collections.abc import Iterator
+from datetime import datetime, timedelta
 
 from django.db import transaction
 
 from interlock import live
-from interlock.actions import masking
+from interlock.actions import legs, masking
 from interlock.actions.transitions import lock_run_for
+from interlock.database import prepared
 from interlock.models import Attempt, Batch, Message, Run, Step
-from interlock.protocol import masks
-from interlock.protocol.wire import Note, Said
+from interlock.protocol import masks, values, wire
+
+_TICK = timedelta(microseconds=1)
 
 
 @transaction.atomic
-def note(attempt: Attempt, news: Note) -> None:
+def note(attempt: Attempt, news: wire.Note) -> None:
     run = lock_run_for(attempt)
+    said = [each for item in news.items if isinstance(item, list) for each in item]
+    calls = [(call["name"], call["args"]) for each in said for call in each.tool_calls]
     if run.masks:
         # A call may show here before the transcript has it, or without ever getting there.
-        masking.learn(run, masks.calls_in([news.events, news.step and news.step.state]))
-    if news.messages:
-        _note_messages(run, attempt, news.messages)
-    if news.step:
-        step = Step(thread_id=run.thread_id, run=run, key=news.key, **vars(news.step))
-        Step.objects.bulk_create([step], ignore_conflicts=True)
+        states = [item.state for item in news.items if isinstance(item, wire.Step)]
+        calls += masks.calls_in([news.events, states])
+    # The rows' times give their order.
+    [(now,)] = prepared.execute("SELECT statement_timestamp()")
+    times = (now + _TICK * count for count in itertools.count())
+    with masking.secrets_of(run, calls) as secrets:
+        for item in news.items:
+            if isinstance(item, wire.Step):
+                step = Step(thread_id=run.thread_id, run=run, created_at=next(times), **vars(item))
+                prepared.insert(step, unless_there=True)
+            else:
+                _note_messages(run, item, secrets, times)
+    if said:
+        model = next((each.model for each in reversed(said) if each.model), None)
+        prepared.execute(
+            "UPDATE interlock_attempt SET typing = '', model = coalesce(%s, model) WHERE id = %s",
+            [model and values.storable(model), attempt.pk],
+        )
+        live.run_changed(run.pk)
     if news.events:
-        batch = Batch(leg=run.legs.get(ended_at=None), key=news.key, events=news.events)
-        Batch.objects.bulk_create([batch], ignore_conflicts=True)
+        batch = Batch(leg=legs.latest(run), key=news.key, events=news.events)
+        prepared.insert(batch, unless_there=True)
         live.leg_changed(run.pk)
 
 
-def _note_messages(run: Run, attempt: Attempt, messages: list[Said]) -> None:
-    calls = [(call["name"], call["args"]) for said in messages for call in said.tool_calls]
-    changes = {"typing": ""}
-    with masking.secrets_of(run, calls) as secrets:
-        for said in messages:
-            fields = dataclasses.asdict(said) | {"text": secrets.hide(said.text)}
-            for call in fields["tool_calls"]:
-                call["args"] = secrets.hide_args(
-                    call["args"], masks.paths_of(run.masks, call["name"])
-                )
-            if model := fields.pop("model"):
-                changes["model"] = model
-            # One statement each, so that their times give their order.
-            row = Message(thread_id=run.thread_id, run=run, **fields)
-            Message.objects.bulk_create([row], ignore_conflicts=True)
-    Attempt.objects.filter(pk=attempt.pk).update(**changes)
-    live.run_changed(run.pk)
+def _note_messages(
+    run: Run, messages: list[wire.Said], secrets: masks.Secrets, times: Iterator[datetime]
+) -> None:
+    step_at = next(times)
+    for said in messages:
+        calls = [
+            call
+            | {"args": secrets.hide_args(call["args"], masks.paths_of(run.masks, call["name"]))}
+            for call in said.tool_calls
+        ]
+        fields = vars(said) | {"text": secrets.hide(said.text), "tool_calls": calls}
+        del fields["model"]
+        row = Message(
+            thread_id=run.thread_id, run=run, step_at=step_at, created_at=next(times), **fields
+        )
+        prepared.insert(row, unless_there=True)
 
 
 def typing(attempt: Attempt, text: str) -> None:

@@ -3,35 +3,58 @@
 Locks are taken in this order: thread, run, attempt, review, effect, audit chain.
 """
 
+from typing import Any
 from uuid import UUID
 
+from django.db.models import Exists, QuerySet
 from django.db.models.functions import Now
 
 from interlock import dispatch, live
 from interlock.actions import audit, legs, notices
+from interlock.database import prepared
 from interlock.models import Attempt, Run, Thread
 from interlock.protocol.errors import NotFound
 from interlock.protocol.states import ENDED, Owner, RunStatus
-from interlock.queries.queue import claimable
+from interlock.queries import queue
 
 
 class Stale(Exception):
     """The attempt has ended or lost its lease, and may write nothing more."""
 
 
-def lock_run(run_id: UUID | str) -> Run:
+@prepared.query
+def _thread_of(run_id: UUID) -> QuerySet[Thread, Any]:
     thread_id = Run.objects.filter(pk=run_id).values("thread_id")
-    if not Thread.objects.select_for_update(no_key=True).filter(pk__in=thread_id).values("pk"):
+    return Thread.objects.select_for_update(no_key=True).filter(pk__in=thread_id).values_list("pk")
+
+
+@prepared.query
+def _run(run_id: UUID) -> QuerySet[Run]:
+    return _to_change().filter(pk=run_id)
+
+
+@prepared.query
+def _run_held_by(run_id: UUID, attempt_id: UUID) -> QuerySet[Run]:
+    held = Attempt.objects.filter(pk=attempt_id, ended_at=None, lease_expires_at__gt=Now())
+    return _to_change().filter(Exists(held), pk=run_id)
+
+
+def _to_change() -> QuerySet[Run]:
+    return Run.objects.select_for_update(no_key=True)
+
+
+def lock_run(run_id: UUID | str) -> Run:
+    run_id = UUID(run_id) if isinstance(run_id, str) else run_id
+    if not _thread_of(run_id):
         raise NotFound(f"There is no run {run_id}.")
-    return Run.objects.select_for_update(no_key=True).get(pk=run_id)
+    return _run(run_id)[0]
 
 
 def lock_run_for(attempt: Attempt) -> Run:
-    run = lock_run(attempt.run_id)
-    held = Attempt.objects.filter(pk=attempt.pk, ended_at=None, lease_expires_at__gt=Now())
-    if not held.exists():
-        raise Stale
-    return run
+    _thread_of(attempt.run_id)
+    if run := prepared.first(_run_held_by(attempt.run_id, attempt.pk)):
+        return run
+    raise Stale
 
 
 def move(
@@ -60,6 +83,6 @@ def move(
     if status == RunStatus.QUEUED:
         dispatch.send(run.pk, run.agent)
     elif status in ENDED:
-        for next_id in claimable().filter(thread=run.thread_id).values_list("pk", flat=True):
+        for next_id in queue.claimable_on(run.thread_id):
             dispatch.send(next_id, run.agent)
     live.run_changed(run.pk, inbox=RunStatus.WAITING in (previous, status))

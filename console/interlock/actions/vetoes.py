@@ -1,10 +1,14 @@
 """Refusals that hold whatever the agent's own gate does."""
 
+from uuid import UUID
+
 from django.db import transaction
+from django.db.models import QuerySet
 
 from interlock import live
 from interlock.actions import audit, masking, rulings, runs
 from interlock.actions.transitions import lock_run_for
+from interlock.database import prepared
 from interlock.models import Attempt, Review, Run, Veto
 from interlock.protocol.decisions import DecisionType
 from interlock.protocol.interrupts import Question
@@ -21,7 +25,7 @@ MAX_REPEATS = 3
 def check(run: Run, call: Begin, reviews: list[Review]) -> Tell | Amend | Halt | None:
     """A call's own review comes first: of two identical calls, a person may approve just one."""
     if reviews:
-        if isinstance(refusal := calls.refusal(reviews, call), Tell):
+        if isinstance(refusal := calls.refusal(run, reviews, call), Tell):
             record(run, call, refusal.text, Owner.EXECUTOR)
         return refusal
     veto = _remember(run, call, call.digest)
@@ -65,9 +69,14 @@ def record(run: Run, call: Begin | Question, reason: str, owner: Owner, **more: 
     live.run_changed(run.pk)
 
 
+@prepared.query
+def _rejection(run_id: UUID, digest: str) -> QuerySet[Review]:
+    found = Review.objects.filter(run=run_id, call_digest=digest, decision_type=DecisionType.REJECT)
+    return found.order_by("created_at")[:1]
+
+
 def _remember(run: Run, call: Begin | Question, digest: str) -> Veto | None:
-    rejections = run.reviews.filter(call_digest=digest, decision_type=DecisionType.REJECT)
-    rejection = rejections.order_by("created_at").first()
+    rejection = prepared.first(_rejection(run.pk, digest))
     if rejection is None:
         return None
     veto, is_new = run.vetoes.get_or_create(

@@ -86,7 +86,7 @@ def route(**views: Callable[..., Json]) -> Callable[..., HttpResponseBase]:
             answer = view(call, **{name: _part(name, text) for name, text in parts.items()})
         except Refusal as refusal:
             problem = {"detail": refusal.message, "fields": refusal.fields}
-            return respond(problem, refusal.status)
+            return respond(problem, refusal.status, refusal.headers)
         return answer if isinstance(answer, HttpResponseBase) else respond(answer)
 
     return csrf_exempt(serve)

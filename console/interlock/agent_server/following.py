@@ -4,9 +4,8 @@ import asyncio
 import re
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
-from channels.db import database_sync_to_async
 from django.db import InterfaceError, OperationalError
 from django.http import StreamingHttpResponse
 
@@ -15,6 +14,7 @@ from interlock.actions import resuming
 from interlock.actions.runs import cancel_run
 from interlock.agent_server import base, threads
 from interlock.agent_server.base import Call
+from interlock.database import threads as database
 from interlock.models import Leg
 from interlock.protocol.errors import Invalid, Refusal
 from interlock.protocol.states import RunStatus
@@ -22,7 +22,6 @@ from interlock.protocol.values import Json
 from interlock.queries import states
 from interlock.queries import threads as queries
 
-Found = TypeVar("Found")
 # What to send now, and whether that was the last of it.
 Look = Callable[[], tuple[bytes, bool]]
 
@@ -40,12 +39,12 @@ def path_of(leg: Leg) -> str:
 
 def result(call: Call, leg: Leg, *, cancel_on_disconnect: bool) -> StreamingHttpResponse:
     def look() -> tuple[bytes, bool]:
+        if queries.is_open(leg.pk):
+            return b"", False
         try:
             now = _again(call, leg)
         except Refusal as refusal:
             return base.encode({"__error__": _error("Refused", refusal.message)}), True
-        if now.ended_at is None:
-            return b"", False
         if failure := _failure(now):
             return base.encode({"__error__": failure}), True
         return base.encode(_last_values(now, _asked(call, now))), True
@@ -56,8 +55,7 @@ def result(call: Call, leg: Leg, *, cancel_on_disconnect: bool) -> StreamingHttp
 
 def end_of(call: Call, leg: Leg) -> StreamingHttpResponse:
     def look() -> tuple[bytes, bool]:
-        is_open = Leg.objects.filter(pk=leg.pk, ended_at=None).exists()
-        return (b"", False) if is_open else (b"null", True)
+        return (b"", False) if queries.is_open(leg.pk) else (b"null", True)
 
     return _streaming(_follow(call, leg, look, b"\n", False), "application/json", leg, "join")
 
@@ -140,7 +138,9 @@ def _failure(leg: Leg) -> Json:
 
 
 def _asked(call: Call, leg: Leg) -> list[Json]:
-    reviews = list(queries.open_at_end_of(leg)) if leg.ending == RunStatus.WAITING else []
+    if leg.ending != RunStatus.WAITING:
+        return []
+    reviews = queries.open_at(leg.run_id, leg.ended_at) if leg.ended_at else []
     resuming.note_shown(call.token, reviews)
     return threads.interrupts(reviews)
 
@@ -148,7 +148,7 @@ def _asked(call: Call, leg: Leg) -> list[Json]:
 def _last_values(leg: Leg, asked: list[Json]) -> Json:
     if leg.ending == RunStatus.SUCCEEDED:
         return leg.run.output
-    found = states.latest_values(leg.run.thread_id, until=leg.ended_at)
+    found = states.values_at(leg.run.thread_id, leg.ended_at or leg.created_at)
     return {**(found if isinstance(found, dict) else {}), _INTERRUPT: asked} if asked else found
 
 
@@ -184,23 +184,19 @@ async def _follow(
             chunk = b""
             # The run outlives an outage of the database, so its follower does too.
             with suppress(OperationalError, InterfaceError):
-                chunk, done = await _in_a_thread(look)
+                chunk, done = await database.run(look)
             yield chunk or heartbeat
-            with suppress(TimeoutError):
-                await asyncio.wait_for(changed.wait(), 0 if done else _HEARTBEAT_SECONDS)
+            if not done:
+                timer = asyncio.get_running_loop().call_later(_HEARTBEAT_SECONDS, changed.set)
+                await changed.wait()
+                timer.cancel()
     finally:
         hub.leave(hear)
         if cancel_on_disconnect and not done:
-            await asyncio.shield(_in_a_thread(lambda: _cancel(call, leg)))
+            await asyncio.shield(database.run(lambda: _cancel(call, leg)))
 
 
 def _cancel(call: Call, leg: Leg) -> None:
     with suppress(Refusal):
         if _again(call, leg).ended_at is None:
             cancel_run(person=call.person, run_id=leg.run_id, reason="Its client disconnected.")
-
-
-async def _in_a_thread(function: Callable[[], Found]) -> Found:
-    """Its connection goes back to the pool, so a follower holds none between two looks."""
-    found: Found = await database_sync_to_async(function, thread_sensitive=False)()
-    return found

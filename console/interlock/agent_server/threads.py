@@ -29,13 +29,16 @@ def interrupts(reviews: Iterable[Review]) -> list[Json]:
 
 def create(call: Call) -> Json:
     body = call.body(bodies.NewThread)
-    thread_id = actions.create(
+    thread = actions.create(
         person=call.person,
         thread_id=body.thread_id,
         metadata=body.metadata,
         exist_ok=body.if_exists == "do_nothing",
     )
-    return get(call, thread_id)
+    if body.thread_id:
+        return get(call, thread.pk)
+    vars(thread).update(status="idle", updated_at=thread.created_at)
+    return _thread(call, thread, None)
 
 
 def get(call: Call, thread_id: UUID) -> Json:
@@ -91,7 +94,7 @@ def _thread(call: Call, thread: Any, select: list[str] | None) -> Json:
 
 
 def _open(call: Call, thread_id: UUID) -> list[Json]:
-    pending = list(threads.pending(thread_id))
+    pending = threads.pending(thread_id)
     resuming.note_shown(call.token, pending)
     return interrupts(pending)
 

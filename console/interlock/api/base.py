@@ -59,7 +59,10 @@ def _error(request: HttpRequest, status: int, detail: str, **more: object) -> Ht
 
 @api.exception_handler(Refusal)
 def _refused(request: HttpRequest, error: Refusal) -> HttpResponse:
-    return _error(request, error.status, error.message, fields=error.fields)
+    response = _error(request, error.status, error.message, fields=error.fields)
+    for name, value in error.headers.items():
+        response[name] = value
+    return response
 
 
 @api.exception_handler(AuthenticationError)
@@ -95,7 +98,7 @@ def _invalid(request: HttpRequest, error: ValidationError) -> HttpResponse:
     return _refused(request, Invalid.at(fields))
 
 
-_ERRORS = frozenset({401, 403, 404, 409, 413, 422})
+_ERRORS = frozenset({401, 403, 404, 409, 413, 422, 429})
 
 
 def answers(shape: type, status: int = 200) -> dict[Any, type]:

@@ -1,1 +1,1 @@
-"""Django's PostgreSQL backend, with a pool that gets over a restart of the server at once."""
+"""Django's PostgreSQL backend, mended for outages, and prepared statements for the busy paths."""

@@ -10,39 +10,40 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
 
 import psycopg
 from langgraph.runtime import RunControl
 
 from interlock import linux, project
-from interlock.graphs import checkpoints, drive, load, results, selfcheck
+from interlock.graphs import checkpoints, drive, lending, load, results, selfcheck
 from interlock.protocol.control import Setup
 from interlock.protocol.wire import Done, Ending, Failed, Job, Lost, Reply, Request, SelfCheck
 
-# Blocking code and the checkpointer share these. Any limit would deadlock when that many subagents
+# Blocking code runs in these. Any limit would deadlock when that many subagents
 # or tasks each hold a thread and wait for another. A thread starts only when none is idle.
 _THREADS = sys.maxsize
 # An idle thread ends within a millisecond of being told to. A busy one is a leftover.
 _THREAD_EXIT_SECONDS = 0.2
 
 
-def start(channel: Connection, setup: Setup, loaded: load.Loaded) -> None:
+def start(channel: Connection, setup: Setup, loaded: load.Loaded, seats: int) -> None:
     if linux.AVAILABLE:
-        _Executor(channel, setup.database_url, loaded).serve()
+        _Executor(channel, lending.Connection(setup.database_url, seats), loaded).serve()
         return
     # macOS's system libraries crash in a forked child, so it takes a new interpreter.
     os.set_inheritable(channel.fileno(), True)
-    command = ["-P", "-m", __name__, str(channel.fileno()), str(setup.config_path)]
+    os.set_inheritable(seats, True)
+    command = ["-P", "-m", __name__, str(channel.fileno()), str(setup.config_path), str(seats)]
     environment = {**os.environ, "INTERLOCK_DATABASE_URL": setup.database_url}
     os.execve(sys.executable, [sys.executable, *command], environment)
 
 
 class _Executor:
-    def __init__(self, channel: Connection, url: str, loaded: load.Loaded) -> None:
-        self.channel, self.url, self.loaded = channel, url, loaded
+    def __init__(
+        self, channel: Connection, database: lending.Connection, loaded: load.Loaded
+    ) -> None:
+        self.channel, self.database, self.loaded = channel, database, loaded
         self.control = RunControl()
-        self.database: psycopg.AsyncConnection[Any] | None = None
         self._asking = threading.Lock()
         # One loop for life: agents' HTTP clients keep connections that belong to it.
         self.loop = asyncio.new_event_loop()
@@ -50,10 +51,13 @@ class _Executor:
     def serve(self) -> None:
         checkpoints.allow_subgraphs_without_checkpoints()
         asyncio.set_event_loop(self.loop)
+        self._rest_now_and_then()
         signal.signal(signal.SIGUSR1, lambda *_: self.control.request_drain())
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGUSR1])
         with suppress(EOFError, ConnectionError):
             while True:
+                while self.database.can_rest and not self.channel.poll(lending.IDLE_SECONDS):
+                    self.database.rest()
                 match self.channel.recv():
                     case SelfCheck():
                         self.channel.send(self.loop.run_until_complete(selfcheck.problem()))
@@ -93,22 +97,21 @@ class _Executor:
 
     async def _drive(self, job: Job) -> Ending:
         try:
-            database = await self._connected()
+            with self.database.lent():
+                pass
         except psycopg.OperationalError as error:
             return Lost(f"The executor could not connect to Postgres: {error}", crash=True)
-        return await drive.drive(self.loaded, job, self, database, self.control)
+        return await drive.drive(self.loaded, job, self, self.database, self.control)
 
-    async def _connected(self) -> psycopg.AsyncConnection[Any]:
-        if self.database is not None:
-            with suppress(psycopg.Error):
-                await self.database.execute("")
-                return self.database
-        self.database = await checkpoints.connect(self.url)
-        return self.database
+    def _rest_now_and_then(self) -> None:
+        self.database.rest()
+        self.loop.call_later(lending.IDLE_SECONDS / 2, self._rest_now_and_then)
 
 
 if __name__ == "__main__":
     _descriptor = int(sys.argv[1])
     os.set_inheritable(_descriptor, False)
-    _url = os.environ.pop("INTERLOCK_DATABASE_URL")
-    _Executor(Connection(_descriptor), _url, load.load(project.read(Path(sys.argv[2])))).serve()
+    _database = lending.Connection(os.environ.pop("INTERLOCK_DATABASE_URL"), int(sys.argv[3]))
+    _Executor(
+        Connection(_descriptor), _database, load.load(project.read(Path(sys.argv[2])))
+    ).serve()

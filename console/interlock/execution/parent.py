@@ -9,6 +9,7 @@ import os
 import signal
 import socket
 import sys
+import tempfile
 import traceback
 from importlib import metadata
 from multiprocessing.connection import Connection
@@ -39,6 +40,7 @@ def main(descriptor: int) -> None:
             return
         versions = {name: metadata.version(name) for name in _LIBRARIES}
         worker.send(Catalogue(loaded.infos, versions, loaded.warnings))
+    seats = tempfile.TemporaryFile()  # noqa: SIM115 - open for the life of the process
     gc.collect()
     gc.freeze()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
@@ -50,7 +52,9 @@ def main(descriptor: int) -> None:
             if os.fork() == 0:
                 try:
                     requests.close()
-                    serve = functools.partial(executor.start, channel, setup, loaded)
+                    serve = functools.partial(
+                        executor.start, channel, setup, loaded, seats.fileno()
+                    )
                     warden.watch(control, channel, setup, serve)
                 except BaseException:
                     traceback.print_exc()

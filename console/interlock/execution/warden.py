@@ -58,6 +58,7 @@ class _Warden:
         self.hold: Hold | None = None
         self.exit_code: int | None = None
         self.worker_lost = False
+        self.strangers = linux.Strangers()
         self.signals, self._wakeup = socket.socketpair()
         self._wakeup.setblocking(False)
         signal.set_wakeup_fd(self._wakeup.fileno(), warn_on_full_buffer=False)
@@ -95,7 +96,7 @@ class _Warden:
                     os.kill(self.executor, signal.SIGUSR1)
                 case Stop(reason):
                     return Stopped(reason)
-                case Release() if len(psutil.Process().children(recursive=True)) > 1:
+                case Release() if self._has_leftovers():
                     return Stopped("The attempt left processes running.")
                 case Release():
                     self.hold = None
@@ -103,6 +104,11 @@ class _Warden:
         code = self.exit_code or 0
         how = f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"
         return Stopped(f"The executor {how}.", crash=True)
+
+    def _has_leftovers(self) -> bool:
+        if self.strangers.are_all_but(os.getpid(), self.executor):
+            return False
+        return len(psutil.Process().children(recursive=True)) > 1
 
     def _reap(self) -> bool:
         """False once no child is left. Orphans become our children, so that means no descendant."""

@@ -1,29 +1,35 @@
 """The Postgres checkpointer, closed to an attempt that has lost its run."""
 
-import asyncio
+import builtins
 from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import asynccontextmanager, suppress
-from typing import Any
+from contextlib import contextmanager, nullcontext, suppress
+from typing import Any, cast
 
 import psycopg
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.checkpoint.postgres import PostgresSaver
-from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 from langgraph.pregel import Pregel
 from langgraph.pregel._loop import PregelLoop
 from langgraph.store.postgres import PostgresStore
-from psycopg.rows import DictRow, dict_row
+from psycopg.rows import DictRow
 from psycopg.sql import SQL, Identifier
 
-from interlock.config import CONNECT_SECONDS
 from interlock.graphs import hook
 from interlock.graphs.calls import current_call
 from interlock.graphs.factories import Graph
 from interlock.graphs.guard import Halted
+from interlock.graphs.lending import Connection
 
 # In the metadata of each checkpoint that a run writes: its input has reached the thread.
 RUN_MARK = "interlock_run_id"
+# It fails, and takes the writes behind it along, unless the attempt holds its run.
+_FENCE = """
+SELECT 1 / count(*) FROM (
+    SELECT FROM interlock_attempt WHERE id = %s AND ended_at IS NULL AND lease_expires_at > now()
+    FOR KEY SHARE
+) AS held
+"""
 _PLACE = ("thread_id", "checkpoint_ns", "checkpoint_id")
 
 
@@ -44,12 +50,6 @@ def _migrations_done(database_url: str, table: str) -> int:
     return 0
 
 
-async def connect(database_url: str) -> psycopg.AsyncConnection[DictRow]:
-    return await psycopg.AsyncConnection.connect(
-        database_url, autocommit=True, row_factory=dict_row, connect_timeout=CONNECT_SECONDS
-    )
-
-
 def histories(graph: Graph, thread_id: str) -> list[tuple[Graph, RunnableConfig]]:
     """The graph, and each subgraph that keeps a history of its own, with where that is kept."""
     found: list[tuple[Graph, RunnableConfig]] = [
@@ -66,28 +66,33 @@ class Unsaved(Exception):
     """The checkpointer has refused a value."""
 
 
-class FencedSaver(AsyncPostgresSaver):
-    def __init__(self, connection: psycopg.AsyncConnection[DictRow], attempt_id: str) -> None:
-        super().__init__(connection)
-        self.attempt_id = attempt_id
-        # Why the attempt cannot go on. A list, because LangGraph works on shallow copies.
-        self.losses: list[str] = []
-        self._refusals: list[str] = []
-        self._turn = asyncio.Lock()
+class FencedSaver(PostgresSaver):
+    """Its awaited methods block the event loop, for less time than a hop to a thread would take."""
 
-    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+    def __init__(self, database: Connection, attempt_id: str) -> None:
+        super().__init__(cast(Any, database))
+        self.database, self.attempt_id = database, attempt_id
+        # Why the attempt cannot go on. Lists, because LangGraph works on shallow copies.
+        self.losses: builtins.list[str] = []
+        self._refusals: builtins.list[str] = []
+        self._kept: builtins.list[CheckpointTuple] = []
+
+    def keep(self, latest: CheckpointTuple) -> None:
+        """The graph's first read gets this, which has just been read."""
+        self._kept.append(latest)
+
+    def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        namespace = config["configurable"].get("checkpoint_ns", "")
         call = current_call.get()
-        while call and not call.guard.is_unresumable(
-            config["configurable"].get("checkpoint_ns", "")
-        ):
+        while call and not call.guard.is_unresumable(namespace):
             call.runs_a_subagent()
             call = call.outer
-        return await super().aget_tuple(config)
+        return self._kept.pop() if self._kept else super().get_tuple(config)
 
     # An agent's `except Exception` can catch the guard's pause and carry on. Nothing of such a
     # task is saved, so after the settlement it runs again and the model never sees that error.
 
-    async def aput_writes(
+    def put_writes(
         self,
         config: RunnableConfig,
         writes: Sequence[tuple[str, Any]],
@@ -97,10 +102,10 @@ class FencedSaver(AsyncPostgresSaver):
         if any(task_id in task for task in hook.held_tasks()):
             writes = [write for write in writes if write[0] in ("__interrupt__", "__resume__")]
         if writes:
-            async with self._saving(in_background=True):
-                await super().aput_writes(config, writes, task_id, task_path)
+            with self._saving(in_background=True):
+                super().put_writes(config, writes, task_id, task_path)
 
-    async def aput(self, config: RunnableConfig, *args: Any, **kwargs: Any) -> RunnableConfig:
+    def put(self, config: RunnableConfig, *args: Any, **kwargs: Any) -> RunnableConfig:
         namespace = config["configurable"].get("checkpoint_ns", "")
         for task in hook.held_tasks():
             if not namespace or task.startswith(f"{namespace}|"):
@@ -109,14 +114,34 @@ class FencedSaver(AsyncPostgresSaver):
         place = {name: value for name, value in config["configurable"].items() if name in _PLACE}
         mark = {name: run for name, run in config.get("metadata", {}).items() if name == RUN_MARK}
         bare: RunnableConfig = {"configurable": place, "metadata": mark}
-        async with self._saving():
-            return await super().aput(bare, *args, **kwargs)
+        with self._saving():
+            return super().put(bare, *args, **kwargs)
 
-    @asynccontextmanager
-    async def _saving(self, *, in_background: bool = False) -> AsyncIterator[None]:
+    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        return self.get_tuple(config)
+
+    async def aput_writes(self, *args: Any, **kwargs: Any) -> None:
+        self.put_writes(*args, **kwargs)
+
+    async def aput(self, *args: Any, **kwargs: Any) -> RunnableConfig:
+        return self.put(*args, **kwargs)
+
+    async def aget_delta_channel_history(self, **kwargs: Any) -> Any:
+        return self.get_delta_channel_history(**kwargs)
+
+    def list(self, *args: Any, **kwargs: Any) -> Iterator[CheckpointTuple]:
+        # Read whole, or the connection would stay lent while the caller reads others.
+        return iter([*super().list(*args, **kwargs)])
+
+    async def alist(self, *args: Any, **kwargs: Any) -> AsyncIterator[CheckpointTuple]:
+        for saved in self.list(*args, **kwargs):
+            yield saved
+
+    @contextmanager
+    def _saving(self, *, in_background: bool = False) -> Iterator[None]:
         """LangGraph would run the rest of the graph before it raised the error of a save in the
         background. So saves go in turn, and none follows such an error."""
-        async with self._turn:
+        with self.lock:
             if self._refusals:
                 raise Unsaved(self._refusals[0])
             try:
@@ -136,24 +161,22 @@ class FencedSaver(AsyncPostgresSaver):
         self.losses.append(reason)
         return Halted(reason)
 
-    @asynccontextmanager
-    async def _cursor(
-        self, *, pipeline: bool = False
-    ) -> AsyncIterator[psycopg.AsyncCursor[DictRow]]:
-        """Every write asks for a pipeline, which is one transaction."""
+    @contextmanager
+    def _cursor(self, *, pipeline: bool = False) -> Iterator[psycopg.Cursor[DictRow]]:
+        """Every write asks for a pipeline, which is one transaction and one round trip."""
         try:
-            async with super()._cursor(pipeline=pipeline) as cursor:
+            with (
+                self.database.lent() as connection,
+                connection.cursor(binary=True) as cursor,
+                connection.pipeline() if pipeline else nullcontext(),
+            ):
                 if pipeline:
-                    await cursor.execute(
-                        "SELECT FROM interlock_attempt WHERE id = %s AND ended_at IS NULL "
-                        "AND lease_expires_at > now() FOR KEY SHARE",
-                        [self.attempt_id],
-                    )
-                    if await cursor.fetchone() is None:
-                        raise self._lose("The attempt lost its lease.")
+                    connection.execute(_FENCE, [self.attempt_id], prepare=True)
                 yield cursor
+        except psycopg.errors.DivisionByZero:
+            raise self._lose("The attempt lost its lease.") from None
         except psycopg.OperationalError as error:
-            if not (isinstance(self.conn, psycopg.AsyncConnection) and self.conn.closed):
+            if not self.database.is_lost:
                 raise
             raise self._lose("The connection to Postgres was lost.") from error
 

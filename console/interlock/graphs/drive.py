@@ -7,16 +7,16 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-import psycopg
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphDrained, NodeTimeoutError, is_invalid_resume
+from langgraph.pregel._task_status import read_task_statuses
 from langgraph.runtime import RunControl
 from langgraph.store.base import BaseStore
 from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command, Interrupt
 
-from interlock.graphs import asking, binding, breakpoints, factories, hook, results, settings, store
+from interlock.graphs import asking, binding, breakpoints, factories, hook, results, settings
 from interlock.graphs.calls import HELD
 from interlock.graphs.checkpoints import RUN_MARK, FencedSaver
 from interlock.graphs.compensate import compensate
@@ -24,9 +24,11 @@ from interlock.graphs.declared import Declarations
 from interlock.graphs.factories import Graph
 from interlock.graphs.guard import Guard, Meter
 from interlock.graphs.heal import heal
+from interlock.graphs.lending import Connection
 from interlock.graphs.load import Loaded
 from interlock.graphs.recording import Recorder
 from interlock.graphs.rewind import rewind
+from interlock.graphs.store import Store
 from interlock.protocol import values, wire
 from interlock.protocol.interrupts import Question
 from interlock.protocol.states import Owner
@@ -46,17 +48,14 @@ class _Pass:
 
 
 async def drive(
-    loaded: Loaded,
-    job: Job,
-    host: Host,
-    database: psycopg.AsyncConnection[Any],
-    control: RunControl,
+    loaded: Loaded, job: Job, host: Host, database: Connection, control: RunControl
 ) -> Ending:
-    saver, meter = FencedSaver(database, job.attempt_id), Meter(host)
+    recorder = Recorder(host, job, has_masks=bool(loaded.declarations.policy.masks))
+    saver, meter = FencedSaver(database, job.attempt_id), Meter(recorder)
     driver = None
     try:
-        async with store.opened(saver) as ours, _graph(loaded, job, saver, ours) as graph:
-            driver = _Driver(graph, loaded.declarations, job, meter, saver, control)
+        async with _graph(loaded, job, saver, Store(saver)) as graph:
+            driver = _Driver(graph, loaded.declarations, job, meter, recorder, saver, control)
             # It raises nothing, so the factory gets no error to swallow or replace.
             ending = await driver.ending()
     except BaseException as error:
@@ -68,6 +67,7 @@ async def drive(
         else:
             # The graph's own ending stands when only its factory's clean-up has failed.
             traceback.print_exc()
+    recorder.close()
     # These two outrank whatever the agent's code made of the exception that they raised.
     return Lost(saver.losses[0]) if saver.losses else meter.failure or ending
 
@@ -89,6 +89,7 @@ class _Driver:
         declarations: Declarations,
         job: Job,
         meter: Meter,
+        recorder: Recorder,
         saver: FencedSaver,
         control: RunControl,
     ) -> None:
@@ -96,13 +97,14 @@ class _Driver:
         self.meter, self.host, self.saver, self.control = meter, meter.host, saver, control
         self.answers = dict(job.answers or {})
         self.guard = Guard(meter, declarations, self.answers)
-        self.recorder = Recorder(self.host, job, has_masks=bool(declarations.policy.masks))
+        self.recorder = recorder
         self.thread: RunnableConfig = {"configurable": {"thread_id": job.thread_id}}
 
     async def ending(self) -> Ending:
         try:
             ending = await self._run()
-            if isinstance(ending, Paused) and not self.job.compensates:
+            step = self.recorder.last_step
+            if isinstance(ending, Paused) and step and len(step.tasks) > 1:
                 self.recorder.pause(await self.graph.aget_state(self.thread))
         except GraphDrained:
             return Lost("The worker is shutting down.")
@@ -129,10 +131,10 @@ class _Driver:
                 await heal(self.graph, self.job.thread_id, self.host, self.job.input)
             return await self._until_ending(self.job.input, {})
         # An answer whose interrupt is no longer pending would answer the node's next one.
-        pending = (await self.graph.aget_state(self.thread)).interrupts if self.answers else ()
-        due = {
-            raised.id: self.answers[raised.id] for raised in pending if raised.id in self.answers
-        }
+        statuses = read_task_statuses(saved.pending_writes or []).values()
+        pending = {raised.id for status in statuses for raised in status.pending_interrupts}
+        due = {id: answer for id, answer in self.answers.items() if id in pending}
+        self.saver.keep(saved)
         return await self._until_ending(None, due)
 
     async def _until_ending(self, input: Any, due: dict[str, Json]) -> Ending:
@@ -162,7 +164,7 @@ class _Driver:
                 return Paused([], held) if held else await self._ending(seen)
             if problem := asking.unanswerable(self.guard, questions):
                 return Failed(problem)
-            answers = self.host.ask(wire.Answers(questions))
+            answers = self.host.ask(wire.Answers(questions)) if self.job.may_be_decided else {}
             if isinstance(answers, wire.Halt):
                 self.meter.halt(answers)
             if not answers:
@@ -203,7 +205,6 @@ class _Driver:
                 self.guard.cancel_abandoned()
                 raise
             finally:
-                self.recorder.flush()
                 await self.guard.close()
         return seen
 
@@ -220,7 +221,10 @@ class _Driver:
         self.recorder.see(namespace, mode, data)
 
     async def _ending(self, seen: _Pass) -> Ending:
-        if unfinished := (await self.graph.aget_state(self.thread)).next:
+        step = self.recorder.last_step
+        if (not step or step.tasks) and (
+            unfinished := (await self.graph.aget_state(self.thread)).next
+        ):
             return Failed(f"The graph stopped before {', '.join(unfinished)} without saying why.")
         output = seen.states.get("")
         match binding.messages_in(output):

@@ -1,7 +1,7 @@
 """Reports progress to the worker: new messages, each step's state, and stream events."""
 
 import asyncio
-import uuid
+import threading
 from typing import Any
 
 from langgraph.types import StateSnapshot
@@ -10,20 +10,29 @@ from interlock.graphs.events import Events
 from interlock.graphs.transcript import Transcript
 from interlock.protocol import changes, values
 from interlock.protocol.values import Json
-from interlock.protocol.wire import Host, Job, Note, Said, Step
+from interlock.protocol.wire import Host, Job, Note, Reply, Request, Said, Spend, Step
 
-# Tokens go to a client in batches of this length.
+# What a run reports waits this long at most, so that a quick run reports only once or twice.
 _BATCH_SECONDS = 0.05
 
 
 class Recorder:
     def __init__(self, host: Host, job: Job, *, has_masks: bool) -> None:
         self._host, self._has_masks = host, has_masks
-        self._transcript = Transcript(host, job.noted)
+        self._transcript = Transcript(self, job.noted)
         self._events = Events(job.stream_modes, subgraphs=job.stream_subgraphs)
-        self._said: list[Said] = []
+        self._items: list[list[Said] | Step] = []
         self._state: Json = None
         self._timer: asyncio.TimerHandle | None = None
+        # Tools ask from their own threads.
+        self._lock = threading.RLock()
+        self.last_step: Step | None = None
+
+    def ask(self, request: Request[Reply]) -> Reply:
+        """A message goes on record before whatever follows from it."""
+        if not isinstance(request, Spend) and any(isinstance(each, list) for each in self._items):
+            self.flush()
+        return self._host.ask(request)
 
     @property
     def modes(self) -> list[Any]:
@@ -32,21 +41,22 @@ class Recorder:
         return sorted(modes - {"messages"} if self._has_masks else modes)
 
     def see(self, namespace: str, mode: str, data: Any) -> None:
-        if mode == "messages":
-            self._transcript.hear(data[0])
-        elif mode == "values":
-            for message, said in self._transcript.new_in(namespace, data):
-                self._said.append(said)
-                if self._has_masks and message.type != "human":
-                    self._events.add(namespace, "messages", (message, {}))
-        self._events.add(namespace, mode, data)
-        if mode == "checkpoints" and not namespace:
-            tasks: list[Any] = [(task["id"], task["name"], []) for task in data["tasks"]]
-            self.flush(self._step(data["config"], data["metadata"], data["values"], tasks))
-        elif self._said and namespace:
-            self.flush()
-        elif self._timer is None and (self._said or self._events.are_waiting):
-            self._timer = asyncio.get_running_loop().call_later(_BATCH_SECONDS, self.flush)
+        with self._lock:
+            if mode == "messages":
+                self._transcript.hear(data[0])
+            elif mode == "values" and (new := self._transcript.new_in(namespace, data)):
+                self._items.append([said for _, said in new])
+                for message, _ in new if self._has_masks else ():
+                    if message.type != "human":
+                        self._events.add(namespace, "messages", (message, {}))
+            elif mode == "checkpoints" and not namespace:
+                tasks: list[Any] = [(task["id"], task["name"], []) for task in data["tasks"]]
+                self._items.append(
+                    self._step(data["config"], data["metadata"], data["values"], tasks)
+                )
+            self._events.add(namespace, mode, data)
+        if self._timer is None and (self._items or self._events.are_waiting):
+            self._timer = asyncio.get_running_loop().call_later(_BATCH_SECONDS, self.close)
 
     def pause(self, state: StateSnapshot) -> None:
         """The state now has what the step's finished tasks wrote, and says which ones asked."""
@@ -55,20 +65,26 @@ class Recorder:
             for task in state.tasks
             if task.name in state.next or task.interrupts
         ]
-        self.flush(self._step(state.config, state.metadata, state.values, tasks))
+        self._items.append(self._step(state.config, state.metadata, state.values, tasks))
 
-    def flush(self, step: Step | None = None) -> None:
+    def flush(self) -> None:
+        with self._lock:
+            items, events, self._items = self._items, self._events.take(), []
+            if items or events:
+                self._host.ask(Note(items, events))
+
+    def close(self) -> None:
+        """Ends a batch. Call it in the event loop's thread."""
         if self._timer:
             self._timer.cancel()
-        said, events, self._said, self._timer = self._said, self._events.take(), [], None
-        if said or events or step:
-            self._host.ask(Note(said, step, events, uuid.uuid4().hex))
+        self._timer = None
+        self.flush()
 
     def _step(self, config: Any, metadata: Any, state: Any, tasks: list[Any]) -> Step:
         before, after = self._state, values.plain(state)
         self._state = after
         whole = not (isinstance(before, dict) and isinstance(after, dict))
-        return Step(
+        self.last_step = Step(
             checkpoint_id=config["configurable"]["checkpoint_id"],
             source=metadata.get("source", ""),
             number=metadata.get("step", 0),
@@ -76,3 +92,4 @@ class Recorder:
             whole=whole,
             state=after if whole else changes.between(before, after),
         )
+        return self.last_step

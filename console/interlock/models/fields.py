@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 from django.db import models
 from django.db.models.functions import Now
 
+from interlock.database import prepared
 from interlock.protocol.values import Json, storable
 
 if TYPE_CHECKING:
@@ -47,3 +48,9 @@ class Record(models.Model):
 
     class Meta:
         abstract = True
+
+    def save(self, *, update_fields: Any = None, **options: Any) -> None:  # type: ignore[override]
+        if self._state.adding:
+            prepared.insert(self)
+        else:
+            prepared.update(self, update_fields)

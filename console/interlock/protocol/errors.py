@@ -9,6 +9,7 @@ class Refusal(Exception):
     """A request that was not carried out, and changed nothing."""
 
     status = 400
+    headers: dict[str, str] = {}
 
     def __init__(self, message: str, fields: dict[str, str] | None = None) -> None:
         super().__init__(message)
@@ -45,3 +46,11 @@ class Invalid(Refusal):
     @classmethod
     def at(cls, fields: dict[str, str]) -> "Invalid":
         return cls(" ".join(f"{name}: {problem}" for name, problem in fields.items()), fields)
+
+
+class TooMany(Refusal):
+    status = 429
+
+    def __init__(self, message: str, retry_after: int) -> None:
+        super().__init__(message)
+        self.headers = {"Retry-After": str(retry_after)}

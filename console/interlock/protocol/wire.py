@@ -4,6 +4,7 @@ An executor holds no Django connection: a tool that keeps the GIL would freeze i
 of a transaction, holding the locks that a cancel needs. It asks its worker instead.
 """
 
+import uuid
 from dataclasses import dataclass, field
 from typing import Generic, Protocol, TypeAlias, TypeVar
 
@@ -73,6 +74,8 @@ class Job:
     stream_modes: list[str]
     stream_subgraphs: bool
     answers: dict[str, Json] | None
+    # False if neither an earlier decision nor a rule could answer an interrupt.
+    may_be_decided: bool
     passed_breakpoints: frozenset[str]
     noted: frozenset[str]
     rewind: Rewind | None
@@ -252,16 +255,17 @@ class Step:
     tasks: list[Json]
     whole: bool
     state: Json
+    key: str = field(default_factory=lambda: uuid.uuid4().hex)
 
 
 @dataclass(frozen=True)
 class Note(Request[None]):
-    """What is new since the last note. Each event is a name and its data."""
+    """What is new since the last note, in order. Each list has the messages of one step, and each
+    event is a name and its data."""
 
-    messages: list[Said]
-    step: Step | None = None
+    items: list[list[Said] | Step]
     events: list[tuple[str, Json]] = field(default_factory=list)
-    key: str = ""
+    key: str = field(default_factory=lambda: uuid.uuid4().hex)
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import Any
 
-from django.db.models import Count, QuerySet
+from django.db.models import Count, Exists, Func, OuterRef, QuerySet
 from django.db.models.functions import Now
 
 from interlock import access
+from interlock.database import prepared
 from interlock.models import Agent, Attempt, Person, Stop, Worker
 from interlock.protocol.errors import Conflict, NotFound
 from interlock.queries import rules
@@ -27,7 +29,18 @@ def offered() -> QuerySet[Agent]:
     return Agent.objects.filter(name__in=names).order_by("position", "name")
 
 
+@prepared.query
+def _runnable(name: str) -> QuerySet[Agent, Any]:
+    recent = Worker.objects.filter(heartbeat_at__gt=Now() - _OFFERED)
+    offers = recent.filter(
+        agents__contains=Func(OuterRef("name"), template="ARRAY[%(expressions)s]")
+    )
+    return Agent.objects.filter(Exists(offers), name=name, error="").values_list("pk")
+
+
 def require_runnable(name: str) -> None:
+    if _runnable(name):
+        return
     errors = dict(offered().values_list("name", "error"))
     if not errors:
         raise Conflict("No worker is running, so no agent is known. Start `interlock worker`.")
@@ -61,8 +74,9 @@ def stops() -> list[Stop]:
     return list(Stop.objects.order_by("agent"))
 
 
-def stop_on(agent: str) -> Stop | None:
-    return Stop.objects.filter(agent__in=["", agent]).order_by("agent").first()
+@prepared.query
+def stops_on(agent: str) -> QuerySet[Stop]:
+    return Stop.objects.filter(agent__in=["", agent]).order_by("agent")
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from uuid import UUID
 
+from django.db.models import QuerySet
+
+from interlock.database import prepared
 from interlock.models import Attempt, Review, Run, Veto
 from interlock.protocol import interrupts
 from interlock.protocol.decisions import Decision, DecisionType
@@ -16,9 +19,9 @@ from interlock.queries import rules
 
 def to_pause(attempt: Attempt) -> dict[str, Json]:
     """For the interrupts on which this attempt paused, and for those that a tool asked before."""
-    reviews = Review.objects.filter(run=attempt.run_id, attempt__revision=attempt.revision)
-    reviews = reviews.exclude(shape__in=[Shape.BREAKPOINT, Shape.RULE, Shape.HELD])
-    latest = {(r.interrupt_id, r.position): r for r in reviews.order_by("created_at")}
+    latest = {
+        (r.interrupt_id, r.position): r for r in _answerable(attempt.run_id, attempt.revision)
+    }
     return _by_interrupt((latest[key].question, latest[key].decision) for key in sorted(latest))
 
 
@@ -30,16 +33,17 @@ def to_questions(run_id: UUID, questions: list[Question]) -> dict[str, Json]:
 def stored_decision(run_id: UUID, question: Question) -> Decision | None:
     if question.shape == Shape.BREAKPOINT or question.problem:
         return None
-    decided = Review.objects.filter(run=run_id, kind=question.kind)
-    decided = decided.exclude(decision_type="").exclude(shape=Shape.RULE)
-    if question.gated_call:
-        decided = decided.filter(call_key=question.gated_call)
-    else:
-        decided = decided.filter(interrupt_id=question.interrupt_id, position=question.position)
-    stored = (
-        decided.filter(digest=question.digest).order_by("created_at").last()
-        or Veto.objects.filter(run=run_id, call_key=question.key).first()
-    )
+    same = [
+        review
+        for review in _decided(run_id, question.kind.value, question.digest)
+        if (
+            review.call_key == question.gated_call
+            if question.gated_call
+            else (review.interrupt_id, review.position)
+            == (question.interrupt_id, question.position)
+        )
+    ]
+    stored = prepared.first(same) or prepared.first(_veto(run_id, question.key))
     decision = stored.decision if stored else _by_rule(run_id, question)
     if decision is None or decision.type in question.allowed:
         return decision
@@ -59,8 +63,32 @@ def _by_rule(run_id: UUID, question: Question) -> Decision | None:
 
 
 def passed_breakpoints(run: Run) -> frozenset[str]:
-    approved = run.reviews.filter(kind=ReviewKind.BREAKPOINT, decision_type=DecisionType.APPROVE)
-    return frozenset(approved.values_list("interrupt_id", flat=True))
+    return frozenset(_passed(run.pk))
+
+
+@prepared.query
+def _passed(run_id: UUID) -> QuerySet[Review, str]:
+    found = Review.objects.filter(run=run_id, kind=ReviewKind.BREAKPOINT)
+    return found.filter(decision_type=DecisionType.APPROVE).values_list("interrupt_id", flat=True)
+
+
+@prepared.query
+def _answerable(run_id: UUID, revision: str) -> QuerySet[Review]:
+    found = Review.objects.filter(run=run_id, attempt__revision=revision)
+    return found.exclude(shape__in=[Shape.BREAKPOINT, Shape.RULE, Shape.HELD]).order_by(
+        "created_at"
+    )
+
+
+@prepared.query
+def _decided(run_id: UUID, kind: str, digest: str) -> QuerySet[Review]:
+    found = Review.objects.filter(run=run_id, kind=kind, digest=digest)
+    return found.exclude(decision_type="").exclude(shape=Shape.RULE).order_by("-created_at")
+
+
+@prepared.query
+def _veto(run_id: UUID, call_key: str) -> QuerySet[Veto]:
+    return Veto.objects.filter(run=run_id, call_key=call_key)
 
 
 def _by_interrupt(pairs: Iterable[tuple[Question, Decision | None]]) -> dict[str, Json]:

@@ -3,7 +3,10 @@
 import json
 from uuid import UUID
 
-from interlock.models import Effect, Review, Ruling, Run, Veto
+from django.db.models import QuerySet
+
+from interlock.database import prepared
+from interlock.models import Attempt, Effect, Review, Ruling, Run, Veto
 from interlock.protocol import values
 from interlock.protocol.decisions import NOT_EXECUTED, DecisionType
 from interlock.protocol.interrupts import Shape
@@ -19,19 +22,45 @@ _UNKNOWN = (
 )
 
 
-def reviews_of(thread_id: UUID, call_key: str) -> list[Review]:
+@prepared.query
+def reviews_of(thread_id: UUID, call_key: str) -> QuerySet[Review]:
     found = Review.objects.filter(run__thread=thread_id, call_key=call_key)
-    return list(found.filter(kind=ReviewKind.TOOL_CALL).order_by("created_at"))
+    return found.filter(kind=ReviewKind.TOOL_CALL).order_by("created_at").defer("raised", "schema")
 
 
-def refusal(reviews: list[Review], call: Begin) -> Tell | Amend | None:
+@prepared.query
+def effect_of(thread_id: UUID, call_key: str) -> QuerySet[Effect]:
+    return Effect.objects.filter(thread=thread_id, call_key=call_key)
+
+
+@prepared.query
+def effects_in(run_id: UUID, status: str) -> QuerySet[Effect]:
+    return Effect.objects.filter(run=run_id, status=status).order_by("created_at")
+
+
+@prepared.query
+def identical(thread_id: UUID, digest: str) -> QuerySet[Effect]:
+    found = Effect.objects.filter(thread=thread_id, digest=digest)
+    return found.defer("result", "args").order_by("created_at")
+
+
+@prepared.query
+def _last_attempt(run_id: UUID) -> QuerySet[Attempt]:
+    return Attempt.objects.filter(run=run_id).order_by("-number")[:1]
+
+
+def last_attempt(run: Run) -> Attempt | None:
+    return prepared.first(_last_attempt(run.pk))
+
+
+def refusal(run: Run, reviews: list[Review], call: Begin) -> Tell | Amend | None:
     """Why a reviewed call may not run as it is."""
     latest = reviews[-1]
     if said := _said_instead(reviews):
         return said
     if latest.decision is None:
         return Tell(f"No reviewer has approved this call. {NOT_EXECUTED}")
-    reveal = secrets.of_thread(latest.run.thread_id).reveal
+    reveal = secrets.of_thread(run.thread_id).reveal
 
     def is_this_call(review: Review, args: Json) -> bool:
         same_args = values.canonical(reveal(args)) == values.canonical(call.args)
@@ -47,14 +76,15 @@ def refusal(reviews: list[Review], call: Begin) -> Tell | Amend | None:
 
 def twins(run: Run, call: Begin) -> list[Effect]:
     """The thread's other calls of this tool with these arguments that may have had an effect."""
-    identical = Effect.objects.filter(thread=run.thread_id, digest=call.digest)
-    others = identical.exclude(call_key=call.call_key).exclude(status=EffectStatus.FAILED)
-    return list(others.defer("result", "args").order_by("created_at"))
+    found = identical(run.thread_id, call.digest)
+    return [e for e in found if e.call_key != call.call_key and e.status != EffectStatus.FAILED]
 
 
 def succeeded(run: Run, digest: str) -> Effect | None:
-    identical = Effect.objects.filter(thread=run.thread_id, digest=digest, compensated=False)
-    return identical.filter(status=EffectStatus.SUCCEEDED).order_by("created_at").first()
+    found = identical(run.thread_id, digest)
+    return next(
+        (e for e in found if e.status == EffectStatus.SUCCEEDED and not e.compensated), None
+    )
 
 
 def is_approved_repeat(run: Run, call: Begin) -> bool:
@@ -78,7 +108,7 @@ def given_up(card: Review) -> Tell:
 
 def recall(thread_id: UUID, call_key: str) -> Replay | Tell:
     """The truth about a call that an earlier run left unanswered."""
-    effect = Effect.objects.filter(thread=thread_id, call_key=call_key).first()
+    effect = prepared.first(effect_of(thread_id, call_key))
     if effect is None:
         if veto := Veto.objects.filter(run__thread=thread_id, call_key=call_key).first():
             return Tell(veto.decision.rejection)

@@ -11,6 +11,8 @@ from django.utils import timezone
 from interlock.models import AuditEntry
 
 DAYS = 14
+# So that the page takes no longer as the trail grows.
+MOST = 5000
 _TOOLS = 5
 # Each label, with the seconds that a wait must stay under.
 _WAITS = {"under 1 min": 60, "under 10 min": 600, "under 1 h": 3600, "under 1 day": 86400}
@@ -27,8 +29,10 @@ class Figures:
 
 
 def figures(entries: QuerySet[AuditEntry]) -> Figures:
-    """For the `DAYS` that end with the latest decision shown."""
+    """For the `DAYS` that end with the latest decision shown, and the latest `MOST` of those."""
     decided = entries.filter(action="review.decided")
+    oldest = list(decided.order_by("-seq").values_list("seq", flat=True)[MOST - 1 : MOST])
+    decided = decided.filter(seq__gte=oldest[0]) if oldest else decided
     latest = decided.order_by("-seq").values_list("at", flat=True).first() or timezone.now()
     days = [timezone.localdate(latest) - timedelta(back) for back in reversed(range(DAYS))]
     start = timezone.localtime(latest).replace(hour=0, minute=0, second=0, microsecond=0)

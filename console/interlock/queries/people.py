@@ -3,6 +3,7 @@ from allauth.socialaccount.models import SocialAccount
 from django.db.models import Count, Exists, OuterRef, QuerySet
 
 from interlock import access
+from interlock.database import prepared
 from interlock.models import Person, Token
 from interlock.protocol.errors import NotFound
 
@@ -12,9 +13,13 @@ def by_token(secret: str) -> Person | None:
     return token.person if token else None
 
 
+@prepared.query
+def _tokens(digest: str) -> QuerySet[Token]:
+    return Token.objects.filter(digest=digest, person__is_active=True).select_related("person")
+
+
 def token_of(secret: str) -> Token | None:
-    tokens = Token.objects.filter(digest=Token.digest_of(secret), person__is_active=True)
-    return tokens.exclude(person__roles=[]).select_related("person").first()
+    return prepared.first(_tokens(Token.digest_of(secret)))
 
 
 def list_people(person: Person, *, search: str = "") -> QuerySet[Person]:

@@ -1,7 +1,10 @@
 """Which queued runs may start."""
 
+from uuid import UUID
+
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
+from interlock.database import prepared
 from interlock.models import Run, Stop
 from interlock.protocol.states import ACTIVE, RunStatus
 
@@ -15,6 +18,16 @@ def claimable() -> QuerySet[Run]:
     stopped = Stop.objects.filter(Q(agent="") | Q(agent=OuterRef("agent")))
     free = Run.objects.filter(~Exists(ahead), ~Exists(stopped), status=RunStatus.QUEUED)
     return free.order_by("created_at")
+
+
+@prepared.query
+def claimable_on(thread_id: UUID) -> QuerySet[Run, UUID]:
+    return claimable().filter(thread=thread_id).values_list("pk", flat=True)
+
+
+def holds_at_least(count: int) -> bool:
+    statement = "SELECT 1 FROM interlock_run WHERE status = 'queued' OFFSET %s LIMIT 1"
+    return bool(prepared.execute(statement, [count - 1]))
 
 
 def run_ahead_of(run: Run) -> Run | None:

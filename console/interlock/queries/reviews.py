@@ -1,15 +1,17 @@
 """Reviews, and what a card says around one."""
 
+from typing import Any
 from uuid import UUID
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from interlock import access
-from interlock.models import Effect, Message, Person, Review, Run
+from interlock.database import prepared
+from interlock.models import Effect, Message, Person, Review, Run, Vote
 from interlock.protocol import values
 from interlock.protocol.decisions import DecisionType
 from interlock.protocol.errors import NotFound
-from interlock.protocol.states import EffectStatus, ReviewStatus
+from interlock.protocol.states import EffectStatus, ReviewKind, ReviewStatus
 
 
 def get_review(person: Person, review_id: UUID) -> Review:
@@ -67,3 +69,16 @@ def has_unknown_twin(review: Review) -> bool:
 
 def pending_of(run: Run) -> QuerySet[Review]:
     return run.reviews.filter(status=ReviewStatus.PENDING)
+
+
+@prepared.query
+def waits_for_anybody(run_id: UUID) -> QuerySet[Review, Any]:
+    return Review.objects.filter(run=run_id, closed_at=None).values_list("pk")[:1]
+
+
+def people_involved() -> set[int | None]:
+    """Those whose inbox or cards differ from what others with their roles and groups see."""
+    pending = Review.objects.filter(status=ReviewStatus.PENDING)
+    asked = pending.filter(Q(kind=ReviewKind.QUESTION) | ~Q(terms=[]))
+    voted = Vote.objects.filter(review__in=pending).values_list("person", flat=True)
+    return set(asked.values_list("run__requester", flat=True).union(voted))

@@ -6,6 +6,7 @@ from uuid import UUID
 from django.db.models import Q, QuerySet
 
 from interlock import access
+from interlock.database import prepared
 from interlock.models import Agent, Person, Review, Rulebook, Ruling, Run, Vote
 from interlock.policy import rules as policy
 from interlock.policy.conditions import Facts
@@ -55,16 +56,14 @@ def judge_edit(review: Review, args: Json) -> tuple[Judgement | None, str]:
     return judge(book(digest), review.run, review.tool, facts), digest
 
 
+@prepared.query
 def rulings(run_id: UUID, call_key: str) -> QuerySet[Ruling]:
     return Ruling.objects.filter(run=run_id, call_key=call_key).order_by("created_at")
 
 
 def ruling_on(run_id: UUID, question: Question) -> Ruling | None:
-    if question.facts is None:
-        return None
-    return (
-        rulings(run_id, question.key).filter(digest=digest_of(question.tool, question.facts)).last()
-    )
+    found = reversed(rulings(run_id, question.key))
+    return next((r for r in found if r.digest == digest_of(question.tool, question.facts)), None)
 
 
 def votes(review: Review) -> list[Vote]:

@@ -1,15 +1,22 @@
+import functools
 from uuid import UUID
 
+from django.db.models import QuerySet
 from django.utils.crypto import salted_hmac
 
+from interlock.database import prepared
 from interlock.models import Secret
 from interlock.protocol.masks import Secrets
 from interlock.protocol.values import Json
 
 
+@prepared.query
+def _known(thread_id: UUID) -> QuerySet[Secret, tuple[str, Json]]:
+    return Secret.objects.filter(thread=thread_id).values_list("placeholder", "value")
+
+
 def of_thread(thread_id: UUID) -> Secrets:
-    known = Secret.objects.filter(thread=thread_id).values_list("placeholder", "value")
-    return Secrets(_key(), dict(known))
+    return Secrets(_key(), dict(_known(thread_id)))
 
 
 def digest(value: Json) -> str:
@@ -17,5 +24,6 @@ def digest(value: Json) -> str:
     return Secrets(_key(), {}).digest(value)
 
 
+@functools.cache
 def _key() -> bytes:
     return salted_hmac("interlock.masks", "", algorithm="sha256").digest()

@@ -6,6 +6,7 @@ from uuid import UUID
 
 from django.db.models import F, Q, QuerySet, Subquery
 
+from interlock.database import prepared
 from interlock.models import Batch, Leg, Run, Step
 from interlock.protocol import changes, masks
 from interlock.protocol.states import RunStatus
@@ -22,10 +23,10 @@ class State:
     parent_id: str | None
 
 
-def steps_of(thread_id: UUID, *, until: datetime | None = None) -> QuerySet[Step]:
+def steps_of(thread_id: UUID) -> QuerySet[Step]:
     """Newest first, one for each checkpoint, and none that was rewound. Ids rise with time."""
     kept = Q(run__rewound_from=None) | Q(created_at__lt=F("run__rewound_from"))
-    steps = Step.objects.filter(Q(created_at__lte=until) if until else kept, thread=thread_id)
+    steps = Step.objects.filter(kept, thread=thread_id)
     return steps.defer("state").order_by("-checkpoint_id", "-seq").distinct("checkpoint_id")
 
 
@@ -48,17 +49,36 @@ def states(thread_id: UUID, steps: QuerySet[Step], limit: int) -> list[State]:
     return [State(*each) for each in zip(wanted.values(), shown, parents, strict=False)]
 
 
-def latest_values(thread_id: UUID, *, until: datetime | None = None) -> Json:
-    if found := states(thread_id, steps_of(thread_id, until=until), 1):
+@prepared.query
+def _since_whole(thread_id: UUID, until: datetime) -> QuerySet[Step, tuple[bool, Json]]:
+    steps = Step.objects.filter(thread=thread_id, created_at__lte=until)
+    start = steps.filter(whole=True).order_by("-seq").values("seq")[:1]
+    return steps.filter(seq__gte=Subquery(start)).order_by("seq").values_list("whole", "state")
+
+
+def values_at(thread_id: UUID, moment: datetime) -> Json:
+    current: Json = {}
+    for whole, state in _since_whole(thread_id, moment):
+        current = state if whole else changes.applied(current, state)
+    return _hidden(thread_id, current)
+
+
+def latest_values(thread_id: UUID) -> Json:
+    if found := states(thread_id, steps_of(thread_id), 1):
         return found[0].values
     # Runs from before steps were kept left only their output.
     done = Run.objects.filter(thread=thread_id, status=RunStatus.SUCCEEDED, rewound_from=None)
     return done.order_by("created_at").values_list("output", flat=True).last() or {}
 
 
+@prepared.query
+def _batches(leg_id: UUID, seq: int) -> QuerySet[Batch, tuple[int, list[Json]]]:
+    batches = Batch.objects.filter(leg=leg_id, seq__gte=seq).order_by("seq")
+    return batches.values_list("seq", "events")[:_BATCHES_AT_ONCE]
+
+
 def events_after(leg: Leg, seq: int) -> list[tuple[int, list[Json]]]:
-    batches = Batch.objects.filter(leg=leg, seq__gte=seq).order_by("seq")[:_BATCHES_AT_ONCE]
-    found = list(batches.values_list("seq", "events"))
+    found = _batches(leg.pk, seq)
     if found and leg.run.masks:
         shown = _hidden(leg.run.thread_id, [[data for _, data in events] for _, events in found])
         for (_, events), datas in zip(found, shown, strict=True):

@@ -1,20 +1,37 @@
 """Threads, their legs and their open reviews."""
 
 from collections.abc import Iterable
+from datetime import datetime
+from typing import Any
 from uuid import UUID
 
 from django.db.models import Case, Exists, OuterRef, Q, QuerySet, Subquery, Value, When
 from django.db.models.functions import Coalesce
 
 from interlock import access
+from interlock.database import prepared
 from interlock.models import Leg, Person, Review, Run, Thread
 from interlock.protocol.errors import NotFound
 from interlock.protocol.states import ENDED, ReviewStatus, RunStatus
 
 
+@prepared.query
+def _thread(thread_id: UUID) -> QuerySet[Thread]:
+    return Thread.objects.filter(pk=thread_id)
+
+
+@prepared.query
+def locked(thread_id: UUID) -> QuerySet[Thread]:
+    return Thread.objects.select_for_update(no_key=True).filter(pk=thread_id)
+
+
+@prepared.query
+def waiting_run(thread_id: UUID) -> QuerySet[Run]:
+    return Run.objects.filter(thread=thread_id, status=RunStatus.WAITING)
+
+
 def get_thread(person: Person, thread_id: UUID, *, lock: bool = False) -> Thread:
-    found = Thread.objects.select_for_update(no_key=True) if lock else Thread.objects.all()
-    if (thread := found.filter(pk=thread_id).first()) is None:
+    if (thread := prepared.first((locked if lock else _thread)(thread_id))) is None:
         raise NotFound(f"There is no thread {thread_id}.")
     access.require(access.may_read_thread(person, thread), "this thread is somebody else's")
     return thread
@@ -39,8 +56,12 @@ def list_threads(person: Person) -> QuerySet[Thread]:
 def list_legs(person: Person, thread_id: UUID) -> QuerySet[Leg]:
     """With `status`, as the Agent Server has it: a pause is a success, and a cancel interrupts."""
     get_thread(person, thread_id)
+    return _legs(thread_id)
+
+
+def _legs(thread_id: UUID) -> QuerySet[Leg]:
     legs = Leg.objects.filter(run__thread=thread_id).select_related("run")
-    return legs.defer("run__input", "run__output", "run__trace").annotate(
+    return legs.defer("run__input", "run__trace").annotate(
         status=Case(
             When(ending=RunStatus.CANCELLED, then=Value("interrupted")),
             When(ending=RunStatus.FAILED, then=Value("error")),
@@ -51,21 +72,34 @@ def list_legs(person: Person, thread_id: UUID) -> QuerySet[Leg]:
     )
 
 
+@prepared.query
+def _leg(thread_id: UUID, leg_id: UUID) -> QuerySet[Leg]:
+    return _legs(thread_id).filter(pk=leg_id)
+
+
+@prepared.query
+def is_open(leg_id: UUID) -> QuerySet[Leg, Any]:
+    return Leg.objects.filter(pk=leg_id, ended_at=None).values_list("pk")
+
+
 def get_leg(person: Person, thread_id: UUID, leg_id: UUID) -> Leg:
-    if (leg := list_legs(person, thread_id).filter(pk=leg_id).first()) is None:
+    get_thread(person, thread_id)
+    if (leg := prepared.first(_leg(thread_id, leg_id))) is None:
         raise NotFound(f"There is no run {leg_id} on this thread.")
     return leg
 
 
+@prepared.query
 def pending(thread_id: UUID) -> QuerySet[Review]:
     """An unknown outcome may outlive its run, and then holds nothing up."""
     waiting = Review.objects.filter(run__thread=thread_id, run__status=RunStatus.WAITING)
     return _in_order(waiting.filter(status=ReviewStatus.PENDING))
 
 
-def open_at_end_of(leg: Leg) -> QuerySet[Review]:
-    opened = Review.objects.filter(run=leg.run_id, created_at__lte=leg.ended_at)
-    return _in_order(opened.filter(Q(closed_at=None) | Q(closed_at__gt=leg.ended_at)))
+@prepared.query
+def open_at(run_id: UUID, moment: datetime) -> QuerySet[Review]:
+    opened = Review.objects.filter(run=run_id, created_at__lte=moment)
+    return _in_order(opened.filter(Q(closed_at=None) | Q(closed_at__gt=moment)))
 
 
 def _in_order(reviews: QuerySet[Review]) -> QuerySet[Review]:

@@ -58,6 +58,7 @@ def _charts(found: figures.Figures) -> dict[str, Any] | None:
     return {
         "figures": found,
         "total": total,
+        "is_cut": total >= figures.MOST,
         "busiest_day": max(count for _, count in found.per_day),
         "most_changed": max((sum(counts) for _, *counts in found.by_tool), default=1),
     }

@@ -7,6 +7,7 @@ from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.template.loader import render_to_string
 
+from interlock import limits
 from interlock.protocol import values
 from interlock.protocol.errors import Refusal, TooLarge
 from interlock.web.pages import is_htmx
@@ -22,6 +23,10 @@ class ErrorMiddleware:
         length = request.headers.get("content-length", "")
         if length.isdecimal() and int(length) > values.MAX_BODY:
             return _refused(request, TooLarge())
+        try:
+            limits.check(request)
+        except Refusal as refusal:
+            return _refused(request, refusal)
         return self.get_response(request)
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
@@ -55,7 +60,10 @@ def csrf_failure(request: HttpRequest, reason: str = "") -> HttpResponse:
 
 
 def _refused(request: HttpRequest, refusal: Refusal) -> HttpResponse:
-    return _answer(request, refusal.status, refusal.message)
+    response = _answer(request, refusal.status, refusal.message)
+    for name, value in refusal.headers.items():
+        response[name] = value
+    return response
 
 
 def _answer(request: HttpRequest, status: int, message: str) -> HttpResponse:

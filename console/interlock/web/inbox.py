@@ -7,12 +7,14 @@ from uuid import UUID
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.template.loader import render_to_string
 from django.urls import reverse
+from django.utils.safestring import mark_safe
 from django.views.decorators.http import require_POST, require_safe
 
 from interlock import access
 from interlock.actions import reviews as actions
-from interlock.models import Person
+from interlock.models import Person, Review
 from interlock.protocol import values
 from interlock.protocol.errors import Conflict, Invalid
 from interlock.protocol.states import ReviewKind, Role
@@ -26,14 +28,21 @@ _FILTERS = ("agent", "tool", "kind")
 def live(person: Person, params: Mapping[str, str]) -> pages.Live:
     filters = pages.filters_in(params, *_FILTERS)
     cursor = params.get("cursor")
-    queue = paging.page(reviews.inbox(person, **filters), cursor=cursor, limit=pages.PAGE_SIZE)
+    query = urlencode(pages.filters_in(params, *_FILTERS, "cursor"))
+
+    def queue_and_rows() -> tuple[paging.Page[Review], str]:
+        page = paging.page(reviews.inbox(person, **filters), cursor=cursor, limit=pages.PAGE_SIZE)
+        may_review = access.holds(person, Role.REVIEWER)
+        context = {"queue": page.items, "queue_query": query, "may_review": may_review}
+        return page, render_to_string("inbox/rows.html", context)
+
+    queue, rows = pages.once(("queue", query), queue_and_rows)
     shown = pages.id_in(params, "review") or next((review.pk for review in queue.items), None)
     context = {
         "queue": queue.items,
-        "may_review": access.holds(person, Role.REVIEWER),
+        "rows": mark_safe(rows.replace(f'data-opens-review="{shown}"', 'aria-current="true"')),
         "card": shown and Card(person, reviews.get_review(person, shown)),
         "filters": filters,
-        "queue_query": urlencode(pages.filters_in(params, *_FILTERS, "cursor")),
         "back": f"{reverse('inbox')}?{urlencode(filters)}".rstrip("?"),
         "pager": pages.pager(filters, cursor, queue.next_cursor),
     }

@@ -1,13 +1,16 @@
 """What every page shares: the signed-in person, the navigation, and the live region."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Any, Concatenate, ParamSpec
+from typing import Any, Concatenate, ParamSpec, TypeVar
 from urllib.parse import urlencode
 from uuid import UUID
 
 from django.contrib.auth.views import redirect_to_login
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, HttpResponseRedirect
 from django.shortcuts import render
 from django.utils import timezone
@@ -21,6 +24,9 @@ from interlock.queries import agents, deliveries, reviews
 
 Route = ParamSpec("Route")
 PAGE_SIZE = 50
+Part = TypeVar("Part")
+_MOST_COUNTED = 999
+_shared: ContextVar[dict[Hashable, Any]] = ContextVar("interlock_shared")
 
 
 @dataclass(frozen=True)
@@ -53,12 +59,33 @@ def signed_in(
     return checked
 
 
+@contextmanager
+def sharing() -> Iterator[None]:
+    """Around the rendering of several pages for people who all see the same."""
+    token = _shared.set({})
+    try:
+        yield
+    finally:
+        _shared.reset(token)
+
+
+def once(key: Hashable, make: Callable[[], Part]) -> Part:
+    made: dict[Hashable, Any] = _shared.get({})
+    part: Part = made[key] if key in made else made.setdefault(key, make())
+    return part
+
+
+def _count(rows: QuerySet[Any]) -> int | str:
+    count = rows[: _MOST_COUNTED + 1].count()
+    return count if count <= _MOST_COUNTED else f"{_MOST_COUNTED}+"
+
+
 def navigation(person: Person) -> dict[str, Any]:
     has_inbox = access.has_inbox(person)
     return {
         "person": person,
         "has_inbox": has_inbox,
-        "inbox_count": reviews.inbox(person).count() if has_inbox else 0,
+        "inbox_count": _count(reviews.inbox(person)) if has_inbox else 0,
         "newest": reviews.inbox(person)
         .defer("args", "value", "schema")
         .order_by("created_at")

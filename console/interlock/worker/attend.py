@@ -10,7 +10,7 @@ from interlock.actions.transitions import Stale
 from interlock.models import Attempt
 from interlock.protocol.states import Owner
 from interlock.protocol.wire import Done, Ending, Failed, Finish, Job, Lost
-from interlock.worker.database import persistently
+from interlock.worker.database import in_turn
 from interlock.worker.deadlines import Deadlines
 from interlock.worker.requests import serve
 from interlock.worker.slot import Slot
@@ -26,12 +26,12 @@ def attend(slot: Slot, run_id: str, worker: str) -> None:
         claimed_at = time.monotonic()
         return attempts.claim(run_id, worker=worker, catalogue=slot.catalogue)
 
-    if claimed := persistently(claim):
+    if claimed := in_turn(claim):
         attempt, job = claimed
         slot.begin(attempt.pk, claimed_at)
         ending = _execute(slot, attempt, job)
         # A cancel that arrives just as the attempt ends still has the executor killed first.
-        while not persistently(
+        while not in_turn(
             attempts.end,
             attempt,
             ending,
@@ -84,5 +84,5 @@ def _converse(slot: Slot, attempt: Attempt, job: Job) -> Done | None:
             return incoming
         if not isinstance(incoming, Finish) and (overdue := deadlines.passed()):
             return Done(overdue, left_running=True)
-        outgoing = persistently(serve, attempt, incoming)
+        outgoing = in_turn(serve, attempt, incoming)
         deadlines.see(incoming, outgoing)

@@ -1,6 +1,7 @@
 """How a worker's threads use the database: briefly, and through an outage."""
 
 import logging
+import threading
 import time
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
@@ -14,6 +15,8 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 _RETRY_SECONDS = 0.5
+# More at once would only wait for the interpreter's lock while holding the audit chain's.
+_turns = threading.Semaphore(3)
 
 
 def persistently(
@@ -31,6 +34,14 @@ def persistently(
             # Back to the pool: a running attempt keeps no connection.
             connection.close()
         time.sleep(_RETRY_SECONDS)
+
+
+def in_turn(
+    action: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
+) -> Result:
+    """For attempts. The upkeep takes no turn, so that leases and cancels never wait behind them."""
+    with _turns:
+        return persistently(action, *args, **kwargs)
 
 
 def _is_outage(error: Error) -> bool:

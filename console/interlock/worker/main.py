@@ -1,5 +1,6 @@
 """Starts a worker, and drains it on TERM."""
 
+import gc
 import os
 import socket
 import threading
@@ -70,6 +71,7 @@ def run_worker(config_path: Path) -> None:
     # Running as root is supported, and is the user's choice.
     warnings.filterwarnings("ignore", "You're running the worker with superuser")
     queues = [dispatch.queue_of(agent.name) for agent in pool.catalogue.agents]
+    gc.freeze()
     dispatch.app.Worker(
         hostname=upkeep.name,
         pool="threads",

@@ -1,0 +1,32 @@
+"""Runs each part on a new `interlock up` with default settings, and prints its figures as JSON."""
+
+import argparse
+import json
+import os
+import platform
+import tempfile
+from pathlib import Path
+
+from benchmarks.speed import cancels, crowd, cycles, history, sockets
+from benchmarks.speed.common import CONFIG
+from tests.support.console import Console
+
+_PARTS = {
+    "cycles": cycles.measure,
+    "sockets": sockets.measure,
+    "cancels": cancels.measure,
+    "crowd": crowd.measure,
+    "history": history.measure,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
+    parser.add_argument("--only", action="append", choices=list(_PARTS))
+    print(json.dumps({"cores": os.cpu_count(), "machine": platform.machine()}), flush=True)
+    for name in parser.parse_args().only or _PARTS:
+        with tempfile.TemporaryDirectory() as folder, Console(Path(folder), CONFIG) as console:
+            print(json.dumps({name: _PARTS[name](console, Path(folder))}), flush=True)
+
+
+main()

@@ -1,0 +1,171 @@
+"""Statements that are built once, by Django and by Postgres.
+
+A run takes over a hundred small ones, and building each anew cost more than all else together.
+"""
+
+import functools
+import inspect
+import re
+import uuid
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any, LiteralString, ParamSpec, TypeVar, cast
+
+import psycopg
+from django.db import connections, models
+from django.db.models import QuerySet
+from django.db.models.expressions import DatabaseDefault
+from django.db.models.functions import Now
+from django.db.models.query import ModelIterable, get_related_populators  # type: ignore[attr-defined]
+
+from interlock.protocol.values import storable
+
+Arguments = ParamSpec("Arguments")
+Row = TypeVar("Row")
+
+
+def execute(statement: str, params: Sequence[Any] = ()) -> list[Any]:
+    """On Django's connection and in its transaction. The result is the rows, if there are any."""
+    database = connections["default"]
+    database.validate_no_broken_transaction()
+    if database.connection is None:
+        database.ensure_connection()
+    with database.wrap_database_errors:
+        cursor = psycopg.Cursor(database.connection)
+        cursor.execute(cast(LiteralString, statement), params, prepare=True)
+        return cursor.fetchall() if cursor.pgresult and cursor.pgresult.ntuples else []
+
+
+def query(build: Callable[Arguments, QuerySet[Any, Row]]) -> Callable[Arguments, list[Row]]:
+    """For a function whose queryset depends on its arguments only as values to compare with.
+
+    It is called once, with stand-ins for them. They may be UUIDs, texts, numbers or times, and
+    are passed by position.
+    """
+    compiled = functools.cache(lambda: _Compiled(build))
+
+    @functools.wraps(build)
+    def run(*args: Arguments.args, **_: Arguments.kwargs) -> list[Row]:
+        return compiled().rows([storable(each) if isinstance(each, str) else each for each in args])
+
+    return run
+
+
+def first(rows: list[Row]) -> Row | None:
+    return rows[0] if rows else None
+
+
+def _stand_in(kind: type, number: int) -> Any:
+    if kind is datetime:
+        return datetime(1234, 5, 6, tzinfo=UTC) + timedelta(seconds=number)
+    return {uuid.UUID: uuid.uuid4(), str: uuid.uuid4().hex, int: 1_987_654_321 + number}[kind]
+
+
+class _Compiled:
+    def __init__(self, build: Callable[..., Any]) -> None:
+        kinds = [each.annotation for each in inspect.signature(build).parameters.values()]
+        stand_ins = [_stand_in(kind, number) for number, kind in enumerate(kinds)]
+        self.queryset = build(*stand_ins)
+        self.compiler = self.queryset.query.get_compiler("default")
+        statement, params = self.compiler.as_sql()
+        params = [str(each) if isinstance(each, str) else each for each in params]
+        self.order = [stand_ins.index(each) for each in params if each in stand_ins]
+        if set(self.order) != set(range(len(kinds))):
+            raise TypeError(f"{build.__name__} does more with an argument than compare with it.")
+        # Constants are written out, so that Postgres can choose a partial index once for all.
+        quote = psycopg.sql.quote
+        parts = iter(
+            "%s" if each in stand_ins else quote(each).replace("%", "%%") for each in params
+        )
+        self.statement = re.sub("%[%s]", lambda m: next(parts) if m[0] == "%s" else m[0], statement)
+        self.columns = [column[0] for column in self.compiler.select]
+        self.converters = self.compiler.get_converters(self.columns)
+
+    def rows(self, args: Sequence[Any]) -> list[Any]:
+        found = execute(self.statement, [args[index] for index in self.order])
+        if found and self.converters:
+            found = list(self.compiler.apply_converters(found, self.converters))
+        if self.queryset._iterable_class is ModelIterable:
+            return [self._instance(row) for row in found]
+        is_flat = self.queryset._iterable_class.__name__.startswith("Flat")
+        return [row[0] for row in found] if is_flat else found
+
+    @functools.cached_property
+    def _layout(self) -> tuple[slice, list[str], list[Any]]:
+        info, select = self.compiler.klass_info, self.compiler.select
+        own = slice(info["select_fields"][0], info["select_fields"][-1] + 1)
+        names = [column.target.attname for column in self.columns[own]]
+        return own, names, get_related_populators(info, select, "default")
+
+    def _instance(self, row: Any) -> Any:
+        own, names, related = self._layout
+        made = self.queryset.model.from_db("default", names, row[own])
+        for each in related:
+            each.populate(row, made)
+        for name, place in self.compiler.annotation_col_map.items():
+            setattr(made, name, row[place])
+        return made
+
+
+def insert(row: models.Model, *, unless_there: bool = False) -> None:
+    """With `unless_there`, a row that breaks a unique constraint is left out."""
+    fields = [each for each in row._meta.concrete_fields if each.attname in vars(row)]
+    given, made = _split(row, fields)
+    statement = _insert(type(row), tuple(given), tuple(made), unless_there)
+    _read_back(row, made, execute(statement, list(given.values())))
+    row._state.adding, row._state.db = False, "default"
+
+
+def update(row: models.Model, names: Sequence[str] | None = None) -> None:
+    """The named fields, or all that are loaded. One that is set to `Now()` gets the time."""
+    meta = row._meta
+    loaded = (each for each in meta.concrete_fields if each.attname in vars(row))
+    fields = loaded if names is None else map(meta.get_field, names)
+    given, made = _split(row, [each for each in fields if not each.primary_key])  # type: ignore[union-attr]
+    statement = _update(type(row), tuple(given), tuple(made))
+    _read_back(row, made, execute(statement, [*given.values(), row.pk]))
+
+
+def _split(
+    row: models.Model, fields: list[Any]
+) -> tuple[dict[str, Any], dict[tuple[str, str], Any]]:
+    """The values to send, by column; and the columns that Postgres fills, each with its SQL."""
+    database = connections["default"]
+    given, made = {}, {}
+    for field in fields:
+        value = getattr(row, field.attname)
+        if isinstance(value, Now):
+            made[field.column, "statement_timestamp()"] = field
+        elif isinstance(value, DatabaseDefault) or (field.primary_key and value is None):
+            made[field.column, "DEFAULT"] = field
+        else:
+            given[field.column] = field.get_db_prep_save(value, database)
+    return given, made
+
+
+def _read_back(row: models.Model, made: dict[tuple[str, str], Any], returned: list[Any]) -> None:
+    for field, value in zip(made.values(), first(returned) or (), strict=False):
+        setattr(row, field.attname, value)
+
+
+def _returning(made: Sequence[tuple[str, str]]) -> str:
+    return " RETURNING " + ", ".join(f'"{column}"' for column, _ in made) if made else ""
+
+
+@functools.cache
+def _insert(
+    model: Any, given: tuple[str, ...], made: tuple[tuple[str, str], ...], unless_there: bool
+) -> str:
+    pairs = [*((column, "%s") for column in given), *made]
+    columns = ", ".join(f'"{column}"' for column, _ in pairs)
+    values = ", ".join(value for _, value in pairs)
+    conflict = " ON CONFLICT DO NOTHING" * unless_there
+    return f"INSERT INTO {model._meta.db_table} ({columns}) VALUES ({values}){conflict}{_returning(made)}"
+
+
+@functools.cache
+def _update(model: Any, given: tuple[str, ...], made: tuple[tuple[str, str], ...]) -> str:
+    pairs = [*((column, "%s") for column in given), *made]
+    changes = ", ".join(f'"{column}" = {value}' for column, value in pairs)
+    meta = model._meta
+    return f'UPDATE {meta.db_table} SET {changes} WHERE "{meta.pk.column}" = %s{_returning(made)}'

@@ -1,0 +1,85 @@
+"""An executor's connection to Postgres, which it has only while it is using one.
+
+A run spends most of its time in a model or a tool. So a worker's executors share a fixed number of
+seats, each a locked byte of one file: the kernel frees the seat of an executor that is killed.
+"""
+
+import fcntl
+import select
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import psycopg
+from psycopg.rows import DictRow, dict_row
+
+from interlock.config import CONNECT_SECONDS
+
+SEATS = 32
+# The first few seats are kept while idle, so that a quiet console never waits for a connection.
+_KEPT = 4
+# The steps of a busy run come faster than this.
+IDLE_SECONDS = 0.3
+
+
+class Connection:
+    def __init__(self, url: str, seats: int) -> None:
+        self._url, self._seats = url, seats
+        self._open: psycopg.Connection[DictRow] | None = None
+        self._seat: int | None = None
+        self._used_at = 0.0
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def lent(self) -> Iterator[psycopg.Connection[DictRow]]:
+        with self._lock:
+            # Postgres speaks unasked only to say goodbye.
+            if self._open and (self._open.closed or self._has_spoken(self._open)):
+                self._open.close()
+                self._open = None
+            try:
+                self._open = self._open or self._connect()
+                yield self._open
+            finally:
+                self._used_at = time.monotonic()
+
+    @property
+    def is_lost(self) -> bool:
+        return self._open is None or self._open.closed
+
+    @property
+    def can_rest(self) -> bool:
+        return self._seat is not None and self._seat >= _KEPT
+
+    def rest(self) -> None:
+        """Gives the seat up, if it has been idle."""
+        if self.can_rest and time.monotonic() - self._used_at >= IDLE_SECONDS:
+            with self._lock:
+                if self._open:
+                    self._open.close()
+                fcntl.lockf(self._seats, fcntl.LOCK_UN)
+                self._open = self._seat = None
+
+    @staticmethod
+    def _has_spoken(connection: psycopg.Connection[DictRow]) -> bool:
+        poll = select.poll()
+        poll.register(connection, select.POLLIN)
+        return bool(poll.poll(0))
+
+    def _connect(self) -> psycopg.Connection[DictRow]:
+        while self._seat is None:
+            for seat in range(SEATS):
+                with suppress(BlockingIOError, PermissionError):
+                    fcntl.lockf(self._seats, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, seat)
+                    self._seat = seat
+                    break
+            else:
+                time.sleep(0.05)
+        return psycopg.connect(
+            self._url,
+            autocommit=True,
+            prepare_threshold=1,
+            row_factory=dict_row,
+            connect_timeout=CONNECT_SECONDS,
+        )
