@@ -9,6 +9,7 @@ run: .venv/.installed
 
 test: .venv/.installed-dev
 	$(BIN)/python -m tests.support.chromium
+	$(BIN)/python -m tests.support.programs
 	$(BIN)/python -m pytest $(ARGS)
 
 check: .venv/.installed-dev

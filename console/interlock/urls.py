@@ -9,6 +9,7 @@ from interlock.web import (
     errors,
     health,
     inbox,
+    metrics,
     notifications,
     operating,
     people,
@@ -62,6 +63,7 @@ urlpatterns = [
     path("accounts/inactive/", account.account_inactive, name="account_inactive"),
     path("healthz", health.alive),
     path("readyz", health.ready),
+    path("metrics", metrics.show),
     path("api/v1/", api.urls),
     path("langgraph/", include("interlock.agent_server.routes")),
 ]

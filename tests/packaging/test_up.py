@@ -220,6 +220,6 @@ def test_a_data_folder_stays_on_its_postgres_version(tmp_path, monkeypatch):
         initdb.chmod(0o755)
     monkeypatch.setenv("PATH", "")
     monkeypatch.setattr(binaries, "_POSTGRES_FOLDERS", [f"{tmp_path}/*"])
-    monkeypatch.setattr(binaries, "_fetch", lambda spec, *_: spec)
+    monkeypatch.setattr(binaries, "fetch", lambda spec, *_: spec)
     found = [binaries.postgres_folder(major) for major in (None, 15, 14)]
     assert found == [tmp_path / "16", tmp_path / "15", "postgresql 14.*"]

@@ -90,6 +90,7 @@ TABLE = [
     ("GET /accounts/inactive/", ANYONE),
     ("GET /healthz", ANYONE),
     ("GET /readyz", ANYONE),
+    ("GET /metrics", OPERATORS | AUDITORS),
     ("GET /api/v1/", ANYONE, {}, 404),
     ("GET /api/v1/docs", ANYONE),
     ("GET /api/v1/openapi.json", ANYONE),
@@ -192,7 +193,7 @@ def filled(value, ids):
 
 def send(people, who, method, path, body):
     """Its status, with a request to sign in as 401, and whether it wrote to the audit trail."""
-    client, has_tokens = Client(), path.startswith(("/api/", "/langgraph/"))
+    client, has_tokens = Client(), path.startswith(("/api/", "/langgraph/", "/metrics"))
     with transaction.atomic():
         options = {"content_type": "application/json"} if has_tokens and method == "POST" else {}
         if who and has_tokens:

@@ -7,7 +7,7 @@ import sys
 from interlock.cli import arguments, output
 from interlock.protocol.errors import Refusal, SetupError
 
-_WITHOUT_DJANGO = ("up", "offline", "check", "runs", "reviews")
+_WITHOUT_DJANGO = ("up", "offline", "check", "health", "runs", "reviews")
 
 
 def main(argv: list[str] | None = None) -> int:

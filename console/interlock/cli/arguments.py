@@ -15,7 +15,7 @@ def parser() -> argparse.ArgumentParser:
         prog="interlock", description="Puts people in control of LangGraph agents."
     )
     commands = made.add_subparsers(required=True, metavar="COMMAND")
-    for add in (_serving, _runs, _reviews, _policy, _people, _audit):
+    for add in (_serving, _upkeep, _runs, _reviews, _policy, _people, _audit):
         add(commands)
     return made
 
@@ -63,6 +63,17 @@ def _serving(commands: Commands) -> None:
     migrate.add_argument(
         "--grant", metavar="ROLE", help="let this database role run Interlock without owning it"
     )
+
+
+def _upkeep(commands: Commands) -> None:
+    health = _family(commands, "health", "Exit 1 unless a process on this machine is well.")
+    web = _command(health, "web", "health:web", "Check that the web server answers.")
+    web.add_argument("--host", default="127.0.0.1", help="default: %(default)s")
+    web.add_argument("--port", type=_port, default=8000, help="default: %(default)s")
+    _command(health, "worker", "health:worker", "Check that a worker of this machine is ready.")
+    prune = _command(commands, "prune", "prune:run", "Delete the conversations of idle threads.")
+    prune.add_argument("--older-than", type=_days, required=True, metavar="DAYS")
+    prune.add_argument("--dry-run", action="store_true", help="only count them")
 
 
 def _runs(commands: Commands) -> None:

@@ -1,4 +1,4 @@
-import sys
+import logging
 from argparse import Namespace
 from importlib import import_module
 
@@ -6,6 +6,8 @@ from interlock import project
 from interlock.local import checks
 from interlock.protocol.errors import SetupError
 from interlock.worker.main import run_worker
+
+logger = logging.getLogger(__name__)
 
 
 def web(options: Namespace) -> None:
@@ -39,4 +41,4 @@ def _warn_without_redis() -> None:
     try:
         checks.redis_answers()
     except SetupError as error:
-        print(f"interlock: {error} No run starts until it answers.", file=sys.stderr)
+        logger.warning("%s No run starts until it answers.", error)

@@ -1,6 +1,7 @@
 """Sets Django up for a command, once its database is known to answer."""
 
 import argparse
+import logging
 import os
 import socket
 
@@ -8,7 +9,7 @@ import django
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 
-from interlock import config
+from interlock import config, logs
 from interlock.local import checks
 from interlock.protocol.errors import SetupError
 
@@ -21,6 +22,7 @@ def prepare(options: argparse.Namespace) -> None:
         _allow_host(options.host)
     os.environ["DJANGO_SETTINGS_MODULE"] = "interlock.settings"
     django.setup()
+    logging.captureWarnings(logs.are_json())
     if options.handler != "migrate:run":
         migrations = MigrationExecutor(connection)
         if migrations.migration_plan(migrations.loader.graph.leaf_nodes()):

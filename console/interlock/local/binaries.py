@@ -35,13 +35,13 @@ def postgres_folder(major: int | None) -> Path:
     if usable:
         return usable[max(usable)]
     major = major or _DEFAULT_POSTGRES
-    return _fetch(f"postgresql {major}.*", f"postgresql-{major}", "INTERLOCK_DATABASE_URL")
+    return fetch(f"postgresql {major}.*", f"postgresql-{major}", "INTERLOCK_DATABASE_URL")
 
 
 def redis_server() -> Path:
     if found := shutil.which("valkey-server") or shutil.which("redis-server"):
         return Path(found)
-    return _fetch("valkey-server", "valkey", "INTERLOCK_REDIS_URL") / "valkey-server"
+    return fetch("valkey-server", "valkey", "INTERLOCK_REDIS_URL") / "valkey-server"
 
 
 def _major(folder: Path) -> int:
@@ -53,10 +53,11 @@ def _major(folder: Path) -> int:
     return int(found[1]) if found else 0
 
 
-def _fetch(spec: str, name: str, alternative: str) -> Path:
+def fetch(spec: str, name: str, alternative: str = "") -> Path:
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "interlock"
     prefix, complete = cache / name, cache / f"{name}.complete"
-    advice = f"Install it on this machine, or set {alternative} to a server of your own."
+    otherwise = alternative and f", or set {alternative} to a server of your own"
+    advice = f"Install it on this machine{otherwise}."
     try:
         cache.mkdir(parents=True, exist_ok=True)
         with open(cache / f"{name}.lock", "w") as lock:

@@ -1,0 +1,16 @@
+from argparse import Namespace
+
+from interlock.actions import retention
+from interlock.protocol.states import Owner
+from interlock.queries.retention import prunable
+
+
+def run(options: Namespace) -> None:
+    days, total = options.older_than, 0
+    if options.dry_run:
+        total = prunable(days).count()
+    else:
+        while pruned := retention.prune_batch(days, owner=Owner.HUMAN):
+            total += pruned
+    done = "Would prune" if options.dry_run else "Pruned"
+    print(f"{done} {total} thread{'s' * (total != 1)}, idle for {days} day{'s' * (days != 1)}.")

@@ -1,0 +1,80 @@
+"""Prometheus's endpoint. Nothing is counted in the process, so every web gives the same answer."""
+
+import math
+from collections.abc import Iterator
+
+from django.http import HttpRequest, HttpResponse
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_safe
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from interlock.protocol.errors import Forbidden
+from interlock.protocol.states import ReviewKind, RunStatus
+from interlock.queries import people
+from interlock.queries.metrics import UNFINISHED, Backlog, Metrics, measure
+
+_QUANTILES = (0.5, 0.95, 1)
+_ASKING = [kind for kind in ReviewKind if kind != ReviewKind.UNKNOWN_OUTCOME]
+
+
+@require_safe
+@never_cache
+def show(request: HttpRequest) -> HttpResponse:
+    scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
+    secret = bearer.strip() if scheme.lower() == "bearer" else request.headers.get("x-api-key")
+    if not secret or (person := people.by_token(secret)) is None:
+        problem = "No valid token. Send `Authorization: Bearer TOKEN`.\n"
+        return HttpResponse(problem, "text/plain", 401, headers={"WWW-Authenticate": "Bearer"})
+    try:
+        found = measure(person)
+    except Forbidden as refusal:
+        return HttpResponse(f"{refusal.message}\n", "text/plain", refusal.status)
+    return HttpResponse(generate_latest(_Families(found)), CONTENT_TYPE_PLAIN_0_0_4)
+
+
+class _Families(Collector):
+    def __init__(self, found: Metrics) -> None:
+        self.found = found
+
+    def collect(self) -> Iterator[Metric]:
+        found = self.found
+        runs = _gauge("runs", "Runs that have not ended.", "agent", "status")
+        queue_age = _gauge("queue_age_seconds", "The longest wait of a queued run.", "agent")
+        reviews = _gauge("pending_reviews", "Reviews that wait for a person.", "agent", "kind")
+        review_age = _gauge("review_age_seconds", "The longest wait of a review.", "agent", "kind")
+        unknown = _gauge("unknown_outcomes", "Outcomes that an operator must settle.", "agent")
+        able = _gauge("agent_workers", "Ready workers that can run the agent.", "agent")
+        # Zeros too: an alert cannot compare a series that is absent.
+        for agent in found.agents:
+            for status in UNFINISHED:
+                runs.add_metric([agent, status], found.runs.get((agent, status), Backlog()).count)
+            queued = found.runs.get((agent, RunStatus.QUEUED), Backlog())
+            queue_age.add_metric([agent], queued.oldest_seconds)
+            for kind in _ASKING:
+                pending = found.reviews.get((agent, kind), Backlog())
+                reviews.add_metric([agent, kind], pending.count)
+                review_age.add_metric([agent, kind], pending.oldest_seconds)
+            lost = found.reviews.get((agent, ReviewKind.UNKNOWN_OUTCOME), Backlog())
+            unknown.add_metric([agent], lost.count)
+            able.add_metric([agent], sum(agent in names for names, _ in found.workers))
+        yield from (runs, queue_age, reviews, review_age, unknown, able)
+        yield GaugeMetricFamily("interlock_workers", "Ready workers.", len(found.workers))
+        slots = sum(slots for _, slots in found.workers)
+        yield GaugeMetricFamily("interlock_worker_slots", "Runs that they can hold.", slots)
+        yield _summary("decision_seconds", "From a card to its decision.", found.decision_seconds)
+        yield _summary("cancel_seconds", "From a cancel to the stop.", found.cancel_seconds)
+
+
+def _gauge(name: str, text: str, *labels: str) -> GaugeMetricFamily:
+    return GaugeMetricFamily(f"interlock_{name}", text, labels=labels)
+
+
+def _summary(name: str, text: str, ordered: list[float]) -> Metric:
+    """Without a count and a sum, which would have to cover all history and never fall."""
+    summary = Metric(f"interlock_{name}", f"{text} Over the last hour.", "summary")
+    for quantile in _QUANTILES:
+        value = ordered[math.ceil(quantile * len(ordered)) - 1] if ordered else math.nan
+        summary.add_sample(summary.name, {"quantile": str(quantile)}, value)
+    return summary
