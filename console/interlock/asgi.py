@@ -5,10 +5,11 @@ from typing import Any
 
 from channels.routing import ProtocolTypeRouter
 from channels.sessions import CookieMiddleware
+from django.conf import settings
 from django.core.asgi import get_asgi_application
 from django.urls import get_resolver
 
-from interlock.web import lean
+from interlock.web import lean, proxy
 from interlock.web.sockets import PageSocket
 
 _whole, _lean = get_asgi_application(), lean.LeanHandler()
@@ -18,9 +19,10 @@ async def _http(scope: Any, receive: Any, send: Any) -> None:
     await (_lean if lean.PATHS.match(scope["path"]) else _whole)(scope, receive, send)
 
 
-application = ProtocolTypeRouter(
+_router = ProtocolTypeRouter(
     {"http": _http, "websocket": CookieMiddleware(PageSocket.as_asgi())}
 )
+application = proxy.behind(settings.TRUSTED_PROXIES, _router)
 # With every view imported, no later collection has to look at any of that.
 get_resolver().check()
 gc.freeze()

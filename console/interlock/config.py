@@ -1,6 +1,7 @@
 """The INTERLOCK_* variables, and the defaults that follow from the data folder."""
 
 import hashlib
+import ipaddress
 import os
 import re
 import secrets
@@ -56,6 +57,20 @@ def worker_limits() -> WorkerLimits:
         # With this, `up` stops inside 15 s, and a worker inside Docker's default of 10 s.
         drain_seconds=number("DRAIN_SECONDS", 7, least=0),
     )
+
+
+def retention_days() -> int:
+    """Zero keeps everything."""
+    return _number("RETENTION_DAYS", 0, least=0, most=36500)
+
+
+def trusted_proxies() -> list[ipaddress.IPv4Network | ipaddress.IPv6Network]:
+    try:
+        return list(map(ipaddress.ip_network, text("TRUSTED_PROXIES").replace(",", " ").split()))
+    except ValueError as error:
+        raise SetupError(
+            f"INTERLOCK_TRUSTED_PROXIES: {error}. Write it as 10.0.0.5, 10.1.0.0/16."
+        ) from None
 
 
 def public_url() -> str:

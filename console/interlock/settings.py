@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 from redis.asyncio.retry import Retry
 from redis.backoff import ExponentialBackoff
 
-from interlock import config, oidc
+from interlock import config, logs, oidc
 from interlock.protocol.values import MAX_BODY
 
 DEBUG = False
@@ -23,6 +23,15 @@ if PUBLIC_URL:
     ALLOWED_HOSTS.append(urlsplit(PUBLIC_URL).hostname or "")
     # Behind a proxy that ends TLS, the browser's origin is not the one that Django sees.
     CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
+if PUBLIC_URL.startswith("https:"):
+    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = True
+    SECURE_SSL_HOST = urlsplit(PUBLIC_URL).netloc
+    SECURE_REDIRECT_EXEMPT = ["^healthz$", "^readyz$"]
+    # Taken from any peer: a client that lies here only spares itself the redirect.
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SECURE_HSTS_SECONDS = 365 * 24 * 3600
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
+TRUSTED_PROXIES = config.trusted_proxies()
 ROOT_URLCONF = "interlock.urls"
 ASGI_APPLICATION = "interlock.asgi.application"
 USE_I18N = False
@@ -197,9 +206,17 @@ CONTENT_SECURITY_POLICY = {
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "formatters": {
+        "line": {"()": logs.JsonFormatter}
+        if logs.are_json()
+        else {"format": "%(asctime)s %(levelname)s %(name)s: %(message)s"}
+    },
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "line"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
-    # The pool would log every try during an outage, which its users report themselves.
-    "loggers": {"django": {"level": "ERROR"}, "psycopg.pool": {"level": "ERROR"}},
+    "loggers": {
+        "django": {"level": "ERROR"},
+        # The pool would log every try during an outage, which its users report themselves.
+        "psycopg.pool": {"level": "ERROR"},
+        "interlock.worker.logbook": {"level": "INFO" if logs.are_json() else "WARNING"},
+    },
 }

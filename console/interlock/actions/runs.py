@@ -99,6 +99,8 @@ def lock_open_thread(person: Person, agent: str, thread_id: UUID) -> Thread:
     if thread is None:
         raise NotFound(f"There is no thread {thread_id}. Leave thread_id out to start a new one.")
     access.require(access.may_start(person, thread), "only an operator may use others' threads")
+    if thread.pruned_at:
+        raise Conflict("This thread was pruned, and its conversation is gone. Start a new thread.")
     if not thread.agent:
         agents.require_runnable(agent)
         thread.agent = agent

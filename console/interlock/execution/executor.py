@@ -14,8 +14,8 @@ from pathlib import Path
 import psycopg
 from langgraph.runtime import RunControl
 
-from interlock import linux, project
-from interlock.graphs import checkpoints, drive, lending, load, results, selfcheck
+from interlock import linux, logs, project
+from interlock.graphs import checkpoints, drive, lending, load, output, results, selfcheck
 from interlock.protocol.control import Setup
 from interlock.protocol.wire import Done, Ending, Failed, Job, Lost, Reply, Request, SelfCheck
 
@@ -50,6 +50,7 @@ class _Executor:
 
     def serve(self) -> None:
         checkpoints.allow_subgraphs_without_checkpoints()
+        logs.reformat_agents(output.masked)
         asyncio.set_event_loop(self.loop)
         self._rest_now_and_then()
         signal.signal(signal.SIGUSR1, lambda *_: self.control.request_drain())
@@ -77,6 +78,7 @@ class _Executor:
             return reply
 
     def _attempt(self, job: Job) -> Done:
+        logs.whole_process_is_about(job.run_id, job.attempt_id)
         before = set(threading.enumerate())
         threads = ThreadPoolExecutor(_THREADS)
         self.loop.set_default_executor(threads)

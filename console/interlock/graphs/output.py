@@ -36,8 +36,11 @@ def _filter_streams() -> None:
         stream.write = functools.partial(_write, stream.write)
 
 
-def _write(write: Any, text: str) -> int:
+def masked(text: str) -> str:
     with _lock:
-        hidden = _secrets.hide(text)
-    write(PLACEHOLDER.sub("[masked]", hidden))
+        return PLACEHOLDER.sub("[masked]", _secrets.hide(text))
+
+
+def _write(write: Any, text: str) -> int:
+    write(masked(text))
     return len(text)

@@ -16,6 +16,7 @@ from interlock.protocol.states import ReviewStatus
 from interlock.protocol.values import Json
 
 _PENDING = models.Q(status=ReviewStatus.PENDING.value)
+_DECIDED = models.Q(status=ReviewStatus.DECIDED.value)
 
 
 class Review(Record):
@@ -72,6 +73,7 @@ class Review(Record):
             models.Index(fields=["status", "created_at", "id"], name="review_queue"),
             models.Index(fields=["escalates_at"], condition=_PENDING, name="review_escalations"),
             models.Index(fields=["expires_at"], condition=_PENDING, name="review_deadlines"),
+            models.Index(fields=["closed_at"], condition=_DECIDED, name="review_decisions"),
         ]
         triggers = [
             pgtrigger.Protect(

@@ -27,6 +27,15 @@ class Thread(Record):
     creator = models.ForeignKey(Person, models.SET_NULL, null=True, related_name="+")
     # A rewind that the next run has yet to apply to the checkpoints.
     rewind_to = models.ForeignKey("Message", models.SET_NULL, null=True, related_name="+")
+    # When its conversation was deleted. It takes no run after that.
+    pruned_at = models.DateTimeField(null=True)
+
+    class Meta:
+        indexes = [
+            models.Index(
+                fields=["created_at"], condition=Q(pruned_at=None), name="unpruned_threads"
+            )
+        ]
 
 
 class Run(Record):
@@ -71,6 +80,9 @@ class Run(Record):
         indexes = [
             models.Index(fields=["created_at", "id"], name="run_order"),
             models.Index(fields=["status", "created_at", "id"], name="run_order_by_status"),
+            models.Index(
+                fields=["status_at"], condition=Q(status=RunStatus.CANCELLED.value), name="cancels"
+            ),
         ]
         constraints = [
             models.UniqueConstraint(

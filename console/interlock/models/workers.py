@@ -8,6 +8,8 @@ from interlock.models.fields import AnyText, ExactJson, Record
 class Worker(Record):
     name = models.TextField()
     agents = ArrayField(models.TextField())
+    # Those of its agents that did not load.
+    failed = ArrayField(models.TextField(), default=list)
     warnings = ExactJson(default=list)
     heartbeat_at = models.DateTimeField(db_default=Now())
     slots = models.PositiveIntegerField()

@@ -52,9 +52,12 @@ def require_runnable(name: str) -> None:
         )
 
 
+def workers_for(name: str) -> QuerySet[Worker]:
+    return ready_workers().filter(agents__contains=[name]).exclude(failed__contains=[name])
+
+
 def has_ready_worker(name: str) -> bool:
-    loads = Agent.objects.filter(name=name, error="").exists()
-    return loads and ready_workers().filter(agents__contains=[name]).exists()
+    return workers_for(name).exists()
 
 
 def warnings() -> list[str]:

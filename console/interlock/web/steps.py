@@ -43,6 +43,7 @@ _ENTRIES = {
     "effect.compensation_requested": ("undo-2", "accent", "{actor} asked to compensate {subject}"),
     "effect.compensated": ("undo-2", "good", "{subject} was compensated"),
     "thread.rewound": ("rotate-ccw", "accent", "{actor} rewound the thread"),
+    "thread.pruned": ("clock", "", "{actor} pruned the thread"),
     "stop.engaged": ("ban", "bad", "{actor} stopped {scope}"),
     "stop.released": ("play", "", "{actor} released the stop of {scope}"),
     "audit.exported": ("scroll-text", "", "{actor} exported the audit trail"),

@@ -12,6 +12,7 @@ from interlock.protocol.states import Owner
 from interlock.protocol.wire import Done, Ending, Failed, Finish, Job, Lost
 from interlock.worker.database import in_turn
 from interlock.worker.deadlines import Deadlines
+from interlock.worker.logbook import logged
 from interlock.worker.requests import serve
 from interlock.worker.slot import Slot
 
@@ -29,16 +30,17 @@ def attend(slot: Slot, run_id: str, worker: str) -> None:
     if claimed := in_turn(claim):
         attempt, job = claimed
         slot.begin(attempt.pk, claimed_at)
-        ending = _execute(slot, attempt, job)
-        # A cancel that arrives just as the attempt ends still has the executor killed first.
-        while not in_turn(
-            attempts.end,
-            attempt,
-            ending,
-            stop_confirmed=slot.stopped is None or slot.stopped.confirmed,
-            executor_alive=slot.stopped is None,
-        ):
-            slot.stop("The run was cancelled.")
+        with logged(attempt):
+            ending = _execute(slot, attempt, job)
+            # A cancel that arrives just as the attempt ends still has the executor killed first.
+            while not in_turn(
+                attempts.end,
+                attempt,
+                ending,
+                stop_confirmed=slot.stopped is None or slot.stopped.confirmed,
+                executor_alive=slot.stopped is None,
+            ):
+                slot.stop("The run was cancelled.")
 
 
 def _execute(slot: Slot, attempt: Attempt, job: Job) -> Ending:

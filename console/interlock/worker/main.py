@@ -19,6 +19,7 @@ from interlock.worker.attend import attend
 from interlock.worker.courier import Courier
 from interlock.worker.database import persistently
 from interlock.worker.pool import Pool
+from interlock.worker.pruning import prune_forever
 from interlock.worker.upkeep import Upkeep
 
 # A full threads pool stalls for a second on each refill, so the slots run out first.
@@ -28,7 +29,7 @@ _LAST_SECONDS = 2
 
 
 def run_worker(config_path: Path) -> None:
-    limits = config.worker_limits()
+    limits, retention_days = config.worker_limits(), config.retention_days()
     setup = Setup(
         config_path=config_path,
         database_url=config.database_url(),
@@ -52,7 +53,7 @@ def run_worker(config_path: Path) -> None:
 
     def on_ready(**_: object) -> None:
         upkeep.consuming = True
-        _in_background(lambda: persistently(upkeep.beat))
+        _in_background(lambda: persistently(upkeep.announce))
 
     def on_term(**_: object) -> None:
         # Not a daemon: Celery may be done before the drain is.
@@ -68,9 +69,11 @@ def run_worker(config_path: Path) -> None:
     _in_background(upkeep.time_forever)
     _in_background(upkeep.seal_forever)
     _in_background(upkeep.tidy_forever)
+    if retention_days:
+        _in_background(lambda: prune_forever(retention_days))
     # Running as root is supported, and is the user's choice.
     warnings.filterwarnings("ignore", "You're running the worker with superuser")
-    queues = [dispatch.queue_of(agent.name) for agent in pool.catalogue.agents]
+    queues = [dispatch.queue_of(agent.name) for agent in pool.catalogue.agents if not agent.error]
     gc.freeze()
     dispatch.app.Worker(
         hostname=upkeep.name,

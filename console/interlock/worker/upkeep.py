@@ -72,6 +72,11 @@ class Upkeep:
             slots=self.pool.size,
         )
 
+    def announce(self) -> None:
+        self.beat()
+        # Again: until now, a worker that failed to load an agent could have published over it.
+        workers.publish(self.pool.catalogue.agents)
+
     def send_queued(self, older_than: timedelta = timedelta()) -> None:
         """Sends no more runs than this worker has room for, so that repeats cannot pile up."""
         agents = [agent.name for agent in self.pool.catalogue.agents if not agent.error]
