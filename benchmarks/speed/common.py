@@ -21,6 +21,7 @@ def p95(samples: Sequence[float]) -> float:
 
 def by_part(console: Console) -> dict[str, list[psutil.Process]]:
     """Every process of `up`, by the part that it belongs to."""
+    assert console.process
     root = psutil.Process(console.process.pid)
     found = {"up": [root]}
     for child in root.children():

@@ -37,7 +37,8 @@ def _burst(console: Console) -> dict[str, Any]:
         with psycopg.connect(console.database_url, autocommit=True) as database:
             while not done.wait(0.1):
                 [(open_now, running_now)] = database.execute(
-                    "SELECT count(*), (SELECT count(*) FROM interlock_attempt WHERE ended_at IS NULL)"
+                    "SELECT count(*),"
+                    " (SELECT count(*) FROM interlock_attempt WHERE ended_at IS NULL)"
                     " FROM pg_stat_activity WHERE backend_type = 'client backend'"
                 )
                 connections.append(open_now)

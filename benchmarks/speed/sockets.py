@@ -25,7 +25,8 @@ from interlock.actions import people
 cookies = []
 for number in range({_SOCKETS}):
     client = Client()
-    client.force_login(people.add_person(f"r{{number}}", roles=[people.Role.REVIEWER], password=None))
+    person = people.add_person(f"r{{number}}", roles=[people.Role.REVIEWER], password=None)
+    client.force_login(person)
     cookies.append(client.cookies.output(attrs=[], header="").strip())
 print(json.dumps(cookies))
 """

@@ -19,9 +19,7 @@ async def _http(scope: Any, receive: Any, send: Any) -> None:
     await (_lean if lean.PATHS.match(scope["path"]) else _whole)(scope, receive, send)
 
 
-_router = ProtocolTypeRouter(
-    {"http": _http, "websocket": CookieMiddleware(PageSocket.as_asgi())}
-)
+_router = ProtocolTypeRouter({"http": _http, "websocket": CookieMiddleware(PageSocket.as_asgi())})
 application = proxy.behind(settings.TRUSTED_PROXIES, _router)
 # With every view imported, no later collection has to look at any of that.
 get_resolver().check()

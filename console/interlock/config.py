@@ -61,7 +61,7 @@ def worker_limits() -> WorkerLimits:
 
 def retention_days() -> int:
     """Zero keeps everything."""
-    return _number("RETENTION_DAYS", 0, least=0, most=36500)
+    return number("RETENTION_DAYS", 0, least=0, most=36500)
 
 
 def trusted_proxies() -> list[ipaddress.IPv4Network | ipaddress.IPv6Network]:

@@ -9,14 +9,14 @@ import re
 import uuid
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
-from typing import Any, LiteralString, ParamSpec, TypeVar, cast
+from typing import Any, ParamSpec, TypeVar
 
 import psycopg
 from django.db import connections, models
 from django.db.models import QuerySet
 from django.db.models.expressions import DatabaseDefault
 from django.db.models.functions import Now
-from django.db.models.query import ModelIterable, get_related_populators  # type: ignore[attr-defined]
+from django.db.models.query import ModelIterable, get_related_populators
 
 from interlock.protocol.values import storable
 
@@ -32,7 +32,7 @@ def execute(statement: str, params: Sequence[Any] = ()) -> list[Any]:
         database.ensure_connection()
     with database.wrap_database_errors:
         cursor = psycopg.Cursor(database.connection)
-        cursor.execute(cast(LiteralString, statement), params, prepare=True)
+        cursor.execute(statement, params, prepare=True)
         return cursor.fetchall() if cursor.pgresult and cursor.pgresult.ntuples else []
 
 
@@ -95,7 +95,8 @@ class _Compiled:
         info, select = self.compiler.klass_info, self.compiler.select
         own = slice(info["select_fields"][0], info["select_fields"][-1] + 1)
         names = [column.target.attname for column in self.columns[own]]
-        return own, names, get_related_populators(info, select, "default")
+        # The stubs describe a later Django.
+        return own, names, get_related_populators(info, select, "default")  # type: ignore[call-arg]
 
     def _instance(self, row: Any) -> Any:
         own, names, related = self._layout
@@ -160,7 +161,8 @@ def _insert(
     columns = ", ".join(f'"{column}"' for column, _ in pairs)
     values = ", ".join(value for _, value in pairs)
     conflict = " ON CONFLICT DO NOTHING" * unless_there
-    return f"INSERT INTO {model._meta.db_table} ({columns}) VALUES ({values}){conflict}{_returning(made)}"
+    table = model._meta.db_table
+    return f"INSERT INTO {table} ({columns}) VALUES ({values}){conflict}{_returning(made)}"
 
 
 @functools.cache

@@ -49,7 +49,7 @@ class Record(models.Model):
     class Meta:
         abstract = True
 
-    def save(self, *, update_fields: Any = None, **options: Any) -> None:  # type: ignore[override]
+    def save(self, *, update_fields: Any = None, **options: Any) -> None:
         if self._state.adding:
             prepared.insert(self)
         else:
