@@ -57,7 +57,7 @@ class _Executor:
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGUSR1])
         with suppress(EOFError, ConnectionError):
             while True:
-                while self.database.can_rest and not self.channel.poll(lending.IDLE_SECONDS):
+                while self.database.has_seat and not self.channel.poll(lending.IDLE_SECONDS):
                     self.database.rest()
                 match self.channel.recv():
                     case SelfCheck():

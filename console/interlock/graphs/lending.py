@@ -1,4 +1,4 @@
-"""An executor's connection to Postgres, which it has only while it is using one.
+"""An executor's connection to Postgres, which it gives up while idle if another needs one.
 
 A run spends most of its time in a model or a tool. So a worker's executors share a fixed number of
 seats, each a locked byte of one file: the kernel frees the seat of an executor that is killed.
@@ -9,7 +9,7 @@ import select
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import psycopg
 from psycopg.rows import DictRow, dict_row
@@ -17,10 +17,10 @@ from psycopg.rows import DictRow, dict_row
 from interlock.config import CONNECT_SECONDS
 
 SEATS = 32
-# The first few seats are kept while idle, so that a quiet console never waits for a connection.
-_KEPT = 4
+# The byte after the seats. Those who wait for one share a lock on it.
+_BELL = SEATS
 # The steps of a busy run come faster than this.
-IDLE_SECONDS = 0.3
+IDLE_SECONDS = 0.2
 
 
 class Connection:
@@ -49,17 +49,37 @@ class Connection:
         return self._open is None or self._open.closed
 
     @property
-    def can_rest(self) -> bool:
-        return self._seat is not None and self._seat >= _KEPT
+    def has_seat(self) -> bool:
+        return self._seat is not None
 
     def rest(self) -> None:
-        """Gives the seat up, if it has been idle."""
-        if self.can_rest and time.monotonic() - self._used_at >= IDLE_SECONDS:
-            with self._lock:
-                if self._open:
-                    self._open.close()
-                fcntl.lockf(self._seats, fcntl.LOCK_UN)
-                self._open = self._seat = None
+        """Gives the seat up, if it has been idle and somebody waits for one."""
+        if not self.has_seat or time.monotonic() - self._used_at < IDLE_SECONDS:
+            return
+        if self._take(_BELL):
+            fcntl.lockf(self._seats, fcntl.LOCK_UN, 1, _BELL)
+            return
+        with self._lock:
+            if self._open:
+                self._open.close()
+            fcntl.lockf(self._seats, fcntl.LOCK_UN)
+            self._open = self._seat = None
+
+    def _take(self, byte: int) -> bool:
+        try:
+            fcntl.lockf(self._seats, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, byte)
+        except (BlockingIOError, PermissionError):
+            return False
+        return True
+
+    def _wait_for_seat(self) -> int:
+        try:
+            while (seat := next(filter(self._take, range(SEATS)), None)) is None:
+                fcntl.lockf(self._seats, fcntl.LOCK_SH, 1, _BELL)
+                time.sleep(0.05)
+        finally:
+            fcntl.lockf(self._seats, fcntl.LOCK_UN, 1, _BELL)
+        return seat
 
     @staticmethod
     def _has_spoken(connection: psycopg.Connection[DictRow]) -> bool:
@@ -68,14 +88,8 @@ class Connection:
         return bool(poll.poll(0))
 
     def _connect(self) -> psycopg.Connection[DictRow]:
-        while self._seat is None:
-            for seat in range(SEATS):
-                with suppress(BlockingIOError, PermissionError):
-                    fcntl.lockf(self._seats, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, seat)
-                    self._seat = seat
-                    break
-            else:
-                time.sleep(0.05)
+        if self._seat is None:
+            self._seat = self._wait_for_seat()
         return psycopg.connect(
             self._url,
             autocommit=True,
