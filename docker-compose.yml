@@ -34,6 +34,8 @@ x-checked: &checked
 services:
   postgres:
     image: postgres:17
+    # Enough for five workers and five webs.
+    command: [postgres, -c, max_connections=300]
     restart: unless-stopped
     environment:
       POSTGRES_USER: interlock

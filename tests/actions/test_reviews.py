@@ -59,7 +59,7 @@ def test_the_database_refuses_to_change_a_decided_review(people):
 
 def test_a_decision_and_its_audit_entry_commit_together(people, monkeypatch):
     [review] = rows.waiting(people.otto)
-    monkeypatch.setattr(audit.AuditEntry, "save", lambda *_, **__: 1 / 0)
+    monkeypatch.setattr(audit, "AuditEntry", lambda **_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         decide(people.rosa, review, "approve")
     assert (rows.status(review), rows.status(review.run)) == ("pending", "waiting")

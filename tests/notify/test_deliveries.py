@@ -91,7 +91,7 @@ def test_mail_is_skipped_for_a_lost_role_a_vote_or_a_closed_review(people):
 def test_a_value_that_is_learnt_to_be_secret_before_sending_is_masked(people):
     review = opened(people, HOOK, questions=[rows.call(tool="charge 4111111111111111")])
     review.run.masks = {"pay": ["card"]}
-    masking.learn(review.run, [("pay", {"card": "4111111111111111"})])
+    masking.hide_args(review.run, "pay", {"card": "4111111111111111"})
     assert compose(claim_now(), HOOK, "").review.tool == "charge masked"
 
 

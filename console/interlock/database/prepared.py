@@ -30,6 +30,8 @@ def execute(statement: str, params: Sequence[Any] = ()) -> list[Any]:
     database.validate_no_broken_transaction()
     if database.connection is None:
         database.ensure_connection()
+    if database.queries_logged:
+        database.queries_log.append({"sql": statement, "time": "0"})
     with database.wrap_database_errors:
         cursor = psycopg.Cursor(database.connection)
         cursor.execute(statement, params, prepare=True)

@@ -15,7 +15,8 @@ def by_token(secret: str) -> Person | None:
 
 @prepared.query
 def _tokens(digest: str) -> QuerySet[Token]:
-    return Token.objects.filter(digest=digest, person__is_active=True).select_related("person")
+    tokens = Token.objects.filter(digest=digest, person__is_active=True)
+    return tokens.filter(person__roles__len__gt=0).select_related("person")
 
 
 def token_of(secret: str) -> Token | None:
