@@ -11,7 +11,7 @@ from django.http import HttpRequest
 from interlock.protocol.errors import TooMany
 
 # What stops a run or lets one go on is never refused.
-_EXEMPT = re.compile(r"/(cancels?|decisions?|stops)$")
+_EXEMPT = re.compile(r"/(cancels?|decisions?|stops|stops/release)$")
 _BURST_SECONDS = 2
 _MOST_CALLERS = 10_000
 

@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import time
 from uuid import UUID
 
 import redis
@@ -14,6 +15,7 @@ from redis.retry import Retry
 GROUP = "pages"
 # Nobody should wait long on Redis for something that is only a hint.
 REDIS_SECONDS = 1
+_SHUN_SECONDS = 5
 
 logger = logging.getLogger(__name__)
 
@@ -44,12 +46,19 @@ def redis_answers() -> bool:
 class _Hints(list[dict[str, object]]):
     """Those of one transaction, which go out as one message."""
 
+    # A Redis that hangs would otherwise hold up every commit, and the cancels behind it.
+    shunned_until = 0.0
+
     def publish(self) -> None:
+        if time.monotonic() < _Hints.shunned_until:
+            return
         # This is the layer's group_send, which would open a connection per call from sync code.
         message = get_channel_layer().serialize({"type": "hints", "hints": list(self)})
         try:
             _client().publish(f"{settings.LIVE_PREFIX}__group__{GROUP}", message)
         except redis.RedisError as error:
+            if isinstance(error, redis.TimeoutError):
+                _Hints.shunned_until = time.monotonic() + _SHUN_SECONDS
             logger.info("Open pages will learn of a change late: %s", error)
 
 

@@ -71,3 +71,5 @@ def test_cancels_and_decisions_pass_both_limits(caller, people, settings, clock)
     assert resumed.status_code == 200, resumed.text
     assert ana(f"/api/v1/runs/{unwanted.pk}/cancel", {}).json()["status"] == "cancelled"
     assert Run.objects.filter(status="queued").count() == 2
+    for path in "stops", "stops/release":
+        assert ana(f"/api/v1/{path}", {"agent": "billing"}).status_code in (200, 201)

@@ -53,7 +53,7 @@ def test_a_card_warns_of_a_repeat_and_of_an_earlier_rejection(console, bench, vi
     second.ending()
     console.start("journal_gated", plan, after=first).card()
     page = visit("rosa")
-    for warning in ("irreversible", "already succeeded", "rosa rejected", "wrong payee"):
+    for warning in ("irreversible", "already succeeded", "rejected by rosa: wrong payee"):
         expect(page.get_by_role("article")).to_contain_text(warning)
     page.get_by_role("link", name="Agents").click()
     expect(page.get_by_text("[tools.tranfser] matches no tool")).to_be_visible()

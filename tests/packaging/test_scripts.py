@@ -1,8 +1,12 @@
 import json
 import uuid
+from argparse import Namespace
 
+import httpx
 import pytest
 
+from interlock.cli.client import Client
+from interlock.protocol.errors import Refusal
 from tests.support.console import Run
 
 
@@ -72,3 +76,14 @@ def test_a_script_starts_once_lists_and_cancels(console, cli, bench):
 )
 def test_a_mistake_is_one_clear_line(cli, who, words, message):
     assert message in cli(who, *words.split(), code=1)
+
+
+def test_a_read_that_is_over_the_rate_limit_is_made_again(monkeypatch):
+    monkeypatch.setenv("INTERLOCK_TOKEN", "token")
+    client = Client(Namespace(url="http://127.0.0.1"))
+    slow_down = httpx.Response(429, json={"detail": "Slow down."})
+    answers = [slow_down, httpx.Response(200, json={"status": "running"}), slow_down]
+    client._http = httpx.Client(transport=httpx.MockTransport(lambda _: answers.pop(0)))
+    assert client.get("runs/1") == {"status": "running"}
+    with pytest.raises(Refusal, match="Slow down"):
+        client.post("runs", {})

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.console import Bench, eventually, is_running
+from tests.support.console import Bench, eventually, is_running, sdk_of
 
 
 @pytest.mark.parametrize(
@@ -47,3 +47,14 @@ def test_a_cancel_at_any_early_moment_is_not_lost(console, bench):
         run.cancel()
     assert [run.ending() for run in runs] == ["cancelled"] * 3
     assert not any(map(is_running, bench.read("pids")))
+
+
+def test_a_run_that_blocks_its_event_loop_keeps_its_transcript(console, bench):
+    run = console.start("blocking", {"messages": [{"role": "user", "content": str(bench.folder)}]})
+    bench.pids()
+    run.cancel()
+    assert run.ending() == "cancelled"
+    query = "SELECT text FROM interlock_message WHERE run_id = %s ORDER BY created_at"
+    assert console.sql(query, run.id) == [(str(bench.folder),), ("Hello",)]
+    with sdk_of(console, "ana") as sdk:
+        assert sdk.threads.get_state(run.thread_id)["values"]["messages"][-1]["content"] == "Hello"

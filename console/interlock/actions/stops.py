@@ -20,7 +20,7 @@ def engage(*, person: Person, agent: str, reason: str = "") -> Stop:
             agent=agent, defaults={"actor": person.username, "reason": reason}
         )
         if is_new:
-            _record("stop.engaged", person, agent, reason)
+            _record("stop.engaged", person, stop, reason)
     enforce()
     return stop
 
@@ -31,7 +31,7 @@ def release(*, person: Person, agent: str) -> None:
     for stop in Stop.objects.select_for_update():
         if stop.agent == agent:
             stop.delete()
-            _record("stop.released", person, agent, "")
+            _record("stop.released", person, stop, "")
 
 
 def enforce() -> None:
@@ -54,7 +54,7 @@ def _check(person: Person, agent: str) -> None:
         agents.get_agent(agent)
 
 
-def _record(action: str, person: Person, agent: str, reason: str) -> None:
-    detail: dict[str, object] = {"scope": agent or "all agents", "reason": reason}
-    audit.record(action, owner=Owner.HUMAN, actor=person.username, agent=agent, detail=detail)
+def _record(action: str, person: Person, stop: Stop, reason: str) -> None:
+    detail: dict[str, object] = {"scope": stop.scope, "reason": reason}
+    audit.record(action, owner=Owner.HUMAN, actor=person.username, agent=stop.agent, detail=detail)
     live.everything_changed()

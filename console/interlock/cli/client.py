@@ -2,6 +2,7 @@
 
 import json
 import sys
+import time
 from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,6 +15,8 @@ from interlock.project import files
 from interlock.protocol import values
 from interlock.protocol.errors import Invalid, Refusal, SetupError
 from interlock.protocol.values import Json
+
+_READS_WHEN_LIMITED = 30
 
 
 class Unreachable(SetupError):
@@ -52,9 +55,18 @@ class Client:
             if not page["next_cursor"]:
                 return
 
+    def _ask(self, method: str, path: str, **request: Any) -> httpx.Response:
+        """A read that is over the rate limit waits: its failure would look like the run's."""
+        for _ in range(_READS_WHEN_LIMITED):
+            answer = self._http.request(method, f"{self.url}/api/v1/{path}", **request)
+            if (method, answer.status_code) != ("GET", 429):
+                break
+            time.sleep(1)
+        return answer
+
     def _send(self, method: str, path: str, **request: Any) -> Json:
         try:
-            answer = self._http.request(method, f"{self.url}/api/v1/{path}", **request)
+            answer = self._ask(method, path, **request)
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             raise Unreachable(f"No answer from {self.url}: {error}") from None
         try:

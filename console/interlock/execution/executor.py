@@ -52,13 +52,12 @@ class _Executor:
         checkpoints.allow_subgraphs_without_checkpoints()
         logs.reformat_agents(output.masked)
         asyncio.set_event_loop(self.loop)
-        self._rest_now_and_then()
+        # Not on the event loop, which an agent's `async` node may block.
+        threading.Thread(target=self.database.share_forever, daemon=True).start()
         signal.signal(signal.SIGUSR1, lambda *_: self.control.request_drain())
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGUSR1])
         with suppress(EOFError, ConnectionError):
             while True:
-                while self.database.has_seat and not self.channel.poll(lending.IDLE_SECONDS):
-                    self.database.rest()
                 match self.channel.recv():
                     case SelfCheck():
                         self.channel.send(self.loop.run_until_complete(selfcheck.problem()))
@@ -104,10 +103,6 @@ class _Executor:
         except psycopg.OperationalError as error:
             return Lost(f"The executor could not connect to Postgres: {error}", crash=True)
         return await drive.drive(self.loaded, job, self, self.database, self.control)
-
-    def _rest_now_and_then(self) -> None:
-        self.database.rest()
-        self.loop.call_later(lending.IDLE_SECONDS / 2, self._rest_now_and_then)
 
 
 if __name__ == "__main__":

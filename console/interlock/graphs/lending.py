@@ -20,7 +20,7 @@ SEATS = 32
 # The byte after the seats. Those who wait for one share a lock on it.
 _BELL = SEATS
 # The steps of a busy run come faster than this.
-IDLE_SECONDS = 0.2
+_IDLE_SECONDS = 0.2
 
 
 class Connection:
@@ -48,22 +48,22 @@ class Connection:
     def is_lost(self) -> bool:
         return self._open is None or self._open.closed
 
-    @property
-    def has_seat(self) -> bool:
-        return self._seat is not None
+    def share_forever(self) -> None:
+        """Gives the seat up whenever it is idle and somebody waits for one."""
+        while True:
+            time.sleep(_IDLE_SECONDS)
+            with self._lock:
+                is_idle = time.monotonic() - self._used_at >= _IDLE_SECONDS
+                if self._seat is not None and is_idle and self._is_wanted():
+                    if self._open:
+                        self._open.close()
+                    fcntl.lockf(self._seats, fcntl.LOCK_UN)
+                    self._open = self._seat = None
 
-    def rest(self) -> None:
-        """Gives the seat up, if it has been idle and somebody waits for one."""
-        if not self.has_seat or time.monotonic() - self._used_at < IDLE_SECONDS:
-            return
-        if self._take(_BELL):
-            fcntl.lockf(self._seats, fcntl.LOCK_UN, 1, _BELL)
-            return
-        with self._lock:
-            if self._open:
-                self._open.close()
-            fcntl.lockf(self._seats, fcntl.LOCK_UN)
-            self._open = self._seat = None
+    def _is_wanted(self) -> bool:
+        is_silent = self._take(_BELL)
+        fcntl.lockf(self._seats, fcntl.LOCK_UN, 1, _BELL)
+        return not is_silent
 
     def _take(self, byte: int) -> bool:
         try:

@@ -1,6 +1,5 @@
 """Reports progress to the worker: new messages, each step's state, and stream events."""
 
-import asyncio
 import threading
 from typing import Any
 
@@ -12,7 +11,7 @@ from interlock.protocol import changes, values
 from interlock.protocol.values import Json
 from interlock.protocol.wire import Host, Job, Note, Reply, Request, Said, Spend, Step
 
-# What a run reports waits this long at most, so that a quick run reports only once or twice.
+# Steps and events wait this long at most, so that a quick run reports only a few times.
 _BATCH_SECONDS = 0.05
 
 
@@ -23,15 +22,16 @@ class Recorder:
         self._events = Events(job.stream_modes, subgraphs=job.stream_subgraphs)
         self._items: list[list[Said] | Step] = []
         self._state: Json = None
-        self._timer: asyncio.TimerHandle | None = None
+        # Not on the event loop, which an agent's `async` node may block.
+        self._timer: threading.Timer | None = None
         # Tools ask from their own threads.
         self._lock = threading.RLock()
         self.last_step: Step | None = None
 
     def ask(self, request: Request[Reply]) -> Reply:
         """A message goes on record before whatever follows from it."""
-        if not isinstance(request, Spend) and any(isinstance(each, list) for each in self._items):
-            self.flush()
+        if not isinstance(request, Spend):
+            self._flush_messages()
         return self._host.ask(request)
 
     @property
@@ -55,8 +55,12 @@ class Recorder:
                     self._step(data["config"], data["metadata"], data["values"], tasks)
                 )
             self._events.add(namespace, mode, data)
-        if self._timer is None and (self._items or self._events.are_waiting):
-            self._timer = asyncio.get_running_loop().call_later(_BATCH_SECONDS, self.close)
+            if mode == "checkpoints":
+                # Were the next step killed first, a later run would take them for its own.
+                self._flush_messages()
+            if self._timer is None and (self._items or self._events.are_waiting):
+                self._timer = threading.Timer(_BATCH_SECONDS, self.close)
+                self._timer.start()
 
     def pause(self, state: StateSnapshot) -> None:
         """The state now has what the step's finished tasks wrote, and says which ones asked."""
@@ -65,20 +69,27 @@ class Recorder:
             for task in state.tasks
             if task.name in state.next or task.interrupts
         ]
-        self._items.append(self._step(state.config, state.metadata, state.values, tasks))
+        with self._lock:
+            self._items.append(self._step(state.config, state.metadata, state.values, tasks))
 
-    def flush(self) -> None:
+    def _flush_messages(self) -> None:
+        with self._lock:
+            if any(isinstance(each, list) for each in self._items):
+                self._flush()
+
+    def _flush(self) -> None:
         with self._lock:
             items, events, self._items = self._items, self._events.take(), []
             if items or events:
                 self._host.ask(Note(items, events))
 
     def close(self) -> None:
-        """Ends a batch. Call it in the event loop's thread."""
-        if self._timer:
-            self._timer.cancel()
-        self._timer = None
-        self.flush()
+        """Ends a batch."""
+        with self._lock:
+            if self._timer:
+                self._timer.cancel()
+            self._timer = None
+            self._flush()
 
     def _step(self, config: Any, metadata: Any, state: Any, tasks: list[Any]) -> Step:
         before, after = self._state, values.plain(state)

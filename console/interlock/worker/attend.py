@@ -10,7 +10,7 @@ from interlock.actions.transitions import Stale
 from interlock.models import Attempt
 from interlock.protocol.states import Owner
 from interlock.protocol.wire import Done, Ending, Failed, Finish, Job, Lost
-from interlock.worker.database import in_turn
+from interlock.worker.database import in_turn, persistently
 from interlock.worker.deadlines import Deadlines
 from interlock.worker.logbook import logged
 from interlock.worker.requests import serve
@@ -33,7 +33,8 @@ def attend(slot: Slot, run_id: str, worker: str) -> None:
         with logged(attempt):
             ending = _execute(slot, attempt, job)
             # A cancel that arrives just as the attempt ends still has the executor killed first.
-            while not in_turn(
+            # A stopped run does not queue behind the busy ones to say so.
+            while not (persistently if slot.stopped else in_turn)(
                 attempts.end,
                 attempt,
                 ending,

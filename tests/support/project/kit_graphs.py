@@ -87,6 +87,14 @@ def dawdle(state):
     until_released(state["bench"])
 
 
+async def greet(state):
+    return {"messages": [("ai", "Hello")]}
+
+
+async def block_the_loop(state):
+    until_released(state["messages"][0].content)
+
+
 def book_then_ask(state):
     book.invoke({"bench": state["bench"]})
     return {"result": [interrupt("Second?"), interrupt("Third?")]}
@@ -129,5 +137,6 @@ interview = chain(ask_twice)
 stepping = chain(prepare, act, interrupt_before=["act"])
 odd_values = chain(oddities)
 direct = chain(call_directly)
+blocking = chain(greet, block_the_loop, state=MessagesState)
 slow_node = chain(prepare, dawdle, act)
 chat_with_memory = chain(answer_from_memory, state=MessagesState)
