@@ -23,7 +23,8 @@ chaos: .venv/.installed-dev
 	$(BIN)/python -m benchmarks.chaos $(ARGS)
 
 bench: .venv/.installed-dev
-	$(BIN)/python -m benchmarks.speed $(ARGS)
+	$(BIN)/python -m benchmarks.speed.environments
+	.venv/bench/bin/python -m benchmarks.speed $(ARGS)
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \

@@ -23,7 +23,8 @@ _PARTS = {
 def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
     parser.add_argument("--only", action="append", choices=list(_PARTS))
-    print(json.dumps({"cores": os.cpu_count(), "machine": platform.machine()}), flush=True)
+    machine = {"cores": os.cpu_count(), "python": platform.python_version()}
+    print(json.dumps(machine | {"machine": platform.machine()}), flush=True)
     for name in parser.parse_args().only or _PARTS:
         with tempfile.TemporaryDirectory() as folder, Console(Path(folder), CONFIG) as console:
             print(json.dumps({name: _PARTS[name](console, Path(folder))}), flush=True)

@@ -91,7 +91,10 @@ async def _rounds(console: Console, aegra_url: str, database_url: str) -> dict[s
         for _ in range(_ROUNDS):
             for name, cycle in servers.items():
                 found[name]["ms"].append(round(await latency(cycle), 1))
+                # Idle executors and connections have been let go during the others' turns.
+                await rate(cycle, 2 * _AT_ONCE)
                 found[name]["per_second"].append(round(await rate(cycle), 1))
+        await rate(servers["interlock"], 2 * _AT_ONCE)
         before = cpu_seconds(console)
         await rate(servers["interlock"])
         spent = {name: after - before[name] for name, after in cpu_seconds(console).items()}
@@ -103,6 +106,5 @@ async def _rounds(console: Console, aegra_url: str, database_url: str) -> dict[s
 
 
 def measure(console: Console, folder: Path) -> dict[str, Any]:
-    programs = peers.install()
-    with peers.postgres(folder / "peers") as database_url, peers.aegra(folder, programs) as url:
+    with peers.postgres(folder / "peers") as database_url, peers.aegra(folder) as url:
         return asyncio.run(_rounds(console, url, database_url))

@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -11,26 +10,10 @@ import httpx
 import psutil
 
 from benchmarks.speed.common import CONFIG
+from benchmarks.speed.environments import AEGRA
 from interlock import config
 from interlock.local import parts, services
 from tests.support.console import clean_environment, eventually, free_port
-
-_PACKAGES = ("aegra-api", "aegra-cli", "opentelemetry-instrumentation>=0.50b0", "langchain")
-_HOME = Path(__file__).parents[2] / ".venv" / "aegra"
-
-
-def install() -> Path:
-    """Returns its folder of programs. The graph runs on the same library versions as ours."""
-    programs = _HOME / "bin"
-    if not (programs / "python").exists():
-        conda = [sys.executable, "-m", "interlock.local.conda", "python=3.12", str(_HOME)]
-        subprocess.run(conda, check=True, stdout=sys.stderr)
-        subprocess.run([programs / "python", "-m", "ensurepip"], check=True, stdout=sys.stderr)
-    if not (programs / "aegra").exists():
-        pins = Path(__file__).with_name("aegra-constraints.txt")
-        pip = [str(programs / "python"), "-m", "pip", "install", "--quiet", "-c", str(pins)]
-        subprocess.run([*pip, *_PACKAGES], check=True, stdout=sys.stderr)
-    return programs
 
 
 @contextmanager
@@ -47,7 +30,7 @@ def postgres(folder: Path) -> Iterator[str]:
 
 
 @contextmanager
-def aegra(folder: Path, programs: Path) -> Iterator[str]:
+def aegra(folder: Path) -> Iterator[str]:
     """In its faster mode, without Redis. Call it inside `postgres`."""
     port = str(free_port())
     environment = clean_environment(
@@ -58,7 +41,7 @@ def aegra(folder: Path, programs: Path) -> Iterator[str]:
         LANGSMITH_TRACING="false",
         LOG_LEVEL="WARNING",
     )
-    command = [str(programs / "aegra"), "serve", "--host", "127.0.0.1", "--port", port]
+    command = [str(AEGRA / "bin" / "aegra"), "serve", "--host", "127.0.0.1", "--port", port]
     with (folder / "aegra.log").open("w") as log:
         process = subprocess.Popen(
             [*command, "--config", str(CONFIG)], cwd=folder, env=environment, stdout=log, stderr=log

@@ -1,6 +1,5 @@
 """The web process. Django must be set up before this is imported; `interlock web` does that."""
 
-import gc
 from typing import Any
 
 from channels.routing import ProtocolTypeRouter
@@ -9,6 +8,7 @@ from django.conf import settings
 from django.core.asgi import get_asgi_application
 from django.urls import get_resolver
 
+from interlock import memory
 from interlock.web import lean, proxy
 from interlock.web.sockets import PageSocket
 
@@ -21,6 +21,6 @@ async def _http(scope: Any, receive: Any, send: Any) -> None:
 
 _router = ProtocolTypeRouter({"http": _http, "websocket": CookieMiddleware(PageSocket.as_asgi())})
 application = proxy.behind(settings.TRUSTED_PROXIES, _router)
-# With every view imported, no later collection has to look at any of that.
+# This imports every view.
 get_resolver().check()
-gc.freeze()
+memory.settle()

@@ -20,7 +20,12 @@ app.conf.update(
         "?db=", "?virtual_host="
     ),
     broker_connection_max_retries=None,
-    broker_transport_options={"socket_connect_timeout": 1, "socket_timeout": 2},
+    # Redis need keep no copy until a message is acknowledged, since the sweep sends it again.
+    broker_transport_options={
+        "ack_emulation": False,
+        "socket_connect_timeout": 1,
+        "socket_timeout": 2,
+    },
     # Late acknowledgement starts a long task a second time. The lease does that job instead.
     task_acks_late=False,
     task_ignore_result=True,

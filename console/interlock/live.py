@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import threading
 import time
 from uuid import UUID
 
@@ -16,6 +17,9 @@ GROUP = "pages"
 # Nobody should wait long on Redis for something that is only a hint.
 REDIS_SECONDS = 1
 _SHUN_SECONDS = 5
+_BATCH_SECONDS = 0.1
+
+_Hint = dict[str, object]
 
 logger = logging.getLogger(__name__)
 
@@ -43,32 +47,62 @@ def redis_answers() -> bool:
         return False
 
 
-class _Hints(list[dict[str, object]]):
-    """Those of one transaction, which go out as one message."""
+class _Hints(list[_Hint]):
+    """Those of one transaction."""
 
-    # A Redis that hangs would otherwise hold up every commit, and the cancels behind it.
-    shunned_until = 0.0
+    def release(self) -> None:
+        _outlet.add(self)
 
-    def publish(self) -> None:
-        if time.monotonic() < _Hints.shunned_until:
+
+class _Outlet:
+    """A process's hints. Each message wakes every web process, so progress goes out in batches."""
+
+    def __init__(self) -> None:
+        self._waiting: list[_Hint] = []
+        self._is_due = False
+        self._lock = threading.Lock()
+        # A Redis that hangs would otherwise hold up every commit, and the cancels behind it.
+        self._shunned_until = 0.0
+
+    def add(self, hints: list[_Hint]) -> None:
+        with self._lock:
+            self._waiting += [hint for hint in hints if hint not in self._waiting]
+            if all(hint["type"] == "run.changed" for hint in hints):
+                if not self._is_due:
+                    self._is_due = True
+                    threading.Timer(_BATCH_SECONDS, self._publish_due).start()
+                return
+        self._publish()
+
+    def _publish_due(self) -> None:
+        self._is_due = False
+        self._publish()
+
+    def _publish(self) -> None:
+        with self._lock:
+            hints, self._waiting = self._waiting, []
+        if not hints or time.monotonic() < self._shunned_until:
             return
         # This is the layer's group_send, which would open a connection per call from sync code.
-        message = get_channel_layer().serialize({"type": "hints", "hints": list(self)})
+        message = get_channel_layer().serialize({"type": "hints", "hints": hints})
         try:
             _client().publish(f"{settings.LIVE_PREFIX}__group__{GROUP}", message)
         except redis.RedisError as error:
             if isinstance(error, redis.TimeoutError):
-                _Hints.shunned_until = time.monotonic() + _SHUN_SECONDS
+                self._shunned_until = time.monotonic() + _SHUN_SECONDS
             logger.info("Open pages will learn of a change late: %s", error)
 
 
-def _send(hint: dict[str, object]) -> None:
+_outlet = _Outlet()
+
+
+def _send(hint: _Hint) -> None:
     database = connections["default"]
     for _, callback, _ in database.run_on_commit:
         if isinstance(hints := getattr(callback, "__self__", None), _Hints):
             hints.extend([] if hint in hints else [hint])
             return
-    database.on_commit(_Hints([hint]).publish, robust=True)
+    database.on_commit(_Hints([hint]).release, robust=True)
 
 
 @functools.cache

@@ -103,8 +103,6 @@ DATABASES = {
         "PORT": _database.pop("port", ""),
         "OPTIONS": {
             "connect_timeout": config.CONNECT_SECONDS,
-            # Only `database.prepared` binds on the server, so only its statements are kept.
-            "prepare_threshold": 5,
             "pool": {
                 "min_size": 1,
                 "max_size": 12,

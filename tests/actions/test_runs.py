@@ -32,7 +32,7 @@ def test_the_database_allows_exactly_the_listed_transitions(people):
 
 def test_the_database_allows_one_active_run_per_thread(people):
     run = rows.running(people.otto).run
-    with pytest.raises(IntegrityError):
+    with pytest.raises(IntegrityError), transaction.atomic():
         Run.objects.create(thread=run.thread, status="waiting")
 
 

@@ -16,7 +16,7 @@ from interlock.actions.transitions import lock_run, move
 from interlock.database import prepared
 from interlock.models import Attempt, Message, Run, Thread
 from interlock.protocol.control import Catalogue
-from interlock.protocol.states import Owner, RunStatus
+from interlock.protocol.states import EffectStatus, Owner, RunStatus
 from interlock.protocol.wire import Ending, Failed, Job, Lost, Paused, Rewind, Succeeded
 from interlock.queries import answers, calls, queue, reviews, secrets
 
@@ -49,13 +49,19 @@ def claim(run_id: UUID | str, *, worker: str, catalogue: Catalogue) -> tuple[Att
     """None for a duplicate delivery, or for a run whose turn on its thread has not come."""
     run = lock_run(run_id)
     agent = next((a for a in catalogue.agents if a.name == run.agent and not a.error), None)
-    if agent is None or run.pk not in queue.claimable_on(run.thread_id):
+    if agent is None or run.status != RunStatus.QUEUED:
         return None
     revision = agent.revision
-    limits = (dataclasses.asdict(agent.budgets), run.masks | agent.masks)
-    if limits != (run.budgets, run.masks):
-        run.budgets, run.masks = limits
-        run.save(update_fields=["budgets", "masks"])
+    _now_and_rewind.soon(run.thread_id)
+    _noted.soon(run.thread_id)
+    calls.last_attempts.soon(run.pk)
+    legs.newest.soon(run.pk)
+    if run.active_time:
+        answers.read_ahead(run, revision)
+    if run.pk not in queue.claimable_on(run.thread_id):
+        return None
+    limits_before = run.budgets, run.masks
+    run.budgets, run.masks = dataclasses.asdict(agent.budgets), run.masks | agent.masks
     last = calls.last_attempt(run)
     [(now, rewind_id)] = _now_and_rewind(run.thread_id)
     attempt = Attempt(
@@ -67,12 +73,11 @@ def claim(run_id: UUID | str, *, worker: str, catalogue: Catalogue) -> tuple[Att
         versions=catalogue.versions,
         lease_expires_at=now + LEASE,
     )
-    attempt.save()
     # After a crash or a redeploy the graph may no longer be asking what was answered. It is
     # then made to ask again, and its questions are matched to the stored decisions.
     same_pause = last is not None and last.ending == "paused" and last.revision == revision
     rewind_to = Message.objects.get(pk=rewind_id) if rewind_id else None
-    reveal = secrets.of_thread(run.thread_id).reveal
+    reveal = secrets.of_run(run).reveal
     leg = legs.latest(run)
     job = Job(
         run_id=str(run.pk),
@@ -85,12 +90,16 @@ def claim(run_id: UUID | str, *, worker: str, catalogue: Catalogue) -> tuple[Att
         stream_modes=leg.stream_modes,
         stream_subgraphs=leg.stream_subgraphs,
         answers=reveal(answers.to_pause(last)) if last and same_pause else None,
+        tokens_left=run.limits.tokens - run.tokens,
         may_be_decided=last is not None or bool(agent.rules),
         passed_breakpoints=answers.passed_breakpoints(run) if last else frozenset(),
         noted=frozenset(_noted(run.thread_id)),
         rewind=Rewind(str(rewind_to.run_id), rewind_to.key) if rewind_to else None,
         compensates=calls.past(run.compensates) if run.compensates else None,
     )
+    if (run.budgets, run.masks) != limits_before:
+        run.save(update_fields=["budgets", "masks"])
+    attempt.save()
     detail = {"attempt": attempt.number, "worker": worker, "revision": revision}
     move(run, RunStatus.RUNNING, owner=Owner.EXECUTOR, actor=None, **detail)
     return attempt, job
@@ -150,16 +159,21 @@ def _end(run: Run, attempt: Attempt, ending: Ending, stop_confirmed: bool) -> No
     )
     run.active_time += took.total_seconds()
     run.save(update_fields=["active_time"])
+    calls.effects_in.soon(run.pk, EffectStatus.STARTED.value)
     if cancelling:
         effects.lose_started(run, "The run was cancelled while the tool was running.")
         runs.finish_cancel(run, owner=Owner.EXECUTOR)
         return
     match ending:
         case Succeeded(output):
+            calls.last_attempts.soon(run.pk)
+            calls.effects_in.soon(run.pk, EffectStatus.UNKNOWN.value)
             effects.lose_started(run, "The run ended while the tool was running.")
             run.output = masking.hide(run, output)
             runs.close(run, RunStatus.SUCCEEDED, owner=Owner.WORKFLOW)
-        case Paused():
+        case Paused(questions):
+            for question in questions:
+                answers.read_ahead_for(run, question)
             effects.lose_started(run, "The run paused while the tool was running.")
             _pause(run, attempt, ending)
         case Failed(error):
@@ -177,6 +191,7 @@ def _pause(run: Run, attempt: Attempt, pause: Paused) -> None:
     ruled = [held.question for held in pause.held if held.question]
     for question in ruled:
         cards.open_review(run, attempt, question)
+    reviews.waits_for_anybody.soon(run.pk)
     cards.open_unknown(run, attempt, [held for held in pause.held if held.effect_id])
     if reviews.waits_for_anybody(run.pk):
         otherwise = Owner.POLICY if ruled else Owner.EXECUTOR

@@ -33,7 +33,7 @@ def record(
     shown = values.plain(detail or {})
     if run and run.masks:
         shown |= masking.hide(run, {name: shown[name] for name in _FREE_TEXT if name in shown})
-    prepared.execute("SELECT FROM pg_advisory_xact_lock(%s)", [_CHAIN_LOCK])
+    prepared.later("SELECT FROM pg_advisory_xact_lock(%s)", [_CHAIN_LOCK])
     # A statement of its own: its snapshot must be taken after the lock is won.
     [(at, last_seq, last_hash)] = prepared.execute(
         "SELECT clock_timestamp(), seq, hash FROM (SELECT) AS always LEFT JOIN "

@@ -4,26 +4,25 @@ from uuid import UUID
 
 from django.db import transaction
 from django.db.models import QuerySet
-from django.db.models.functions import Now
 
 from interlock.actions.transitions import lock_run_for
 from interlock.database import prepared
-from interlock.models import Attempt
+from interlock.models import Attempt, Run
 from interlock.protocol.states import Owner, RunStatus
 from interlock.protocol.wire import Halt, Spend
 
 
 @prepared.query
-def _counted(attempt_id: UUID) -> QuerySet[Attempt]:
-    return Attempt.objects.filter(pk=attempt_id).only("model_calls", "tokens")
+def _counted(attempt_id: UUID) -> QuerySet[Attempt, tuple[int, int]]:
+    return Attempt.objects.filter(pk=attempt_id).values_list("model_calls", "tokens")
 
 
 @transaction.atomic
 def spend(attempt: Attempt, totals: Spend) -> Halt | None:
     run = lock_run_for(attempt)
-    [counted] = _counted(attempt.pk)
-    run.model_calls += totals.model_calls - counted.model_calls
-    run.tokens += totals.tokens - counted.tokens
+    [(model_calls, tokens)] = _counted(attempt.pk)
+    run.model_calls += totals.model_calls - model_calls
+    run.tokens += totals.tokens - tokens
     limits = run.limits
     out_of_tokens = run.tokens + totals.starting > limits.tokens
     halt = Halt(limits.spent("tokens"), Owner.POLICY) if out_of_tokens else None
@@ -34,9 +33,17 @@ def spend(attempt: Attempt, totals: Spend) -> Halt | None:
             return Halt(limits.spent("model_calls"), Owner.POLICY)
         if halt:
             return halt
-    counted.model_calls, counted.tokens = totals.model_calls, totals.tokens
-    counted.save()
-    if totals.starting:
-        run.step, run.step_at = "model", Now()
+        run.step, run.step_at = "model", run.locked_at
+    attempt.model_calls, attempt.tokens = totals.model_calls, totals.tokens
+    attempt.save(update_fields=["model_calls", "tokens"])
     run.save(update_fields=["model_calls", "tokens", "step", "step_at"])
     return halt
+
+
+def count_tokens(run: Run, attempt: Attempt, total: int) -> None:
+    """For a locked run. A `spend` with a higher total may have come first."""
+    [(_, counted)] = _counted(attempt.pk)
+    if total > counted:
+        run.tokens, attempt.tokens = run.tokens + total - counted, total
+        attempt.save(update_fields=["tokens"])
+        run.save(update_fields=["tokens"])

@@ -41,9 +41,9 @@ def open_review(
         repeat_of=calls.succeeded(run, question.call_digest) if is_call else None,
         **fields,
     )
-    review.save()
     owner = _OPENED_BY.get(question.kind, Owner.WORKFLOW)
     ruling = rules.ruling_on(run.pk, question)
+    review.save()
     if ruling and ruling.then == Then.REVIEW:
         owner, review.rerun, review.rule_error = Owner.POLICY, ruling.rerun, ruling.error
         review.set_terms(ruling.judgement.terms)

@@ -21,7 +21,7 @@ from interlock.protocol.wire import (
     Verdict,
     Wait,
 )
-from interlock.queries import calls
+from interlock.queries import calls, rules
 
 # How often a call may end unknown and be tried again without a person.
 MAX_DOUBTS = 3
@@ -32,6 +32,9 @@ def begin(attempt: Attempt, call: Begin) -> Verdict:
     run = lock_run_for(attempt)
     if run.status != RunStatus.RUNNING:
         return Halt("The run is being cancelled.")
+    calls.identical.soon(run.thread_id, call.digest)
+    calls.reviews_of.soon(run.thread_id, call.call_key)
+    rules.rulings.soon(run.pk, call.call_key)
     own = prepared.first(calls.effect_of(run.thread_id, call.call_key))
     if own and own.run_id != run.pk and own.status == EffectStatus.FAILED:
         own.doubts = 0

@@ -36,7 +36,7 @@ def open_first(run: Run, following: Following) -> None:
 def follow(run: Run, previous: str) -> None:
     """After a change of status. A decision made elsewhere opens a leg like the one before."""
     if run.status in (RunStatus.WAITING, *ENDED):
-        prepared.execute(
+        prepared.later(
             "UPDATE interlock_leg SET ended_at = %s, ending = %s "
             "WHERE run_id = %s AND ended_at IS NULL",
             [run.status_at, run.status, run.pk],
@@ -48,12 +48,12 @@ def follow(run: Run, previous: str) -> None:
 
 
 @prepared.query
-def _latest(run_id: UUID) -> QuerySet[Leg]:
+def newest(run_id: UUID) -> QuerySet[Leg]:
     return Leg.objects.filter(run=run_id).order_by("-created_at")[:1]
 
 
 def latest(run: Run) -> Leg:
-    [leg] = _latest(run.pk)
+    [leg] = newest(run.pk)
     leg.run = run
     return leg
 

@@ -22,7 +22,7 @@ from interlock.queries import secrets
 @contextmanager
 def secrets_of(run: Run, calls: Iterable[tuple[str, Json]] = ()) -> Iterator[Secrets]:
     """The thread's secrets, with those in `calls` added. The caller holds the thread's lock."""
-    found = secrets.of_thread(run.thread_id)
+    found = secrets.of_run(run)
     found.names = masks.names_in(run.masks)
     for tool, args in calls:
         found.learn(args, masks.paths_of(run.masks, tool))

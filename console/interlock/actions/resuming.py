@@ -10,6 +10,7 @@ from django.db.models import F
 
 from interlock import access
 from interlock.actions import legs, reviews
+from interlock.actions.transitions import lock_run
 from interlock.database import prepared
 from interlock.models import Leg, Review, Run, Token
 from interlock.protocol import resumes, values
@@ -32,7 +33,7 @@ class Resume:
 def note_shown(token: Token, shown: Iterable[Review]) -> None:
     for review in shown:
         if review.is_pending and access.may_decide(token.person, review):
-            prepared.execute(
+            prepared.later(
                 "INSERT INTO interlock_showing (review_id, token_id, version) VALUES (%s, %s, %s) "
                 "ON CONFLICT (review_id, token_id) DO UPDATE SET version = excluded.version",
                 [review.pk, token.pk, review.version],
@@ -134,13 +135,10 @@ def _decide(resume: Resume, answers: dict[str, Json], *, named: bool) -> Leg:
     for id, answer in answers.items():
         bodies = resumes.decisions([review.open_question for review in pending[id]], answer)
         for review, body in zip(pending[id], bodies, strict=True):
-            reviews.decide(
-                person=resume.token.person,
-                review_id=review.pk,
-                body=body,
-                version=(review.version > 1 and _version_seen(resume.token, review)) or 1,
-                how={"via": "langgraph", "named_interrupt": named},
-            )
+            version = (review.version > 1 and _version_seen(resume.token, review)) or 1
+            how: dict[str, Json] = {"via": "langgraph", "named_interrupt": named}
+            person = resume.token.person
+            reviews.decide_locked(lock_run(run.pk), review.pk, person, body, version, **how)
     return legs.after_resume(run, resume.following)
 
 

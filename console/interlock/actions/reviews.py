@@ -34,20 +34,18 @@ def _lock(review_id: UUID) -> QuerySet[Any]:
 
 
 @transaction.atomic
-def decide(
-    *,
-    person: Person,
-    review_id: UUID,
-    body: dict[str, Json],
-    version: int = 1,
-    how: dict[str, Json] | None = None,
-) -> Review:
-    """`how` goes into the audit entry."""
+def decide(*, person: Person, review_id: UUID, body: dict[str, Json], version: int = 1) -> Review:
     run_id = prepared.first(_run_of(review_id))
     if run_id is None:
         raise NotFound(f"There is no review {review_id}.")
     # Of two reviewers at once, the second waits here and then finds the review decided.
-    run = lock_run(run_id)
+    return decide_locked(lock_run(run_id), review_id, person, body, version)
+
+
+def decide_locked(
+    run: Run, review_id: UUID, person: Person, body: dict[str, Json], version: int, **how: Json
+) -> Review:
+    """`how` goes into the audit entry."""
     [review] = _lock(review_id)
     review.run = run
     access.require_deciding(person, review)
@@ -64,10 +62,10 @@ def decide(
 
     actor = person.username
     if review.effect:
-        settling.settle(review.effect, decision, owner=Owner.HUMAN, actor=actor, **how or {})
+        settling.settle(review.effect, decision, owner=Owner.HUMAN, actor=actor, **how)
         review.refresh_from_db()
     else:
-        voting.cast(person, review, decision, review.now, **how or {})
+        voting.cast(person, review, decision, review.now, **how)
     if review.kind == ReviewKind.BREAKPOINT and decision.type == DecisionType.REJECT:
         runs.cancel_locked(run, owner=Owner.HUMAN, actor=actor, reason=decision.message)
     elif review.decision_type == DecisionType.REJECT and not review.question.can_refuse:
@@ -79,6 +77,7 @@ def decide(
 
 
 def go_on_if_decided(run: Run, *, owner: Owner, actor: str | None) -> None:
+    waits_for_anybody.soon(run.pk)
     # Settling an effect may free a later run of the thread than the one whose card this is.
     for waiting in threads.waiting_run(run.thread_id):
         if not waits_for_anybody(waiting.pk):
@@ -102,7 +101,7 @@ def validated(review: Review, body: dict[str, Json]) -> decisions.Decision:
     """The decision, with its values masked as the review's are."""
     for field in ("message", "value"):
         masks.refuse_placeholders(field, body.get(field))
-    found = secrets.of_thread(review.run.thread_id)
+    found = secrets.of_run(review.run)
     if isinstance(body.get("args"), dict) and review.args is not None:
         paths = masks.paths_of(review.run.masks, review.tool)
         body = body | {"args": masks.carry_over(review.open_args, body["args"], paths)}

@@ -160,7 +160,7 @@ def _use_approval(run: Run, call: Begin, ruling: Ruling) -> bool:
         decision_type__in=[DecisionType.APPROVE, DecisionType.EDIT],
         used_by=None,
     ).exclude(shape=Shape.RULE)
-    reveal = secrets.of_thread(run.thread_id).reveal
+    reveal = secrets.of_run(run).reveal
     for review in approved.exclude(call_key__in=run.effects.values("call_key")):
         same = values.canonical(reveal(review.approved_args)) == values.canonical(call.args)
         if same and not review.question.gated_call and _meets(review, ruling.judgement):

@@ -19,8 +19,7 @@ from interlock.protocol.values import Json
 from interlock.queries import agents, calls, queue, threads
 
 
-@transaction.atomic
-def start_run(
+def start(
     *,
     person: Person,
     agent: str,
@@ -29,6 +28,7 @@ def start_run(
     options: Options | None = None,
     following: legs.Following | None = None,
 ) -> Run:
+    """In the caller's transaction."""
     access.require(access.may_start(person), "starting a run needs the requester or operator role")
     try:
         values.check(input, allow_nul=False)
@@ -50,6 +50,9 @@ def start_run(
     return create(person, thread, input=input, options=options, following=following)
 
 
+start_run = transaction.atomic(start)
+
+
 @prepared.query
 def _masks(agent: str) -> QuerySet[Agent, Json]:
     return Agent.objects.filter(name=agent).values_list("masks", flat=True)
@@ -66,6 +69,7 @@ def create(
     following: legs.Following | None = None,
 ) -> Run:
     options = options or Options()
+    _masks.soon(thread.agent)
     if stop := prepared.first(agents.stops_on(thread.agent)):
         why = f" {stop.reason}" if stop.reason else ""
         raise Conflict(

@@ -48,7 +48,7 @@ def start_leg(
             if following.strategy == "reject":
                 raise Conflict(f"This thread is busy with run {earlier.pk}.")
             runs.cancel_run(person=person, run_id=earlier.pk, reason="A newer run interrupted it.")
-    run = runs.start_run(
+    run = runs.start(
         person=person,
         agent=agent,
         input=input,

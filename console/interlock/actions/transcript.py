@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from django.db import transaction
 
 from interlock import live
-from interlock.actions import legs, masking
+from interlock.actions import budgets, legs, masking
 from interlock.actions.transitions import lock_run_for
 from interlock.database import prepared
 from interlock.models import Attempt, Batch, Message, Run, Step
@@ -26,8 +26,7 @@ def note(attempt: Attempt, news: wire.Note) -> None:
         states = [item.state for item in news.items if isinstance(item, wire.Step)]
         calls += masks.calls_in([news.events, states])
     # The rows' times give their order.
-    [(now,)] = prepared.execute("SELECT statement_timestamp()")
-    times = (now + _TICK * count for count in itertools.count())
+    times = (run.locked_at + _TICK * count for count in itertools.count())
     with masking.secrets_of(run, calls) as secrets:
         for item in news.items:
             if isinstance(item, wire.Step):
@@ -37,11 +36,13 @@ def note(attempt: Attempt, news: wire.Note) -> None:
                 _note_messages(run, item, secrets, times)
     if said:
         model = next((each.model for each in reversed(said) if each.model), None)
-        prepared.execute(
+        prepared.later(
             "UPDATE interlock_attempt SET typing = '', model = coalesce(%s, model) WHERE id = %s",
             [model and values.storable(model), attempt.pk],
         )
         live.run_changed(run.pk)
+    if news.tokens:
+        budgets.count_tokens(run, attempt, news.tokens)
     if news.events:
         batch = Batch(leg=legs.latest(run), key=news.key, events=news.events)
         prepared.insert(batch, unless_there=True)

@@ -6,13 +6,13 @@ Locks are taken in this order: thread, run, attempt, review, effect, audit chain
 from typing import Any
 from uuid import UUID
 
-from django.db.models import Exists, QuerySet
+from django.db.models import Exists, OuterRef, QuerySet
 from django.db.models.functions import Now
 
 from interlock import dispatch, live
 from interlock.actions import audit, legs, notices
 from interlock.database import prepared
-from interlock.models import Attempt, Run, Thread
+from interlock.models import Attempt, Run, Secret, Thread
 from interlock.protocol.errors import NotFound
 from interlock.protocol.states import ENDED, Owner, RunStatus
 from interlock.queries import queue
@@ -40,18 +40,21 @@ def _run_held_by(run_id: UUID, attempt_id: UUID) -> QuerySet[Run]:
 
 
 def _to_change() -> QuerySet[Run]:
-    return Run.objects.select_for_update(no_key=True)
+    has_secrets = Exists(Secret.objects.filter(thread=OuterRef("thread")))
+    locked = Run.objects.select_for_update(no_key=True)
+    return locked.annotate(locked_at=Now(), has_secrets=has_secrets)  # type: ignore[no-redef]
 
 
 def lock_run(run_id: UUID | str) -> Run:
     run_id = UUID(run_id) if isinstance(run_id, str) else run_id
-    if not _thread_of(run_id):
-        raise NotFound(f"There is no run {run_id}.")
-    return _run(run_id)[0]
+    _thread_of.soon(run_id)
+    if run := prepared.first(_run(run_id)):
+        return run
+    raise NotFound(f"There is no run {run_id}.")
 
 
 def lock_run_for(attempt: Attempt) -> Run:
-    _thread_of(attempt.run_id)
+    _thread_of.soon(attempt.run_id)
     if run := prepared.first(_run_held_by(attempt.run_id, attempt.pk)):
         return run
     raise Stale

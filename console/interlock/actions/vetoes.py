@@ -52,9 +52,7 @@ def answer(attempt: Attempt, questions: list[Question]) -> dict[str, Json] | Hal
             reason = f"{refused} Its interrupt allows no refusal."
             runs.cancel_locked(run, owner=Owner.POLICY, actor=None, reason=reason)
             return Halt(reason)
-    found: dict[str, Json] = secrets.of_thread(run.thread_id).reveal(
-        answers.to_questions(run.pk, questions)
-    )
+    found: dict[str, Json] = secrets.of_run(run).reveal(answers.to_questions(run.pk, questions))
     return found
 
 

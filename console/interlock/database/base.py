@@ -1,18 +1,30 @@
+"""Django's Postgres backend, with a cheaper check of pooled connections, and fewer round trips."""
+
+import functools
 import time
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import psycopg
 from django.db.backends.postgresql import base
+from psycopg.pq import TransactionStatus
+
+from interlock.database.batches import Batch, Rows
 
 # A connection that was in use this recently is not checked again.
 _FRESH_SECONDS = 0.25
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        # What was read ahead, by statement and values. None until Postgres has answered.
+        self._ahead: dict[tuple[Any, ...], Rows | None] = {}
+
     def get_new_connection(self, conn_params: Any) -> Any:
         connection = super().get_new_connection(conn_params)
-        checked_at = vars(connection).get("checked_at", 0)
-        if not self.pool or time.monotonic() - checked_at < _FRESH_SECONDS:
+        used_at = vars(connection).get("used_at", 0)
+        if not self.pool or time.monotonic() - used_at < _FRESH_SECONDS:
             return connection
         try:
             self.pool.check_connection(connection)
@@ -22,5 +34,92 @@ class DatabaseWrapper(base.DatabaseWrapper):
             self.pool.drain()
             self.pool.putconn(connection)
             return super().get_new_connection(conn_params)
-        connection.checked_at = time.monotonic()
         return connection
+
+    def queue(
+        self, statement: str, params: Sequence[Any], then: Callable[[Rows], None] | None = None
+    ) -> None:
+        """It goes to Postgres ahead of the next statement of any kind, or with the commit."""
+        self._ahead = {}
+        self._add(statement, params, then)
+
+    def read_ahead(self, statement: str, params: Sequence[Any]) -> None:
+        """Its rows serve `read`, until the transaction writes, takes a lock or ends."""
+        if self.in_atomic_block:
+            key = (statement, *params)
+            self._add(statement, params, functools.partial(self._ahead.__setitem__, key))
+            self._ahead[key] = None
+
+    def read(self, statement: str, params: Sequence[Any]) -> Rows:
+        key = (statement, *params)
+        if key not in self._ahead:
+            self._add(statement, params, None)
+            return self.send()
+        if self._ahead[key] is None:
+            self.send()
+        rows = self._ahead[key]
+        assert rows is not None
+        return rows
+
+    def _add(
+        self, statement: str, params: Sequence[Any], then: Callable[[Rows], None] | None
+    ) -> None:
+        self.validate_no_broken_transaction()
+        if self.connection is None:
+            self.ensure_connection()
+        if self.queries_logged:
+            self.queries_log.append({"sql": statement, "time": "0"})
+        batch = Batch.of(self.connection)
+        with self.wrap_database_errors:
+            if not (batch or self.autocommit or self._has_begun()):
+                batch.execute("BEGIN")
+            batch.execute(statement, params, then)
+
+    def send(self) -> Rows:
+        """Returns the rows of the last statement that was queued."""
+        if self.connection is None or not (batch := Batch.of(self.connection)):
+            return []
+        try:
+            with self.wrap_database_errors:
+                return batch.send()
+        except BaseException:
+            self._ahead = {}
+            # Where the error came before BEGIN, Postgres would not refuse what follows.
+            self.needs_rollback |= self.in_atomic_block and not self._has_begun()
+            raise
+
+    def _has_begun(self) -> bool:
+        return bool(self.connection.pgconn.transaction_status != TransactionStatus.IDLE)
+
+    def _drop_queued(self) -> None:
+        self._ahead = {}
+        if self.connection is not None:
+            Batch.of(self.connection).clear()
+
+    def _cursor(self, name: str | None = None) -> Any:
+        self.send()
+        self._ahead = {}
+        return super()._cursor(name)  # type: ignore[misc]
+
+    def _commit(self) -> None:
+        self._ahead = {}
+        if self.connection is not None and Batch.of(self.connection):
+            self.queue("COMMIT", ())
+            self.send()
+        else:
+            super()._commit()  # type: ignore[misc]
+
+    def _rollback(self) -> None:
+        self._drop_queued()
+        super()._rollback()  # type: ignore[misc]
+
+    def _savepoint_rollback(self, sid: str) -> None:
+        # Making the savepoint sent all that was queued before it.
+        self._drop_queued()
+        super()._savepoint_rollback(sid)  # type: ignore[misc]
+
+    def _close(self) -> None:
+        self._drop_queued()
+        if self.connection is not None:
+            self.connection.used_at = time.monotonic()
+        super()._close()  # type: ignore[misc]

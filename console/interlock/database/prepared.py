@@ -9,11 +9,12 @@ import re
 import uuid
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, Generic, ParamSpec, TypeVar
 
 import psycopg
 from django.db import connections, models
 from django.db.models import QuerySet
+from django.db.models.base import ModelState
 from django.db.models.expressions import DatabaseDefault
 from django.db.models.functions import Now
 from django.db.models.query import ModelIterable, get_related_populators
@@ -26,31 +27,57 @@ Row = TypeVar("Row")
 
 def execute(statement: str, params: Sequence[Any] = ()) -> list[Any]:
     """On Django's connection and in its transaction. The result is the rows, if there are any."""
-    database = connections["default"]
-    database.validate_no_broken_transaction()
-    if database.connection is None:
-        database.ensure_connection()
-    if database.queries_logged:
-        database.queries_log.append({"sql": statement, "time": "0"})
-    with database.wrap_database_errors:
-        cursor = psycopg.Cursor(database.connection)
-        cursor.execute(statement, params, prepare=True)
-        return cursor.fetchall() if cursor.pgresult and cursor.pgresult.ntuples else []
+    database: Any = connections["default"]
+    database.queue(statement, params)
+    rows: list[Any] = database.send()
+    return rows
 
 
-def query(build: Callable[Arguments, QuerySet[Any, Row]]) -> Callable[Arguments, list[Row]]:
+def later(
+    statement: str, params: Sequence[Any] = (), then: Callable[[list[Any]], None] | None = None
+) -> None:
+    """In a transaction it shares the round trip of what comes next, which also raises its error."""
+    database: Any = connections["default"]
+    database.queue(statement, params, then)
+    if not database.in_atomic_block:
+        database.send()
+
+
+def send() -> None:
+    database: Any = connections["default"]
+    database.send()
+
+
+class Query(Generic[Arguments, Row]):
     """For a function whose queryset depends on its arguments only as values to compare with.
 
     It is called once, with stand-ins for them. They may be UUIDs, texts, numbers or times, and
     are passed by position.
     """
-    compiled = functools.cache(lambda: _Compiled(build))
 
-    @functools.wraps(build)
-    def run(*args: Arguments.args, **_: Arguments.kwargs) -> list[Row]:
-        return compiled().rows([storable(each) if isinstance(each, str) else each for each in args])
+    def __init__(self, build: Callable[Arguments, QuerySet[Any, Row]]) -> None:
+        self._build = build
 
-    return run
+    @functools.cached_property
+    def _compiled(self) -> "_Compiled":
+        return _Compiled(self._build)
+
+    def __call__(self, *args: Arguments.args, **_: Arguments.kwargs) -> list[Row]:
+        compiled = self._compiled
+        database: Any = connections["default"]
+        fetch = execute if compiled.locks else database.read
+        return compiled.rows(fetch(compiled.statement, compiled.params(args)))
+
+    def soon(self, *args: Arguments.args, **_: Arguments.kwargs) -> None:
+        """Shares the next round trip: to take its locks, or to have its rows ready for a call."""
+        compiled = self._compiled
+        database: Any = connections["default"]
+        add = later if compiled.locks else database.read_ahead
+        add(compiled.statement, compiled.params(args))
+
+
+def query(build: Callable[Arguments, QuerySet[Any, Row]]) -> Query[Arguments, Row]:
+    return Query(build)
 
 
 def first(rows: list[Row]) -> Row | None:
@@ -68,6 +95,7 @@ class _Compiled:
         kinds = [each.annotation for each in inspect.signature(build).parameters.values()]
         stand_ins = [_stand_in(kind, number) for number, kind in enumerate(kinds)]
         self.queryset = build(*stand_ins)
+        self.locks = self.queryset.query.select_for_update
         self.compiler = self.queryset.query.get_compiler("default")
         statement, params = self.compiler.as_sql()
         params = [str(each) if isinstance(each, str) else each for each in params]
@@ -83,8 +111,10 @@ class _Compiled:
         self.columns = [column[0] for column in self.compiler.select]
         self.converters = self.compiler.get_converters(self.columns)
 
-    def rows(self, args: Sequence[Any]) -> list[Any]:
-        found = execute(self.statement, [args[index] for index in self.order])
+    def params(self, args: Sequence[Any]) -> list[Any]:
+        return [storable(args[n]) if isinstance(args[n], str) else args[n] for n in self.order]
+
+    def rows(self, found: list[Any]) -> list[Any]:
         if found and self.converters:
             found = list(self.compiler.apply_converters(found, self.converters))
         if self.queryset._iterable_class is ModelIterable:
@@ -102,7 +132,10 @@ class _Compiled:
 
     def _instance(self, row: Any) -> Any:
         own, names, related = self._layout
-        made = self.queryset.model.from_db("default", names, row[own])
+        # As `from_db`, without the defaults and signals that no model here has for a stored row.
+        made = object.__new__(self.queryset.model)
+        vars(made).update(zip(names, row[own], strict=True), _state=ModelState())
+        made._state.adding, made._state.db = False, "default"
         for each in related:
             each.populate(row, made)
         for name, place in self.compiler.annotation_col_map.items():
@@ -115,7 +148,7 @@ def insert(row: models.Model, *, unless_there: bool = False) -> None:
     fields = [each for each in row._meta.concrete_fields if each.attname in vars(row)]
     given, made = _split(row, fields)
     statement = _insert(type(row), tuple(given), tuple(made), unless_there)
-    _read_back(row, made, execute(statement, list(given.values())))
+    _write(row, made, statement, list(given.values()))
     row._state.adding, row._state.db = False, "default"
 
 
@@ -126,7 +159,7 @@ def update(row: models.Model, names: Sequence[str] | None = None) -> None:
     fields = loaded if names is None else map(meta.get_field, names)
     given, made = _split(row, [each for each in fields if not each.primary_key])  # type: ignore[union-attr]
     statement = _update(type(row), tuple(given), tuple(made))
-    _read_back(row, made, execute(statement, [*given.values(), row.pk]))
+    _write(row, made, statement, [*given.values(), row.pk])
 
 
 def _split(
@@ -146,9 +179,21 @@ def _split(
     return given, made
 
 
-def _read_back(row: models.Model, made: dict[tuple[str, str], Any], returned: list[Any]) -> None:
-    for field, value in zip(made.values(), first(returned) or (), strict=False):
-        setattr(row, field.attname, value)
+def _write(
+    row: models.Model, made: dict[tuple[str, str], Any], statement: str, params: list[Any]
+) -> None:
+    """Until Postgres has answered, the fields that it fills are deferred: Django would load one."""
+    known, names = vars(row), [field.attname for field in made.values()]
+    for name in names:
+        if known[name] is not None:
+            del known[name]
+
+    def read_back(returned: list[Any]) -> None:
+        for name, value in zip(names, first(returned) or (), strict=False):
+            if known.get(name) is None:
+                known[name] = value
+
+    later(statement, params, read_back)
 
 
 def _returning(made: Sequence[tuple[str, str]]) -> str:

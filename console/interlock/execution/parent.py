@@ -14,7 +14,7 @@ import traceback
 from importlib import metadata
 from multiprocessing.connection import Connection
 
-from interlock import project
+from interlock import memory, project
 from interlock.execution import executor, warden
 from interlock.graphs import load
 from interlock.protocol.control import Catalogue, Setup
@@ -42,7 +42,7 @@ def main(descriptor: int) -> None:
         worker.send(Catalogue(loaded.infos, versions, loaded.warnings))
     seats = tempfile.TemporaryFile()  # noqa: SIM115 - open for the life of the process
     gc.collect()
-    gc.freeze()
+    memory.settle()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     requests = socket.socket(fileno=descriptor)
     while descriptors := socket.recv_fds(requests, 1, 2)[1]:

@@ -15,6 +15,7 @@ from langgraph.store.postgres import PostgresStore
 from psycopg.rows import DictRow
 from psycopg.sql import SQL, Identifier
 
+from interlock.database.batches import Batch
 from interlock.graphs import hook
 from interlock.graphs.calls import current_call
 from interlock.graphs.factories import Graph
@@ -162,17 +163,37 @@ class FencedSaver(PostgresSaver):
         return Halted(reason)
 
     @contextmanager
-    def _cursor(self, *, pipeline: bool = False) -> Iterator[psycopg.Cursor[DictRow]]:
+    def _cursor(self, *, pipeline: bool = False) -> Iterator[Any]:
         """Every write asks for a pipeline, which is one transaction and one round trip."""
-        try:
-            with (
-                self.database.lent() as connection,
-                connection.cursor(binary=True) as cursor,
-                connection.pipeline() if pipeline else nullcontext(),
-            ):
-                if pipeline:
-                    connection.execute(_FENCE, [self.attempt_id], prepare=True)
+        if not pipeline:
+            with self.cursor(writes=False) as cursor:
                 yield cursor
+            return
+        with self._connection() as connection:
+            batch = Batch.of(connection)
+            try:
+                batch.execute(_FENCE, [self.attempt_id])
+                yield batch
+                batch.send()
+            finally:
+                batch.clear()
+
+    @contextmanager
+    def cursor(self, *, writes: bool) -> Iterator[psycopg.Cursor[DictRow]]:
+        with (
+            self._connection() as connection,
+            connection.cursor(binary=True) as cursor,
+            connection.pipeline() if writes else nullcontext(),
+        ):
+            if writes:
+                connection.execute(_FENCE, [self.attempt_id])
+            yield cursor
+
+    @contextmanager
+    def _connection(self) -> Iterator[psycopg.Connection[DictRow]]:
+        try:
+            with self.database.lent() as connection:
+                yield connection
         except psycopg.errors.DivisionByZero:
             raise self._lose("The attempt lost its lease.") from None
         except psycopg.OperationalError as error:

@@ -51,7 +51,8 @@ async def drive(
     loaded: Loaded, job: Job, host: Host, database: Connection, control: RunControl
 ) -> Ending:
     recorder = Recorder(host, job, has_masks=bool(loaded.declarations.policy.masks))
-    saver, meter = FencedSaver(database, job.attempt_id), Meter(recorder)
+    saver = FencedSaver(database, job.attempt_id)
+    meter = Meter(recorder, job.tokens_left, recorder.count)
     driver = None
     try:
         async with _graph(loaded, job, saver, Store(saver)) as graph:

@@ -5,7 +5,7 @@ import itertools
 import os
 import threading
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NoReturn
 
 from interlock.graphs.declared import Declarations
@@ -21,8 +21,11 @@ class Halted(BaseException):
 class Meter:
     """One attempt's model calls and tokens, and the verdict that has stopped it, if any."""
 
-    def __init__(self, host: Host) -> None:
-        self.host = host
+    def __init__(
+        self, host: Host, tokens_left: int = 0, note: Callable[[int], None] = lambda _: None
+    ) -> None:
+        """While tokens are left no verdict is due, so their count goes to `note`."""
+        self.host, self._tokens_left, self._note = host, tokens_left, note
         self.failure: Failed | None = None
         self._model_calls = self._tokens = 0
         self._lock = threading.Lock()
@@ -41,6 +44,9 @@ class Meter:
     def count_tokens(self, tokens: int) -> None:
         with self._lock:
             self._tokens += tokens
+            if self._tokens <= self._tokens_left:
+                self._note(self._tokens)
+                return
             totals = Spend(model_calls=self._model_calls, tokens=self._tokens, starting=False)
             if halt := self.host.ask(totals):
                 self.halt(halt)

@@ -22,6 +22,7 @@ class Recorder:
         self._events = Events(job.stream_modes, subgraphs=job.stream_subgraphs)
         self._items: list[list[Said] | Step] = []
         self._state: Json = None
+        self._tokens = 0
         # Not on the event loop, which an agent's `async` node may block.
         self._timer: threading.Timer | None = None
         # Tools ask from their own threads.
@@ -58,9 +59,18 @@ class Recorder:
             if mode == "checkpoints":
                 # Were the next step killed first, a later run would take them for its own.
                 self._flush_messages()
-            if self._timer is None and (self._items or self._events.are_waiting):
-                self._timer = threading.Timer(_BATCH_SECONDS, self.close)
-                self._timer.start()
+            if self._items or self._events.are_waiting:
+                self._close_soon()
+
+    def count(self, tokens: int) -> None:
+        with self._lock:
+            self._tokens = tokens
+            self._close_soon()
+
+    def _close_soon(self) -> None:
+        if self._timer is None:
+            self._timer = threading.Timer(_BATCH_SECONDS, self.close)
+            self._timer.start()
 
     def pause(self, state: StateSnapshot) -> None:
         """The state now has what the step's finished tasks wrote, and says which ones asked."""
@@ -80,8 +90,9 @@ class Recorder:
     def _flush(self) -> None:
         with self._lock:
             items, events, self._items = self._items, self._events.take(), []
-            if items or events:
-                self._host.ask(Note(items, events))
+            tokens, self._tokens = self._tokens, 0
+            if items or events or tokens:
+                self._host.ask(Note(items, events, tokens))
 
     def close(self) -> None:
         """Ends a batch."""

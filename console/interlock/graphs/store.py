@@ -14,4 +14,4 @@ class Store(PostgresStore):
         self._saver = saver
 
     def _cursor(self, *, pipeline: bool = False) -> AbstractContextManager[Any]:  # type: ignore[override]
-        return self._saver._cursor(pipeline=pipeline)
+        return self._saver.cursor(writes=pipeline)

@@ -1,5 +1,6 @@
 """Finds tools and their schemas. A batched interrupt carries neither."""
 
+import functools
 import gc
 from typing import Any
 
@@ -58,6 +59,8 @@ def named(name: str, graph: Pregel[Any, Any, Any, Any] | None) -> list[BaseTool]
 def only_named(name: str, graph: Pregel[Any, Any, Any, Any] | None) -> BaseTool | None:
     """None if there is no such tool, or if several of that name differ in their arguments."""
     found = named(name, graph)
+    if len(found) == 1:
+        return found[0]
     return found[0] if len({values.canonical(schema_of(tool)) for tool in found}) == 1 else None
 
 
@@ -68,11 +71,16 @@ class _WithDecimals(GenerateJsonSchema):
         return {**super().decimal_schema(schema), "format": "decimal"}
 
 
+@functools.lru_cache(256)
+def _json_schema(model: type[BaseModel]) -> Json:
+    return model.model_json_schema(schema_generator=_WithDecimals)
+
+
 def schema_of(tool: BaseTool) -> Json:
     try:
         schema = tool.tool_call_schema
         if isinstance(schema, type) and issubclass(schema, BaseModel):
-            return values.plain(schema.model_json_schema(schema_generator=_WithDecimals))
+            return values.plain(_json_schema(schema))
         return values.plain(schema if isinstance(schema, dict) else model_json_schema(schema))
     except Exception:
         # Pydantic has no JSON Schema for some argument types. Such a tool still runs.

@@ -54,3 +54,10 @@ class Record(models.Model):
             prepared.insert(self)
         else:
             prepared.update(self, update_fields)
+
+    def refresh_from_db(self, using: Any = None, fields: Any = None, *args: Any, **kw: Any) -> None:
+        """A field that Postgres fills may only be waiting for its write to be sent."""
+        missing = set(fields or ()) - set(vars(self))
+        prepared.send()
+        if not missing or missing != set(fields) or missing - set(vars(self)):
+            super().refresh_from_db(using, fields, *args, **kw)

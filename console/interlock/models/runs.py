@@ -1,4 +1,5 @@
 import dataclasses
+from datetime import datetime
 
 import pgtrigger
 from django.contrib.postgres.functions import TransactionNow
@@ -75,6 +76,10 @@ class Run(Record):
     tokens = models.PositiveBigIntegerField(default=0)
     # In seconds, over the attempts that have ended.
     active_time = models.FloatField(default=0)
+
+    # These come with the run's lock. Without it, the thread may have secrets.
+    locked_at: datetime
+    has_secrets = True
 
     class Meta:
         indexes = [

@@ -74,6 +74,7 @@ class Job:
     stream_modes: list[str]
     stream_subgraphs: bool
     answers: dict[str, Json] | None
+    tokens_left: int
     # False if neither an earlier decision nor a rule could answer an interrupt.
     may_be_decided: bool
     passed_breakpoints: frozenset[str]
@@ -265,6 +266,8 @@ class Note(Request[None]):
 
     items: list[list[Said] | Step]
     events: list[tuple[str, Json]] = field(default_factory=list)
+    # The attempt's total, if that has grown within the budget.
+    tokens: int = 0
     key: str = field(default_factory=lambda: uuid.uuid4().hex)
 
 

@@ -14,7 +14,7 @@ from interlock.protocol.interrupts import Question, Shape
 from interlock.protocol.rules import Then
 from interlock.protocol.states import ReviewKind
 from interlock.protocol.values import Json
-from interlock.queries import rules
+from interlock.queries import calls, rules
 
 
 def to_pause(attempt: Attempt) -> dict[str, Json]:
@@ -23,6 +23,20 @@ def to_pause(attempt: Attempt) -> dict[str, Json]:
         (r.interrupt_id, r.position): r for r in _answerable(attempt.run_id, attempt.revision)
     }
     return _by_interrupt((latest[key].question, latest[key].decision) for key in sorted(latest))
+
+
+def read_ahead(run: Run, revision: str) -> None:
+    """For `to_pause` and `passed_breakpoints`."""
+    _answerable.soon(run.pk, revision)
+    _passed.soon(run.pk)
+
+
+def read_ahead_for(run: Run, question: Question) -> None:
+    """For `stored_decision`, and the card that is opened without one."""
+    _decided.soon(run.pk, question.kind.value, question.digest)
+    _veto.soon(run.pk, question.key)
+    rules.rulings.soon(run.pk, question.key)
+    calls.identical.soon(run.thread_id, question.call_digest)
 
 
 def to_questions(run_id: UUID, questions: list[Question]) -> dict[str, Json]:

@@ -45,12 +45,12 @@ def identical(thread_id: UUID, digest: str) -> QuerySet[Effect]:
 
 
 @prepared.query
-def _last_attempt(run_id: UUID) -> QuerySet[Attempt]:
+def last_attempts(run_id: UUID) -> QuerySet[Attempt]:
     return Attempt.objects.filter(run=run_id).order_by("-number")[:1]
 
 
 def last_attempt(run: Run) -> Attempt | None:
-    return prepared.first(_last_attempt(run.pk))
+    return prepared.first(last_attempts(run.pk))
 
 
 def refusal(run: Run, reviews: list[Review], call: Begin) -> Tell | Amend | None:
@@ -60,7 +60,7 @@ def refusal(run: Run, reviews: list[Review], call: Begin) -> Tell | Amend | None
         return said
     if latest.decision is None:
         return Tell(f"No reviewer has approved this call. {NOT_EXECUTED}")
-    reveal = secrets.of_thread(run.thread_id).reveal
+    reveal = secrets.of_run(run).reveal
 
     def is_this_call(review: Review, args: Json) -> bool:
         same_args = values.canonical(reveal(args)) == values.canonical(call.args)

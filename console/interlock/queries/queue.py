@@ -1,12 +1,17 @@
 """Which queued runs may start."""
 
+from datetime import timedelta
 from uuid import UUID
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models.functions import Now
 
 from interlock.database import prepared
 from interlock.models import Run, Stop
 from interlock.protocol.states import ACTIVE, RunStatus
+
+# A delivery takes milliseconds, so a run that is still queued after this has been missed.
+MISSED = timedelta(seconds=1)
 
 
 def claimable() -> QuerySet[Run]:
@@ -23,6 +28,11 @@ def claimable() -> QuerySet[Run]:
 @prepared.query
 def claimable_on(thread_id: UUID) -> QuerySet[Run, UUID]:
     return claimable().filter(thread=thread_id).values_list("pk", flat=True)
+
+
+@prepared.query
+def missed() -> QuerySet[Run, UUID]:
+    return claimable().filter(status_at__lte=Now() - MISSED).values_list("pk", flat=True)[:1]
 
 
 def holds_at_least(count: int) -> bool:

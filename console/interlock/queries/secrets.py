@@ -5,7 +5,7 @@ from django.db.models import QuerySet
 from django.utils.crypto import salted_hmac
 
 from interlock.database import prepared
-from interlock.models import Secret
+from interlock.models import Run, Secret
 from interlock.protocol.masks import Secrets
 from interlock.protocol.values import Json
 
@@ -17,6 +17,11 @@ def _known(thread_id: UUID) -> QuerySet[Secret, tuple[str, Json]]:
 
 def of_thread(thread_id: UUID) -> Secrets:
     return Secrets(_key(), dict(_known(thread_id)))
+
+
+def of_run(run: Run) -> Secrets:
+    """Those of its thread. A run without masks adds none while it holds the thread's lock."""
+    return of_thread(run.thread_id) if run.masks or run.has_secrets else Secrets(_key(), {})
 
 
 def digest(value: Json) -> str:

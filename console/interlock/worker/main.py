@@ -1,6 +1,5 @@
 """Starts a worker, and drains it on TERM."""
 
-import gc
 import os
 import socket
 import threading
@@ -11,7 +10,7 @@ from pathlib import Path
 
 from celery import signals
 
-from interlock import config, dispatch
+from interlock import config, dispatch, memory
 from interlock.protocol.control import Setup
 from interlock.protocol.errors import SetupError
 from interlock.protocol.wire import SelfCheck
@@ -74,7 +73,7 @@ def run_worker(config_path: Path) -> None:
     # Running as root is supported, and is the user's choice.
     warnings.filterwarnings("ignore", "You're running the worker with superuser")
     queues = [dispatch.queue_of(agent.name) for agent in pool.catalogue.agents if not agent.error]
-    gc.freeze()
+    memory.settle()
     dispatch.app.Worker(
         hostname=upkeep.name,
         pool="threads",
@@ -93,7 +92,7 @@ def _check_guard(pool: Pool) -> None:
     slot.executor.send(SelfCheck())
     try:
         problem = slot.executor.recv()
-    except EOFError:
+    except (EOFError, OSError):
         problem = "the executor died"
     if problem:
         raise SetupError(

@@ -13,7 +13,7 @@ from django.db.models.functions import Now
 from interlock import config, dispatch
 from interlock.actions import attempts, deadlines, legs, receipts, stops, trail, workers
 from interlock.protocol.states import RunStatus
-from interlock.queries.queue import claimable
+from interlock.queries import queue
 from interlock.worker.database import persistently
 from interlock.worker.pool import Pool
 
@@ -23,8 +23,6 @@ _TICK_SECONDS = 1
 # Entries younger than this could be cut off the audit trail without a trace.
 _SEAL_SECONDS = 10
 _TIDY_SECONDS = 60
-# A delivery takes milliseconds, so a run that is still queued after this has been missed.
-_MISSED = timedelta(seconds=1)
 
 
 class Upkeep:
@@ -80,7 +78,7 @@ class Upkeep:
     def send_queued(self, older_than: timedelta = timedelta()) -> None:
         """Sends no more runs than this worker has room for, so that repeats cannot pile up."""
         agents = [agent.name for agent in self.pool.catalogue.agents if not agent.error]
-        due = claimable().filter(agent__in=agents, status_at__lte=Now() - older_than)
+        due = queue.claimable().filter(agent__in=agents, status_at__lte=Now() - older_than)
         for run_id, agent in due.values_list("pk", "agent")[: self.pool.free]:
             dispatch.send(run_id, agent)
 
@@ -111,7 +109,8 @@ class Upkeep:
     def _sweep(self) -> None:
         attempts.recover_lapsed()
         stops.enforce()
-        self.send_queued(_MISSED)
+        if queue.missed():
+            self.send_queued(queue.MISSED)
         self.pool.trim()
 
 

@@ -1,0 +1,137 @@
+"""Several prepared statements in one round trip, on libpq's pipeline mode. No Django.
+
+psycopg's own pipeline spends longer on a small statement than Postgres does.
+"""
+
+import itertools
+import re
+import select
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import psycopg
+from psycopg.adapt import PyFormat, Transformer
+from psycopg.pq import ExecStatus
+from psycopg.pq.abc import PGresult
+
+Rows = list[Any]
+
+
+class _Statement:
+    def __init__(self, text: str, name: bytes, connection: psycopg.Connection[Any]) -> None:
+        numbers = itertools.count(1)
+        self.text = re.sub("%[%s]", lambda m: "%" if m[0] == "%%" else f"${next(numbers)}", text)
+        self.name, self.is_prepared = name, False
+        self.transformer = Transformer(connection)
+        self._has_loaders = False
+
+    def rows(self, result: PGresult) -> Rows:
+        if not result.ntuples:
+            return []
+        self.transformer.set_pgresult(result, set_loaders=not self._has_loaders)
+        self._has_loaders = True
+        try:
+            return self.transformer.load_rows(0, result.ntuples, tuple)
+        finally:
+            self.transformer.set_pgresult(None, set_loaders=False)
+
+
+class Batch:
+    """A connection's statements that are still to be sent. Postgres runs them in order, each with
+    a snapshot of its own, and skips those after an error. Outside a transaction they make one."""
+
+    def __init__(self, connection: psycopg.Connection[Any]) -> None:
+        self._connection = connection
+        self._statements: dict[str, _Statement] = {}
+        self._waiting: list[tuple[_Statement, Any, Any, Callable[[Rows], None] | None]] = []
+
+    @classmethod
+    def of(cls, connection: psycopg.Connection[Any]) -> "Batch":
+        if "batch" not in (kept := vars(connection)):
+            kept["batch"] = cls(connection)
+        batch: Batch = kept["batch"]
+        return batch
+
+    def __len__(self) -> int:
+        return len(self._waiting)
+
+    def execute(
+        self, text: str, params: Sequence[Any] = (), then: Callable[[Rows], None] | None = None
+    ) -> None:
+        """Adds a statement, whose rows `then` will get. Its text stays prepared for good."""
+        if (statement := self._statements.get(text)) is None:
+            name = b"interlock_%d" % len(self._statements)
+            statement = self._statements[text] = _Statement(text, name, self._connection)
+        kinds = [PyFormat.BINARY if type(each) is bytes else PyFormat.TEXT for each in params]
+        values = statement.transformer.dump_sequence(params, kinds)
+        self._waiting.append((statement, values, statement.transformer.formats, then))
+
+    def executemany(self, text: str, rows: Iterable[Sequence[Any]]) -> None:
+        for params in rows:
+            self.execute(text, params)
+
+    def clear(self) -> None:
+        self._waiting = []
+
+    def send(self) -> Rows:
+        """Returns the last statement's rows, or raises the first error."""
+        waiting, self._waiting = self._waiting, []
+        new = dict.fromkeys(each for each, *_ in waiting if not each.is_prepared)
+        try:
+            results = self._exchange(list(new), waiting)
+        except BaseException:
+            # Nobody can say what state the connection is in.
+            self._connection.pgconn.finish()
+            raise
+        for statement, result in zip(new, results, strict=False):
+            statement.is_prepared = result.status == ExecStatus.COMMAND_OK
+        self._raise_first_error(results)
+        rows: Rows = []
+        for (statement, _, _, then), result in zip(waiting, results[len(new) :], strict=True):
+            rows = statement.rows(result)
+            if then:
+                then(rows)
+        return rows
+
+    def _exchange(self, new: list[_Statement], waiting: list[Any]) -> list[PGresult]:
+        wire = self._connection.pgconn
+        wire.enter_pipeline_mode()
+        for statement in new:
+            wire.send_prepare(statement.name, statement.text.encode())
+        for statement, values, formats, _ in waiting:
+            wire.send_query_prepared(statement.name, values, formats)
+        wire.pipeline_sync()
+        while wire.flush():
+            self._wait(select.POLLIN | select.POLLOUT)
+        results: list[PGresult] = []
+        try:
+            while (result := self._next()).status != ExecStatus.PIPELINE_SYNC:
+                results.append(result)
+        except psycopg.OperationalError:
+            # Postgres may have said why it was leaving.
+            self._raise_first_error(results)
+            raise
+        wire.exit_pipeline_mode()
+        return results
+
+    def _next(self) -> PGresult:
+        wire = self._connection.pgconn
+        # None comes after each statement's result. Twice in a row, nothing more will come.
+        for _ in range(2):
+            while wire.is_busy():
+                self._wait(select.POLLIN)
+            if (result := wire.get_result()) is not None:
+                return result
+        raise psycopg.OperationalError("The connection to Postgres was lost.")
+
+    def _wait(self, events: int) -> None:
+        poll = select.poll()
+        poll.register(self._connection.pgconn.socket, events)
+        poll.poll()
+        self._connection.pgconn.consume_input()
+
+    @staticmethod
+    def _raise_first_error(results: list[PGresult]) -> None:
+        for result in results:
+            if result.status == ExecStatus.FATAL_ERROR:
+                raise psycopg.errors.error_from_result(result)
