@@ -69,13 +69,14 @@ class _Outlet:
             self._waiting += [hint for hint in hints if hint not in self._waiting]
             if all(hint["type"] == "run.changed" for hint in hints):
                 if not self._is_due:
-                    self._is_due = True
                     threading.Timer(_BATCH_SECONDS, self._publish_due).start()
+                    self._is_due = True
                 return
         self._publish()
 
     def _publish_due(self) -> None:
-        self._is_due = False
+        with self._lock:
+            self._is_due = False
         self._publish()
 
     def _publish(self) -> None:

@@ -1,13 +1,19 @@
 """Writes that wait for the next round trip, and rows that are read ahead."""
 
+# The order of several statements inside one transaction is what is tested.
+# ruff: noqa: PT012
+
 import uuid
+from types import SimpleNamespace
 
 import psycopg
 import pytest
 from django.db import DatabaseError, IntegrityError, OperationalError, connection, transaction
+from django.db.models.functions import Now
 
 from interlock.actions import budgets, transcript
 from interlock.database import prepared
+from interlock.database.batches import Batch
 from interlock.models import Run, Thread
 from interlock.protocol.wire import Note, Spend
 from tests.support import rows
@@ -24,7 +30,7 @@ def agents():
 
 def elsewhere(statement, *params):
     with psycopg.connect(**connection.get_connection_params()) as other:
-        other.execute(statement, params)
+        other.execute(statement, params or None)
 
 
 def test_a_write_is_seen_by_every_kind_of_read(committed):
@@ -92,6 +98,43 @@ def test_more_than_a_socket_holds_goes_both_ways_in_one_batch(committed):
         for _ in range(3):
             prepared.later("SELECT %s::bytea", [large], back.extend)
     assert back == [(large,)] * 3
+
+
+def test_a_process_that_freezes_while_it_sends_a_large_write_loses_its_locks(
+    committed, monkeypatch
+):
+    class Freezing:
+        """libpq, which stalls once it has written the first piece of a large statement."""
+
+        def __getattr__(self, name):
+            return getattr(wire, name)
+
+        def send_query_prepared(self, name, values, formats):
+            wire.send_query_prepared(name, values, formats)
+            if values and len(values[0]) > 10_000:
+                elsewhere("SET lock_timeout = '20s'; SELECT pg_advisory_xact_lock(7)")
+                freed.append(True)
+
+    freed = []
+    with pytest.raises(DatabaseError), transaction.atomic():
+        prepared.execute("SELECT %s::text", ["x"])
+        prepared.execute("SELECT pg_advisory_xact_lock(7)")
+        prepared.execute("SET LOCAL idle_in_transaction_session_timeout = '1s'")
+        wire = connection.connection.pgconn
+        stalling = SimpleNamespace(pgconn=Freezing())
+        monkeypatch.setattr(Batch.of(connection.connection), "_connection", stalling)
+        prepared.later("SELECT %s::text", ["x"])
+        prepared.later("SELECT %s::text", ["x" * 20_000])
+    connection.close()
+    assert freed
+
+
+def test_a_value_that_is_set_later_is_not_replaced_by_the_answer_to_an_earlier_write(committed):
+    with transaction.atomic():
+        thread = Thread.objects.create(agent="a", pruned_at=Now())
+        thread.pruned_at = None
+        thread.save(update_fields=["pruned_at"])
+    assert thread.pruned_at is Thread.objects.get().pruned_at is None
 
 
 @pytest.mark.parametrize("by", ["save", "queryset", "lock", "commit"])

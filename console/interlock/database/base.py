@@ -81,7 +81,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
             return []
         try:
             with self.wrap_database_errors:
-                return batch.send()
+                return batch.send(in_transaction=not self.autocommit)
         except BaseException:
             self._ahead = {}
             # Where the error came before BEGIN, Postgres would not refuse what follows.

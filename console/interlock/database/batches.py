@@ -7,7 +7,7 @@ import itertools
 import re
 import select
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import psycopg
 from psycopg.adapt import PyFormat, Transformer
@@ -15,6 +15,10 @@ from psycopg.pq import ExecStatus
 from psycopg.pq.abc import PGresult
 
 Rows = list[Any]
+
+# libpq writes more than this in pieces. Postgres does not count the wait for the next piece as idle
+# time, so a process that froze between two would keep its transaction's locks.
+_ONE_WRITE = 8000
 
 
 class _Statement:
@@ -36,6 +40,19 @@ class _Statement:
             self.transformer.set_pgresult(None, set_loaders=False)
 
 
+class _Waiting(NamedTuple):
+    statement: _Statement
+    values: Sequence[Any]
+    formats: Any
+    then: Callable[[Rows], None] | None
+
+    @property
+    def size(self) -> int:
+        """At least its bytes on the wire."""
+        text = 0 if self.statement.is_prepared else len(self.statement.text)
+        return 100 + text + sum(6 + len(value or b"") for value in self.values)
+
+
 class Batch:
     """A connection's statements that are still to be sent. Postgres runs them in order, each with
     a snapshot of its own, and skips those after an error. Outside a transaction they make one."""
@@ -43,7 +60,7 @@ class Batch:
     def __init__(self, connection: psycopg.Connection[Any]) -> None:
         self._connection = connection
         self._statements: dict[str, _Statement] = {}
-        self._waiting: list[tuple[_Statement, Any, Any, Callable[[Rows], None] | None]] = []
+        self._waiting: list[_Waiting] = []
 
     @classmethod
     def of(cls, connection: psycopg.Connection[Any]) -> "Batch":
@@ -64,7 +81,7 @@ class Batch:
             statement = self._statements[text] = _Statement(text, name, self._connection)
         kinds = [PyFormat.BINARY if type(each) is bytes else PyFormat.TEXT for each in params]
         values = statement.transformer.dump_sequence(params, kinds)
-        self._waiting.append((statement, values, statement.transformer.formats, then))
+        self._waiting.append(_Waiting(statement, values, statement.transformer.formats, then))
 
     def executemany(self, text: str, rows: Iterable[Sequence[Any]]) -> None:
         for params in rows:
@@ -73,9 +90,14 @@ class Batch:
     def clear(self) -> None:
         self._waiting = []
 
-    def send(self) -> Rows:
+    def send(self, *, in_transaction: bool = False) -> Rows:
         """Returns the last statement's rows, or raises the first error."""
         waiting, self._waiting = self._waiting, []
+        if in_transaction and sum(each.size for each in waiting) > _ONE_WRITE:
+            return [self._round_trip([each]) for each in waiting][-1]
+        return self._round_trip(waiting)
+
+    def _round_trip(self, waiting: list[_Waiting]) -> Rows:
         new = dict.fromkeys(each for each, *_ in waiting if not each.is_prepared)
         try:
             results = self._exchange(list(new), waiting)
@@ -93,7 +115,7 @@ class Batch:
                 then(rows)
         return rows
 
-    def _exchange(self, new: list[_Statement], waiting: list[Any]) -> list[PGresult]:
+    def _exchange(self, new: list[_Statement], waiting: list[_Waiting]) -> list[PGresult]:
         wire = self._connection.pgconn
         wire.enter_pipeline_mode()
         for statement in new:

@@ -52,7 +52,7 @@ class Query(Generic[Arguments, Row]):
     """For a function whose queryset depends on its arguments only as values to compare with.
 
     It is called once, with stand-ins for them. They may be UUIDs, texts, numbers or times, and
-    are passed by position.
+    are passed by position. A number must fit the column that it is compared with.
     """
 
     def __init__(self, build: Callable[Arguments, QuerySet[Any, Row]]) -> None:
@@ -184,13 +184,13 @@ def _write(
 ) -> None:
     """Until Postgres has answered, the fields that it fills are deferred: Django would load one."""
     known, names = vars(row), [field.attname for field in made.values()]
-    for name in names:
-        if known[name] is not None:
-            del known[name]
+    key = row._meta.pk.attname
+    for name in set(names) - {key}:
+        del known[name]
 
     def read_back(returned: list[Any]) -> None:
         for name, value in zip(names, first(returned) or (), strict=False):
-            if known.get(name) is None:
+            if name == key or name not in known:
                 known[name] = value
 
     later(statement, params, read_back)

@@ -30,7 +30,7 @@ class Recorder:
         self.last_step: Step | None = None
 
     def ask(self, request: Request[Reply]) -> Reply:
-        """A message goes on record before whatever follows from it."""
+        """A message and its tokens go on record before whatever follows from them."""
         if not isinstance(request, Spend):
             self._flush_messages()
         return self._host.ask(request)
@@ -84,7 +84,7 @@ class Recorder:
 
     def _flush_messages(self) -> None:
         with self._lock:
-            if any(isinstance(each, list) for each in self._items):
+            if self._tokens or any(isinstance(each, list) for each in self._items):
                 self._flush()
 
     def _flush(self) -> None:
