@@ -31,8 +31,8 @@ def _copy_waiting_run(database: psycopg.Connection[Any], run_id: str, count: int
     for table, where in (
         ("thread", "old.id = (SELECT thread_id FROM interlock_run WHERE id = %s)"),
         ("run", "old.id = %s"),
-        ("attempt", "run_id = %s"),
-        ("review", "run_id = %s"),
+        ("attempt", "old.run_id = %s"),
+        ("review", "old.run_id = %s"),
     ):
         database.execute(
             f"INSERT INTO interlock_{table} SELECT copy.* FROM interlock_{table} AS old, new, "

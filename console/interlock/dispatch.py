@@ -5,9 +5,11 @@ from uuid import UUID
 
 from celery import Celery
 from django.conf import settings
-from django.db import connection, transaction
+from django.db import transaction
 from kombu.exceptions import OperationalError
 from redis import RedisError
+
+from interlock.database import prepared
 
 TASK = "interlock.attempt"
 CANCEL_CHANNEL = "interlock_cancel"
@@ -56,5 +58,4 @@ def send(run_id: UUID, agent: str) -> None:
 
 def announce_cancel() -> None:
     """Through Postgres and at the commit, so that cancel works with Redis down."""
-    with connection.cursor() as cursor:
-        cursor.execute(f"NOTIFY {CANCEL_CHANNEL}")
+    prepared.later(f"NOTIFY {CANCEL_CHANNEL}")

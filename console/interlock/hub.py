@@ -26,6 +26,8 @@ _ANYTHING: Hint = {"type": "anything"}
 
 _listeners: set[Callable[[Hint], None]] = set()
 _tasks: list[asyncio.Task[None]] = []
+# A hint has come since the last poll.
+_heard = asyncio.Event()
 
 
 def join(listener: Callable[[Hint], None]) -> None:
@@ -54,6 +56,7 @@ async def _listen() -> None:
             while True:
                 for hint in (await layer.receive(channel))["hints"]:
                     _tell(hint)
+                _heard.set()
         except (RedisError, OSError) as error:
             logger.info("Pages are polled until Redis is back: %s", error)
             await asyncio.sleep(_POLL_SECONDS)
@@ -63,9 +66,13 @@ async def _poll() -> None:
     seen, quiet = None, 0
     while True:
         await asyncio.sleep(_POLL_SECONDS)
+        quiet += 1
+        if _heard.is_set() and quiet < _POLLS_PER_REFRESH:
+            # Redis works. Pushing every page again would only hold up the next hint.
+            _heard.clear()
+            continue
         with suppress(Error):
             head = await database_sync_to_async(audit.head)() if _listeners else seen
-            quiet += 1
             if head != seen or quiet >= _POLLS_PER_REFRESH:
                 seen, quiet = head, 0
                 _tell(_ANYTHING)

@@ -1,7 +1,8 @@
 """A process is killed just before, and just after, each commit between a click and a result.
 
-A trigger holds the transaction on a lock that the test owns. Held at its INSERT, the transaction
-dies with its client. Held at its COMMIT, it goes through although its client has died.
+A trigger holds the transaction on a lock that the test owns. Held at its INSERT, it is ended with
+its client, as if the COMMIT that may travel with that INSERT had never been sent. Held at its
+COMMIT, it goes through although its client has died.
 """
 
 from concurrent.futures import ThreadPoolExecutor
@@ -34,9 +35,12 @@ def killed_at(console, action, moment, part):
     with psycopg.connect(console.database_url, autocommit=True) as holder:
         holder.execute("SELECT pg_advisory_lock(7)")
         yield
-        eventually(lambda: console.sql("SELECT 1 FROM pg_locks WHERE objid = 7 AND NOT granted"))
+        waiting = "FROM pg_locks WHERE objid = 7 AND NOT granted"
+        eventually(lambda: console.sql(f"SELECT 1 {waiting}"))
         victim = console.part(part)
         kill(victim, *victim.children(recursive=True))
+        if moment == "before":
+            console.sql(f"SELECT pg_terminate_backend(pid, 10000) {waiting}")
     console.sql("DROP TRIGGER gate ON interlock_auditentry")
     # As if the dead worker's 15 s had passed.
     console.sql("UPDATE interlock_attempt SET lease_expires_at = now() WHERE ended_at IS NULL")

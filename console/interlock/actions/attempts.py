@@ -107,9 +107,14 @@ def claim(run_id: UUID | str, *, worker: str, catalogue: Catalogue) -> tuple[Att
 
 def renew(attempt_ids: Collection[UUID]) -> dict[UUID, str]:
     """Extends the leases that still hold, and returns the status of each one's run."""
-    held = Attempt.objects.filter(pk__in=attempt_ids, ended_at=None, lease_expires_at__gt=Now())
-    held.update(lease_expires_at=Now() + LEASE)
-    return dict(held.values_list("pk", "run__status"))
+    held = prepared.execute(
+        "UPDATE interlock_attempt AS attempt SET lease_expires_at = statement_timestamp() + %s "
+        "FROM interlock_run AS run WHERE run.id = attempt.run_id AND attempt.id = ANY(%s) "
+        "AND ended_at IS NULL AND lease_expires_at > statement_timestamp() "
+        "RETURNING attempt.id, run.status",
+        [LEASE, list(attempt_ids)],
+    )
+    return dict(held)
 
 
 def note_terminating(attempt_id: UUID) -> None:
@@ -121,9 +126,12 @@ def note_killing(attempt_id: UUID) -> None:
 
 
 def _note_progress(attempt_id: UUID, field: str) -> None:
-    attempt = Attempt.objects.filter(pk=attempt_id)
-    if attempt.filter(**{field: None}).update(**{field: Now()}):
-        live.run_changed(attempt.values_list("run_id", flat=True).get())
+    for (run_id,) in prepared.execute(
+        f"UPDATE interlock_attempt SET {field} = statement_timestamp() "
+        f"WHERE id = %s AND {field} IS NULL RETURNING run_id",
+        [attempt_id],
+    ):
+        live.run_changed(run_id)
 
 
 @transaction.atomic

@@ -52,6 +52,11 @@ def require_runnable(name: str) -> None:
         )
 
 
+@prepared.query
+def revision_of(name: str) -> QuerySet[Agent, str]:
+    return Agent.objects.filter(name=name).values_list("revision", flat=True)
+
+
 def workers_for(name: str) -> QuerySet[Worker]:
     return ready_workers().filter(agents__contains=[name]).exclude(failed__contains=[name])
 

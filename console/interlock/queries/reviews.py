@@ -1,5 +1,6 @@
 """Reviews, and what a card says around one."""
 
+from datetime import datetime
 from typing import Any
 from uuid import UUID
 
@@ -7,15 +8,23 @@ from django.db.models import Q, QuerySet
 
 from interlock import access
 from interlock.database import prepared
-from interlock.models import Effect, Message, Person, Review, Run, Vote
+from interlock.models import Message, Person, Review, Vote
 from interlock.protocol import values
 from interlock.protocol.decisions import DecisionType
 from interlock.protocol.errors import NotFound
 from interlock.protocol.states import EffectStatus, ReviewKind, ReviewStatus
+from interlock.queries import calls
+
+_CONTEXT_MESSAGES = 3
+
+
+@prepared.query
+def _review(review_id: UUID) -> QuerySet[Review]:
+    return Review.objects.select_related("run", "attempt").filter(pk=review_id)
 
 
 def get_review(person: Person, review_id: UUID) -> Review:
-    review = Review.objects.select_related("run", "attempt").filter(pk=review_id).first()
+    review = prepared.first(_review(review_id))
     if review is None:
         raise NotFound(f"There is no review {review_id}.")
     access.require(access.may_read(person, review.run), "this run is somebody else's")
@@ -46,29 +55,38 @@ def _with_run(reviews: QuerySet[Review]) -> QuerySet[Review]:
     return reviews.select_related("run").defer("run__input", "run__output", "run__trace")
 
 
-def messages_before(review: Review, count: int) -> list[Message]:
-    said = review.run.messages.filter(created_at__lte=review.created_at).exclude(text="")
-    return list(said.order_by("-created_at")[:count])[::-1]
+@prepared.query
+def _last_said(run_id: UUID, moment: datetime) -> QuerySet[Message]:
+    said = Message.objects.filter(run=run_id, created_at__lte=moment).exclude(text="")
+    return said.order_by("-created_at")[:_CONTEXT_MESSAGES]
+
+
+def messages_before(review: Review) -> list[Message]:
+    return _last_said(review.run_id, review.created_at)[::-1]
+
+
+@prepared.query
+def _last_rejection(thread_id: UUID, digest: str, before: datetime) -> QuerySet[Review]:
+    same = Review.objects.filter(run__thread=thread_id, call_digest=digest)
+    rejections = same.filter(decision_type=DecisionType.REJECT, closed_at__lt=before)
+    return rejections.order_by("-closed_at")[:1]
 
 
 def earlier_rejection(review: Review) -> Review | None:
     """Of an identical call on the same thread."""
-    rejections = Review.objects.filter(
-        run__thread=review.run.thread_id,
-        call_digest=review.call_digest,
-        decision_type=DecisionType.REJECT,
-        closed_at__lt=review.created_at,
-    )
-    return rejections.order_by("closed_at").last() if review.call_digest else None
+    thread_id, digest = review.run.thread_id, review.call_digest
+    return prepared.first(_last_rejection(thread_id, digest, review.created_at)) if digest else None
 
 
 def has_unknown_twin(review: Review) -> bool:
-    twins = Effect.objects.filter(thread=review.run.thread_id, digest=review.call_digest)
-    return review.is_pending and twins.filter(status=EffectStatus.UNKNOWN).exists()
+    twins = calls.identical(review.run.thread_id, review.call_digest) if review.is_pending else []
+    return any(twin.status == EffectStatus.UNKNOWN for twin in twins)
 
 
-def pending_of(run: Run) -> QuerySet[Review]:
-    return run.reviews.filter(status=ReviewStatus.PENDING)
+@prepared.query
+def pending_of(run_id: UUID) -> QuerySet[Review, UUID]:
+    pending = Review.objects.filter(run=run_id, status=ReviewStatus.PENDING)
+    return pending.values_list("pk", flat=True)
 
 
 @prepared.query

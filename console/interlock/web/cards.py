@@ -8,17 +8,16 @@ from functools import cached_property
 
 from interlock import access
 from interlock.actions.reviews import validated
-from interlock.models import Agent, Message, Person, Review, Vote
+from interlock.models import Message, Person, Review, Vote
 from interlock.protocol import masks
 from interlock.protocol.decisions import NOT_EXECUTED, DecisionType
 from interlock.protocol.errors import Invalid, Refusal
 from interlock.protocol.rules import Terms, Then, is_among
 from interlock.protocol.states import EffectKind, ReviewKind
 from interlock.protocol.values import Json
-from interlock.queries import reviews, rules
+from interlock.queries import agents, reviews, rules
 from interlock.web import answering, diffs, editing
 
-_CONTEXT_MESSAGES = 3
 # A field, its text and its problem.
 Row = tuple[editing.Field, str, str]
 
@@ -76,7 +75,7 @@ class Card:
 
     @property
     def messages(self) -> list[Message]:
-        return reviews.messages_before(self.review, _CONTEXT_MESSAGES)
+        return reviews.messages_before(self.review)
 
     @cached_property
     def warnings(self) -> list[str]:
@@ -102,14 +101,13 @@ class Card:
             reason = f": {earlier.decision_message}" if earlier.decision_message else "."
             how = f"{earlier.verdict} by {earlier.closed_by}"
             found.append(f"An identical call on this thread was {how}{reason}")
-        revision = Agent.objects.filter(name=review.run.agent).values_list("revision", flat=True)
-        if review.is_pending and revision.first() != review.attempt.revision:
+        if review.is_pending and agents.revision_of(review.run.agent) != [review.attempt.revision]:
             found.append("The agent's code has changed since it asked.")
         return found
 
     @cached_property
     def others_pending(self) -> int:
-        return reviews.pending_of(self.review.run).exclude(pk=self.review.pk).count()
+        return len(set(reviews.pending_of(self.review.run_id)) - {self.review.pk})
 
     @cached_property
     def fields(self) -> list[editing.Field]:
