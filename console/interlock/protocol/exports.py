@@ -64,7 +64,7 @@ def lines(
     )
     for link in links:
         count += 1
-        header = values.plain(dataclasses.asdict(link.header))
+        header = values.plain(vars(link.header))
         yield line(
             {"type": "entry", **header, "detail": link.detail, "salt": link.salt, "hash": link.hash}
         )
