@@ -90,5 +90,5 @@ def test_calls_with_objects_that_cannot_be_compared_are_never_identical():
         return arguments.of_function(Invocation(add, None, args, {}))
 
     assert described(1) == described(1.0, 2)
-    (args, _, one), (*_, other) = described(object()), described(object())
+    (args, *_, one), (*_, other) = described(object()), described(object())
     assert (args, one == other) == ({"a": "<object>", "b": 2}, False)
