@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+import psutil
 import psycopg
 
 from benchmarks.speed.common import AGENT, said
@@ -64,10 +65,14 @@ def _extend_chain(database: psycopg.Connection[Any], run_id: str, size: int) -> 
 def _cost(console: Console, *words: str) -> dict[str, float]:
     command = [*console.program, "audit", *words]
     process = subprocess.Popen(command, env=console.env, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = status
-    assert status == 0
-    return {"cpu_seconds": usage.ru_utime + usage.ru_stime, "peak_mb": usage.ru_maxrss / 1000}
+    # Not the kernel's own peak, which starts at the size of this process.
+    watched, peak = psutil.Process(process.pid), 0
+    while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
+        peak = max(peak, watched.memory_info().rss)
+        time.sleep(0.1)
+    _, process.returncode, usage = ended
+    assert process.returncode == 0
+    return {"cpu_seconds": usage.ru_utime + usage.ru_stime, "peak_mb": peak / 1e6}
 
 
 def _page_ms(console: Console, path: str) -> float:

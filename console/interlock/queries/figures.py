@@ -17,7 +17,9 @@ _TOOLS = 5
 # Each label, with the seconds that a wait must stay under.
 _WAITS = {"under 1 min": 60, "under 10 min": 600, "under 1 h": 3600, "under 1 day": 86400}
 # Not a cast to json, which fails on a row that has an escaped NUL anywhere.
-_WAITED = RawSQL("""substring(right(detail, 40) from '"waited_seconds":([0-9]+)}$')::bigint""", [])
+# Nor a pattern with a group, which is slow.
+_LAST = """rtrim(split_part(right(detail, 40), '"waited_seconds":', 2), '}')"""
+_WAITED = RawSQL(f"CASE WHEN {_LAST} ~ '^[0-9]+$' THEN {_LAST}::numeric END", [])
 
 
 @dataclass(frozen=True)
