@@ -34,7 +34,7 @@ def errors(tmp_path_factory):
         "by_module": "shop.graph:graph",
         "flat_package": "./flat/agent.py:graph",
         "windows_path": ".\\src\\shop\\graph.py:graph",
-        "sibling_folder": "../shared lib/common.py:graph",
+        "sibling_folder": "../common lib/common.py:graph",
         "syntax": "./typo.py:graph",
         "missing": "./needy.py:graph",
         "factory_missing": "./lazy.py:make",
@@ -42,7 +42,7 @@ def errors(tmp_path_factory):
         "javascript": "./agent.ts:graph",
         "no_graph": "./lazy.py:NUMBER",
     }
-    document = {"dependencies": [".", "./flat", "../shared lib"], "graphs": graphs}
+    document = {"dependencies": [".", "./flat", "../common lib"], "graphs": graphs}
     files = {
         "langgraph.json": json.dumps(document),
         "requirements.txt": "",
@@ -52,7 +52,7 @@ def errors(tmp_path_factory):
         "flat/__init__.py": "",
         "flat/parts.py": GRAPH,
         "flat/agent.py": "from .parts import graph\nimport flat.parts",
-        "../shared lib/common.py": GRAPH,
+        "../common lib/common.py": GRAPH,
         "typo.py": "\n\ndef graph(:",
         "needy.py": "\nimport not_installed_here",
         "lazy.py": "NUMBER = 1\ndef make(config): import not_installed_here\ndef odd(a, b): ...",
