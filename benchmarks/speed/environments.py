@@ -1,4 +1,4 @@
-"""Installs Aegra and Interlock apart, on one build of Python: builds differ by a third in speed."""
+"""Installs Aegra and Interlock apart, on one build of Python, since builds differ in speed."""
 
 import subprocess
 import sys

@@ -57,7 +57,8 @@ class Record(models.Model):
 
     def refresh_from_db(self, using: Any = None, fields: Any = None, *args: Any, **kw: Any) -> None:
         """A field that Postgres fills may only be waiting for its write to be sent."""
-        missing = set(fields or ()) - set(vars(self))
+        loaded = vars(self).keys()
+        were_deferred = fields and loaded.isdisjoint(fields)
         prepared.send()
-        if not missing or missing != set(fields) or missing - set(vars(self)):
+        if not (were_deferred and loaded >= set(fields)):
             super().refresh_from_db(using, fields, *args, **kw)
