@@ -99,3 +99,23 @@ def test_it_prints_gates_and_effect_classes_down_into_subagents(tmp_path):
     ]
     assert "wire approve/edit/reject/respond irreversible compensates" in lines
     assert lines[-2].startswith('Warning: langgraph.json: "ui" is not supported')
+
+
+def test_loading_searches_memory_once_however_many_agents_there_are(tmp_path):
+    counting = """
+import gc
+from interlock import effect
+
+search = gc.get_objects
+gc.get_objects = lambda: print("searched") or search()
+
+
+@effect(kind="irreversible")
+def pay():
+    pass
+"""
+    graphs = dict.fromkeys("abc", "./agent.py:graph")
+    document = {"dependencies": ["."], "graphs": graphs}
+    write(tmp_path, {"langgraph.json": json.dumps(document), "agent.py": GRAPH + counting})
+    done = check(tmp_path)
+    assert (done.returncode, done.stderr.count("searched")) == (0, 1), done.stdout

@@ -44,7 +44,7 @@ def load(project: Project) -> Loaded:
             errors[spec.name] = importing.explain(error, project)
     declarations = _declarations(project)
     tools.remember_all()
-    described = []
+    described, imported = [], _imported_source(project)
     for spec in project.graphs:
         bare = AgentInfo(
             name=spec.name,
@@ -57,7 +57,7 @@ def load(project: Project) -> Loaded:
         if spec.name in errors:
             described.append(Description(dataclasses.replace(bare, error=errors[spec.name])))
         else:
-            bare = dataclasses.replace(bare, revision=_revision(project, spec.target))
+            bare = dataclasses.replace(bare, revision=_revision(project, spec.target, imported))
             described.append(describe(project, bare, sources[spec.name], declarations))
     warnings = [
         *project.warnings,
@@ -99,11 +99,15 @@ def _arguments(described: list[Description]) -> dict[str, set[str]]:
     return arguments
 
 
-def _revision(project: Project, target: str) -> str:
-    """A digest of the project's imported source, and of the graph's own module."""
+def _imported_source(project: Project) -> set[Path]:
     files = {getattr(module, "__file__", None) for module in list(sys.modules.values())}
     paths = {Path(file) for file in files if isinstance(file, str) and "site-packages" not in file}
-    own = {path for path in paths if any(map(path.is_relative_to, project.dependencies.folders))}
-    own.add(Path(importing.module(project.path.parent, target.rpartition(":")[0]).__file__ or ""))
+    return {path for path in paths if any(map(path.is_relative_to, project.dependencies.folders))}
+
+
+def _revision(project: Project, target: str, imported: set[Path]) -> str:
+    """A digest of the project's imported source, and of the graph's own module."""
+    module = importing.module(project.path.parent, target.rpartition(":")[0])
+    own = imported | {Path(module.__file__ or "")}
     digests = sorted(hashlib.sha256(path.read_bytes()).digest() for path in own if path.is_file())
     return hashlib.sha256(b"".join([target.encode(), *digests])).hexdigest()[:12]

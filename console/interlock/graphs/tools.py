@@ -51,9 +51,13 @@ def names() -> list[str]:
 
 def named(name: str, graph: Pregel[Any, Any, Any, Any] | None) -> list[BaseTool]:
     """A subagent's tools are in no node of the root graph, so they are looked for in memory."""
+    return _listed(name, graph) or [tool for tool in _in_memory() if tool.name == name]
+
+
+def _listed(name: str, graph: Pregel[Any, Any, Any, Any] | None) -> list[BaseTool]:
     if graph is not None and (tool := of_graph(graph).get(name)):
         return [tool]
-    return [t for t in known() if t.name == name] or [t for t in _in_memory() if t.name == name]
+    return [tool for tool in known() if tool.name == name]
 
 
 def only_named(name: str, graph: Pregel[Any, Any, Any, Any] | None) -> BaseTool | None:
@@ -91,7 +95,8 @@ def declaration_named(
     name: str, graph: Pregel[Any, Any, Any, Any], declarations: Declarations
 ) -> Declaration | None:
     """Of a tool or an `@effect` function. None if several have the name and undo differently."""
-    found = [declarations.of_tool(tool) for tool in named(name, graph)] or [
+    # Not `named`: it would search the whole heap for each function of each agent at start-up.
+    found = [declarations.of_tool(tool) for tool in _listed(name, graph)] or [
         declarations.of(name, each) for each in decorator.functions.get(name, [])
     ]
     return found[0] if len({each.compensate for each in found}) == 1 else None
