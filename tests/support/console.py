@@ -153,7 +153,13 @@ class Console:
             with suppress(httpx.TransportError):
                 return self.http.get("/readyz").status_code == 200
 
-        eventually(ready, 90)
+        def has_a_living_worker():
+            """A killed worker's last heartbeat satisfies /readyz for some seconds."""
+            with suppress(psycopg.OperationalError):
+                names = self.sql("SELECT name FROM interlock_worker WHERE ready")
+                return any(is_running(name.rpartition(":")[2]) for (name,) in names)
+
+        eventually(lambda: has_a_living_worker() and ready(), 120)
 
     def command(self, *words, stdin=""):
         return subprocess.run(
@@ -215,11 +221,18 @@ class Run:
     def list(self, what, **filters):
         return self.console.api("GET", what, params={"run": self.id, **filters})["items"]
 
+    def awaits(self, look, seconds=40):
+        try:
+            return eventually(look, seconds)
+        except AssertionError as error:
+            error.add_note(f"The run's trail: {self.actions()}\n{self.console.log[-2000:]}")
+            raise
+
     def reaches(self, status):
-        eventually(lambda: self["status"] == status)
+        self.awaits(lambda: self["status"] == status)
 
     def ending(self, seconds=40):
-        eventually(lambda: self["status"] in ENDED, seconds)
+        self.awaits(lambda: self["status"] in ENDED, seconds)
         return self["status"]
 
     def cards(self):
@@ -228,7 +241,7 @@ class Run:
             assert cards or not failed, self["error"]
             return cards
 
-        return eventually(look, 40)
+        return self.awaits(look)
 
     def card(self):
         [only] = self.cards()

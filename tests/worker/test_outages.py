@@ -32,6 +32,7 @@ def test_a_run_with_no_effect_in_flight_goes_on_from_its_checkpoint(console, ben
     kill(*chosen.get(victim, [parent, executor]))
     eventually(lambda: not is_running(executor.pid))
     bench.touch("release")
+    console.wait_until_ready()
     assert (run.ending(), bench.read()) == ("succeeded", ["prepared", "acted"])
 
 
@@ -97,6 +98,7 @@ def test_when_worker_and_warden_die_together_the_stop_is_not_confirmed(console, 
         process.suspend()
     kill(warden, worker)
     run.cancel()
+    console.wait_until_ready()
     assert (run.ending(), run["stop_confirmed"]) == ("cancelled", False)
 
 
