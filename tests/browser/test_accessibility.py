@@ -6,6 +6,21 @@ WCAG = {
     "runOnly": ["wcag2a", "wcag2aa", "wcag21a", "wcag21aa", "wcag22aa"],
     "resultTypes": ["violations"],
 }
+# Text may break anywhere, so a column that is squeezed too far shows as a word on two lines.
+BROKEN_WORDS = r"""() => {
+    const found = [], range = new Range();
+    const texts = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
+    while (texts.nextNode()) {
+        const text = texts.currentNode;
+        for (const word of text.data.matchAll(/(?<!\S)[A-Za-z]{2,12}(?=[.,:]?(\s|$))/g)) {
+            range.setStart(text, word.index);
+            range.setEnd(text, word.index + word[0].length);
+            const parts = [...range.getClientRects()].filter(part => part.width);
+            if (new Set(parts.map(part => part.top)).size > 1) found.push(word[0]);
+        }
+    }
+    return found;
+}"""
 
 
 def every_page(console, bench, page):
@@ -72,4 +87,5 @@ def test_no_page_has_a_serious_violation_or_scrolls_sideways(console, bench, vis
                 found.append((name, violation["id"], violation["nodes"][0]["html"][:150]))
         if page.evaluate("document.documentElement.scrollWidth") > width:
             found.append((name, "too wide"))
+        found += [(name, "broken word", word) for word in page.evaluate(BROKEN_WORDS)]
     assert found == [], "\n".join(map(str, found))
