@@ -100,8 +100,9 @@ def test_more_than_a_socket_holds_goes_both_ways_in_one_batch(committed):
     assert back == [(large,)] * 3
 
 
+@pytest.mark.parametrize("statement", ["SELECT %s::text", "SELECT %s::text AS never_prepared"])
 def test_a_process_that_freezes_while_it_sends_a_large_write_loses_its_locks(
-    committed, monkeypatch
+    committed, monkeypatch, statement
 ):
     class Freezing:
         """libpq, which stalls once it has written the first piece of a large statement."""
@@ -120,11 +121,11 @@ def test_a_process_that_freezes_while_it_sends_a_large_write_loses_its_locks(
         prepared.execute("SELECT %s::text", ["x"])
         prepared.execute("SELECT pg_advisory_xact_lock(7)")
         prepared.execute("SET LOCAL idle_in_transaction_session_timeout = '1s'")
+        prepared.later("SELECT %s::text", ["x"])
+        prepared.later(statement, ["x" * 20_000])
         wire = connection.connection.pgconn
         stalling = SimpleNamespace(pgconn=Freezing())
         monkeypatch.setattr(Batch.of(connection.connection), "_connection", stalling)
-        prepared.later("SELECT %s::text", ["x"])
-        prepared.later("SELECT %s::text", ["x" * 20_000])
     connection.close()
     assert freed
 

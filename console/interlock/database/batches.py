@@ -93,14 +93,16 @@ class Batch:
     def send(self, *, in_transaction: bool = False) -> Rows:
         """Returns the last statement's rows, or raises the first error."""
         waiting, self._waiting = self._waiting, []
+        new = list(dict.fromkeys(each for each, *_ in waiting if not each.is_prepared))
         if in_transaction and sum(each.size for each in waiting) > _ONE_WRITE:
-            return [self._round_trip([each]) for each in waiting][-1]
-        return self._round_trip(waiting)
+            for statement in new:
+                self._round_trip([statement], [])
+            return [self._round_trip([], [each]) for each in waiting][-1]
+        return self._round_trip(new, waiting)
 
-    def _round_trip(self, waiting: list[_Waiting]) -> Rows:
-        new = dict.fromkeys(each for each, *_ in waiting if not each.is_prepared)
+    def _round_trip(self, new: list[_Statement], waiting: list[_Waiting]) -> Rows:
         try:
-            results = self._exchange(list(new), waiting)
+            results = self._exchange(new, waiting)
         except BaseException:
             # Nobody can say what state the connection is in.
             self._connection.pgconn.finish()
