@@ -9,10 +9,11 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from django.utils import timezone
 
 from interlock import signing
-from interlock.actions import reviews, trail
+from interlock.actions import audit, reviews, trail
 from interlock.models import AuditEntry
 from interlock.protocol import exports
 from interlock.protocol.chain import Broken
+from interlock.protocol.states import Owner
 from interlock.queries.audit import Filters
 from interlock.queries.figures import figures
 from tests.support import rows
@@ -152,3 +153,9 @@ def test_the_charts_count_what_the_filters_show(people):
     assert (sum(count for _, count in found.per_day), found.by_tool) == (4, [("transfer", 2, 1)])
     assert [count for _, count in found.waits] == [4, 0, 0, 0, 0]
     assert figures(Filters(decision="edit").apply()).by_tool == [("transfer", 0, 1)]
+
+
+def test_an_answer_that_looks_like_a_wait_is_not_charted(people):
+    detail = {"answer": {"waited_seconds": 5}, "waited_seconds": 3}
+    audit.record("review.decided", owner=Owner.HUMAN, detail=detail)
+    assert [count for _, count in figures(Filters().apply()).waits] == [1, 0, 0, 0, 0]

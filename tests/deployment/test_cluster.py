@@ -89,6 +89,8 @@ def test_either_web_decides_and_cancels_on_either_worker_and_the_other_shows_it(
 def test_an_agent_that_one_worker_failed_to_load_runs_on_the_other(cluster, bench):
     runs = [paid(web, "fragile", bench) for web in cluster.webs * 2]
     assert [cluster.workers_of(run) for run in runs] == [{"left"}] * 4
+    listed = cluster.api("GET", "workers")["items"]
+    assert sorted(worker["failed_agents"] for worker in listed) == [[], ["fragile"]]
 
 
 def scrape(web):

@@ -225,6 +225,7 @@ class WorkerOut(Schema):
     running: int
     slots: int = Field(validation_alias="worker.slots")
     agents: list[str] = Field(validation_alias="worker.agents")
+    failed_agents: list[str] = Field(validation_alias="worker.failed")
     heartbeat_at: datetime = Field(validation_alias="worker.heartbeat_at")
 
 

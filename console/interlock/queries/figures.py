@@ -18,7 +18,7 @@ _TOOLS = 5
 _WAITS = {"under 1 min": 60, "under 10 min": 600, "under 1 h": 3600, "under 1 day": 86400}
 # Not a cast to json, which fails on a row that has an escaped NUL anywhere.
 # Nor a pattern with a group, which is slow.
-_LAST = """rtrim(split_part(right(detail, 40), '"waited_seconds":', 2), '}')"""
+_LAST = """rtrim(split_part(right(detail, 40), '"waited_seconds":', -1), '}')"""
 _WAITED = RawSQL(f"CASE WHEN {_LAST} ~ '^[0-9]+$' THEN {_LAST}::numeric END", [])
 
 
