@@ -13,10 +13,19 @@ graph = StateGraph(MessagesState).add_node("idle", lambda state: {}).add_edge(ST
 """
 
 
-def check(folder, *flags):
+PAYING = """
+from interlock import effect
+
+@effect(kind="irreversible")
+def pay(card):
+    pass
+"""
+
+
+def check(folder, *flags, **variables):
     command = [sys.executable, "-Pm", "interlock", "check", *flags]
     return subprocess.run(
-        command, cwd=folder, env=clean_environment(), capture_output=True, text=True
+        command, cwd=folder, env=clean_environment(**variables), capture_output=True, text=True
     )
 
 
@@ -101,21 +110,31 @@ def test_it_prints_gates_and_effect_classes_down_into_subagents(tmp_path):
     assert lines[-2].startswith('Warning: langgraph.json: "ui" is not supported')
 
 
+def write_three_agents(folder, source, files=(), **fields):
+    document = {"dependencies": ["."], "graphs": dict.fromkeys("abc", "./agent.py:graph"), **fields}
+    write(folder, {"langgraph.json": json.dumps(document), "agent.py": source, **dict(files)})
+
+
 def test_loading_searches_memory_once_however_many_agents_there_are(tmp_path):
     counting = """
 import gc
-from interlock import effect
-
 search = gc.get_objects
 gc.get_objects = lambda: print("searched") or search()
-
-
-@effect(kind="irreversible")
-def pay():
-    pass
 """
-    graphs = dict.fromkeys("abc", "./agent.py:graph")
-    document = {"dependencies": ["."], "graphs": graphs}
-    write(tmp_path, {"langgraph.json": json.dumps(document), "agent.py": GRAPH + counting})
+    write_three_agents(tmp_path, GRAPH + PAYING + counting)
     done = check(tmp_path)
     assert (done.returncode, done.stderr.count("searched")) == (0, 1), done.stdout
+
+
+def test_a_mask_that_names_no_parameter_of_a_function_is_a_warning(tmp_path):
+    policy = '[tools.pay]\nmask = ["card", "crad"]'
+    write_three_agents(tmp_path, GRAPH + PAYING, {"interlock.toml": policy})
+    [warning] = json.loads(check(tmp_path, "--json").stdout)["warnings"]
+    assert "masks 'crad', which is not an argument. Did you mean 'card'?" in warning
+
+
+def test_a_variable_that_the_locale_cannot_hold_is_named(tmp_path):
+    write_three_agents(tmp_path, GRAPH, env={"CITY": "Zürich"})
+    done = check(tmp_path, LC_ALL="C", PYTHONUTF8="0", PYTHONCOERCECLOCALE="0")
+    assert (done.returncode, "Traceback" in done.stderr) == (1, False)
+    assert "'CITY' has characters that this locale lacks" in done.stderr

@@ -30,9 +30,16 @@ def test_exact_names_win_and_agents_override_budgets(tmp_path):
     assert policy.budgets_of("billing") == Budgets(tokens=1000, active_time=7200)
 
 
+@pytest.mark.parametrize("name", ["少額\u3000返金", "می\u200cشود", "10\u00a0€", "👩\u200d💻 only"])
+def test_a_rule_may_be_named_in_any_script(name):
+    text = f'[[rules]]\nname = "{name}"\ntool = "pay"\nthen = "deny"'
+    assert [rule.name for rule in reading.parse(text, "interlock.toml").rules] == [name]
+
+
 @pytest.mark.parametrize(
     ("text", "words"),
     [
+        ('[[rules]]\nname = "two\\u2028lines"', "one line"),
         ("[tools.pay]\n\nefect = 1\n", "line 3: tools.pay.efect: .* Did you mean 'effect'"),
         ('[tools.pay]\neffect = "readonly"', "line 2: .* Did you mean 'read_only'"),
         ('[tools.pay]\ntimeout = "30 seconds"', 'line 2: .* like "500ms", "30s"'),

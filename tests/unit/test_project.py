@@ -33,9 +33,14 @@ def test_files_read_the_same_however_they_were_saved(tmp_path, encoding, end):
     assert found.policy.tools == {"支払": {"effect": "read_only"}}
 
 
-@pytest.mark.parametrize("content", [b'A=1\n\nKEY="hunter2\n', b"A=1\n\nKEY=hunter2\xe4\n"])
-def test_a_broken_env_file_is_named_with_its_line_and_without_its_secret(tmp_path, content):
-    (tmp_path / ".env").write_bytes(content)
+def test_env_files_that_were_joined_read_as_one(tmp_path):
+    (tmp_path / ".env").write_bytes("A=1\r\n".encode("utf-8-sig") + "B=2\nC".encode("utf-8-sig"))
+    assert read(tmp_path, '{"graphs": {"a": "a:g"}, "env": ".env"}').env == {"A": "1", "B": "2"}
+
+
+@pytest.mark.parametrize("line", [b'KEY="hunter2', b"KEY=hunter2\xe4", b"sk-hunter2"])
+def test_a_broken_env_file_is_named_with_its_line_and_without_its_secret(tmp_path, line):
+    (tmp_path / ".env").write_bytes(b"A=1\n\n" + line + b"\n")
     with pytest.raises(SetupError, match=r"\.env, line 3") as refused:
         read(tmp_path, '{"graphs": {"a": "a.py:g"}, "env": ".env"}')
     assert "hunter2" not in str(refused.value)

@@ -71,8 +71,8 @@ def _of_graph(bare: AgentInfo, graph: Graph, declarations: Declarations) -> Desc
         notice=str(metadata.get("interlock_notice") or ""),
     )
     arguments: dict[str, set[str]] = {name: set() for name in tools.names()}
-    for tool in tools.known() if declarations.policy.masks or declarations.policy.rules else ():
-        arguments[tool.name].update((tools.schema_of(tool) or {}).get("properties", ()))
+    if declarations.policy.masks or declarations.policy.rules:
+        arguments |= tools.argument_names()
     warning = ""
     if isinstance(graph.store, InMemoryStore):
         warning = (

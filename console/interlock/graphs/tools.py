@@ -49,6 +49,14 @@ def names() -> list[str]:
     return sorted({tool.name for tool in known()} | set(decorator.functions))
 
 
+def argument_names() -> dict[str, set[str]]:
+    """A tool's schema outranks its function, which may also take what is injected."""
+    found: dict[str, set[str]] = {}
+    for tool in known():
+        found.setdefault(tool.name, set()).update((schema_of(tool) or {}).get("properties", ()))
+    return decorator.parameters | found
+
+
 def named(name: str, graph: Pregel[Any, Any, Any, Any] | None) -> list[BaseTool]:
     """A subagent's tools are in no node of the root graph, so they are looked for in memory."""
     return _listed(name, graph) or [tool for tool in _in_memory() if tool.name == name]

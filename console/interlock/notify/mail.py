@@ -11,6 +11,7 @@ from interlock import config
 from interlock.notify import wording
 from interlock.notify.failures import STEP_SECONDS, Undelivered
 from interlock.policy.destinations import ADDRESS
+from interlock.protocol import values
 from interlock.protocol.errors import SetupError
 from interlock.protocol.notices import Notice
 
@@ -34,7 +35,7 @@ class Mail:
             raise SetupError("Set INTERLOCK_EMAIL_PORT to a number from 1 to 65535.")
         self._port = int(port)
         self._name, self._from = parseaddr(config.text("EMAIL_FROM"))
-        if not (ADDRESS.fullmatch(self._from) and self._name.isprintable()):
+        if not (ADDRESS.fullmatch(self._from) and values.is_one_line(self._name)):
             raise SetupError("Set INTERLOCK_EMAIL_FROM to an address, as in interlock@example.com.")
         self._user = config.text("EMAIL_USER")
         self._password = os.environ.get("INTERLOCK_EMAIL_PASSWORD", "")

@@ -5,7 +5,7 @@ import tomllib
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
-from interlock.protocol import durations
+from interlock.protocol import durations, values
 
 # Keys, and for an entry of an array of tables its index.
 Place: TypeAlias = tuple[str | int, ...]
@@ -74,7 +74,7 @@ def entries(value: Any, key: str, readers: Readers, required: Iterable[str]) -> 
 
 
 def words(given: Any) -> str:
-    if not (isinstance(given, str) and given.strip() and given.isprintable()):
+    if not (isinstance(given, str) and given.strip() and values.is_one_line(given)):
         raise ValueError("Write one line of text, in quotes.")
     return given.strip()
 

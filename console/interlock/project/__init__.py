@@ -1,5 +1,6 @@
 """Reads a `langgraph.json` and its `interlock.toml`, without importing the code that they name."""
 
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -110,4 +111,10 @@ def _checked_env(source: Path, env: Json) -> dict[str, str]:
     for name, text in texts.items():
         if not name or "=" in name or "\0" in name + text:
             raise SetupError(f"{source}: {name!r} cannot be set as an environment variable.")
+        try:
+            os.fsencode(name + text)
+        except UnicodeEncodeError:
+            raise SetupError(
+                f"{source}: {name!r} has characters that this locale lacks. Set PYTHONUTF8=1."
+            ) from None
     return texts

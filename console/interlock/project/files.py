@@ -35,8 +35,12 @@ def text(path: Path) -> str | None:
 
 def variables(content: str, source: Path) -> dict[str, str | None]:
     """python-dotenv would skip a line that it cannot read. The message leaves the secret out."""
+    # Files that were joined keep each one's byte order mark.
+    content = content.replace("\n\ufeff", "\n")
     for binding in parse_stream(io.StringIO(content)):
-        if binding.error:
+        # A bare NAME is allowed, and leaves the variable as it is.
+        is_stray = binding.key and binding.value is None and not binding.key.isidentifier()
+        if binding.error or is_stray:
             written = binding.original.string
             blank_lines = written.count("\n", 0, len(written) - len(written.lstrip()))
             raise SetupError(

@@ -24,6 +24,7 @@ MAX_DEPTH = 100
 _TOO_DEEP = f"The JSON is nested deeper than {MAX_DEPTH} levels. Send a flatter value."
 _ADDRESS = re.compile(" at 0x[0-9a-f]+>")
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_NOT_IN_A_LINE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 
@@ -132,3 +133,8 @@ def digest(value: Json) -> str:
 def storable(text: str) -> str:
     """Text for a Postgres text column, which refuses NUL and lone surrogates."""
     return _UNSTORABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def is_one_line(text: str) -> bool:
+    """Unlike `isprintable`, this takes the spaces and joiners of other scripts."""
+    return not _NOT_IN_A_LINE.search(text)

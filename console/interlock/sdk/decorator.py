@@ -38,6 +38,8 @@ journal: Journal | None = None
 current_key: ContextVar[str | None] = ContextVar("interlock_idempotency_key", default=None)
 # Every decorated function, by name, so that one can be compensated without being called first.
 functions: dict[str, list[Declaration]] = {}
+# And their parameters, against which masks and rules are checked.
+parameters: dict[str, set[str]] = {}
 
 
 def idempotency_key() -> str | None:
@@ -90,6 +92,7 @@ def check_handler(name: str, function: Any) -> None:
 
 def _journalled(function: Callable[..., Any], declaration: Declaration) -> Callable[..., Any]:
     functions.setdefault(function.__name__, []).append(declaration)
+    parameters.setdefault(function.__name__, set()).update(inspect.signature(function).parameters)
 
     def blocking(*args: Any, **kwargs: Any) -> Any:
         invocation = Invocation(function, declaration, args, kwargs)
