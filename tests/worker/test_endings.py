@@ -89,3 +89,24 @@ def test_an_attempt_records_what_ran_it(console, bench):
     )
     assert worker.endswith(f":{console.part('worker').pid}")
     assert (len(revision), model, versions["langgraph"][:2]) == (12, "planned-1", "1.")
+
+
+@pytest.mark.parametrize(
+    ("message", "done"),
+    [
+        ("role = 'human'", []),
+        ("tool_calls LIKE '%transfer%'", []),
+        ("role = 'ai' AND tool_calls = '[]'", ["moved 1"]),
+    ],
+    ids=["before a model call", "before a tool", "before the end"],
+)
+def test_a_message_that_cannot_be_recorded_fails_its_run(console, bench, message, done):
+    table = "ALTER TABLE interlock_message"
+    console.sql(f"{table} ADD CONSTRAINT refused CHECK (NOT ({message})) NOT VALID")
+    try:
+        run = console.start("open", bench.plan(bench.call("transfer", amount=1)))
+        assert (run.ending(), bench.read()) == ("failed", done)
+    finally:
+        console.sql(f"{table} DROP CONSTRAINT refused")
+    assert run["error"].startswith("Interlock could not record a step")
+    assert "run.queued" not in run.actions()
