@@ -107,10 +107,12 @@ def decidable(person: Person) -> Q:
         voted = Vote.objects.filter(
             review=OuterRef("pk"), version=OuterRef("version"), person=person
         )
+        # A join would read every waiting run, even for a count that stops early.
+        own = Run.objects.filter(pk=OuterRef("run"), requester=person)
         allowed |= (
             ~Q(kind=ReviewKind.UNKNOWN_OUTCOME)
             & (Q(groups=[]) | Q(groups__overlap=person.groups))
-            & ~Q(bars_requester=True, run__requester=person)
+            & (Q(bars_requester=False) | ~Q(Exists(own)))
             & ~Q(Exists(voted))
         )
     elif holds(person, *_START):

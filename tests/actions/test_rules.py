@@ -116,6 +116,14 @@ def test_an_inbox_has_what_its_owner_can_vote_on(people):
         decide(people.ana, routed)
 
 
+@pytest.mark.parametrize(("allowed", "cards"), [("true", 1), ("false", 0)])
+def test_a_requester_who_may_not_approve_has_no_card(people, allowed, cards):
+    attempt = claim(rows.queued(people.ana), f'then = "review"\nallow_requester = {allowed}')
+    vetoes.answer(attempt, [rows.call()])
+    rows.end(attempt, Paused([rows.call()]))
+    assert [inbox(who).count() for who in (people.ana, people.rosa)] == [cards, 1]
+
+
 def test_the_people_who_may_decide_are_told_of_a_review_and_of_its_escalation(people):
     for person, group in (people.rosa, "finance"), (people.remy, "managers"), (people.ana, "none"):
         Person.objects.filter(pk=person.pk).update(groups=[group], email="a@example.com")
