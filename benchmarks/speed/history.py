@@ -1,4 +1,4 @@
-"""Pages, `audit verify` and `audit export`, at a tenth of the full size and then at all of it."""
+"""Pages, `audit verify` and `audit export`, on two consoles of which one holds a tenth as much."""
 
 import dataclasses
 import json
@@ -12,7 +12,7 @@ from typing import Any
 import psutil
 import psycopg
 
-from benchmarks.speed.common import AGENT, said
+from benchmarks.speed.common import AGENT, CONFIG, said
 from interlock.protocol import chain
 from tests.support.console import PASSWORD, Console, eventually
 from tests.support.sockets import post
@@ -75,40 +75,43 @@ def _cost(console: Console, *words: str) -> dict[str, float]:
     return {"cpu_seconds": usage.ru_utime + usage.ru_stime, "peak_mb": peak / 1e6}
 
 
-def _page_ms(console: Console, path: str) -> float:
-    samples = []
-    for _ in range(40):
+def _page_ms(consoles: list[Console], path: str) -> list[float]:
+    """They take turns, so that a change in the machine's speed reaches both."""
+
+    def seconds(console: Console) -> float:
         began = time.monotonic()
         console.http.get(path).raise_for_status()
-        samples.append(time.monotonic() - began)
-    return 1000 * statistics.median(samples[10:])
+        return time.monotonic() - began
+
+    rounds = [[seconds(console) for console in consoles] for _ in range(40)]
+    return [1000 * statistics.median(samples) for samples in zip(*rounds[10:], strict=True)]
 
 
-def measure(console: Console, folder: Path) -> dict[str, Any]:
+def _fill(console: Console, share: float) -> None:
     done, waiting = (console.start(AGENT, said("pay")) for _ in range(2))
     done.decide("approve")
     assert (done.ending(), waiting.card()["tool"]) == ("succeeded", "pay")
     post(console.http, "/accounts/login/", login="ana", password=PASSWORD)
-    seal, sizes = console.folder / "data" / "audit" / "seal.json", []
-    for share, added in (0.1, 0.1), (1, 0.9):
-        entries = int(share * _ENTRIES)
-        with psycopg.connect(console.database_url, autocommit=True) as database:
-            _copy_waiting_run(database, waiting.id, int(added * _WAITING))
-            _extend_chain(database, done.id, entries)
-            database.execute("VACUUM ANALYZE")
-        size = {
-            f"{command} {k}": v
-            for command in ("verify", "export")
-            for k, v in _cost(console, command).items()
-        }
-        eventually(lambda n=entries: json.loads(seal.read_text())["seq"] > n, 300)
-        sizes.append(size | {f"{path} ms": _page_ms(console, path) for path in _PAGES})
-    tenth, full = sizes
+    entries = int(share * _ENTRIES)
+    with psycopg.connect(console.database_url, autocommit=True) as database:
+        _copy_waiting_run(database, waiting.id, int(share * _WAITING))
+        _extend_chain(database, done.id, entries)
+        database.execute("VACUUM ANALYZE")
+    seal = console.folder / "data" / "audit" / "seal.json"
+    eventually(lambda: seal.exists() and json.loads(seal.read_text())["seq"] >= entries, 300)
+
+
+def measure(console: Console, folder: Path) -> dict[str, Any]:
+    (folder / "tenth").mkdir()
+    with Console(folder / "tenth", CONFIG) as smaller:
+        _fill(smaller, 0.1)
+        _fill(console, 1)
+        both = [smaller, console]
+        found = {f"{path} ms": _page_ms(both, path) for path in _PAGES}
+        for command in ("verify", "export"):
+            costs = [_cost(each, command) for each in both]
+            found |= {f"{command} {name}": [cost[name] for cost in costs] for name in costs[0]}
     return {
-        name: {
-            "tenth": round(tenth[name], 1),
-            "full": round(full[name], 1),
-            "ratio": round(full[name] / tenth[name], 2),
-        }
-        for name in full
+        name: {"tenth": round(tenth, 1), "full": round(full, 1), "ratio": round(full / tenth, 2)}
+        for name, (tenth, full) in found.items()
     }
