@@ -1,5 +1,7 @@
 """Parts die, freeze and restart. These tests have a console of their own."""
 
+import time
+
 import psutil
 import pytest
 
@@ -118,6 +120,23 @@ def test_an_attempt_that_lost_its_lease_writes_no_checkpoint(console, bench):
     finally:
         worker.resume()
     assert (run.ending(), bench.read()) == ("succeeded", ["prepared", "acted"])
+
+
+def test_a_graph_takes_no_step_past_a_message_that_is_not_on_record(console, bench):
+    run = console.start("summarising", {"messages": [["user", str(bench.folder)]]})
+    bench.pids()
+    worker = console.part("worker")
+    worker.suspend()
+    try:
+        bench.touch("release")
+        time.sleep(1)
+        assert bench.read() == []
+    finally:
+        kill(worker)
+    console.wait_until_ready()
+    assert run.ending() == "succeeded"
+    query = "SELECT text FROM interlock_message WHERE run_id = %s AND role = 'ai' ORDER BY text"
+    assert console.sql(query, run.id) == [("Hello",), ("In short",)]
 
 
 def test_on_term_a_worker_finishes_its_step_and_another_goes_on(console, bench):

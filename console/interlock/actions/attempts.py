@@ -11,13 +11,13 @@ from django.db.models import QuerySet
 from django.db.models.functions import Now
 
 from interlock import live
-from interlock.actions import cards, effects, legs, masking, runs, transcript
+from interlock.actions import cards, effects, legs, masking, runs
 from interlock.actions.transitions import lock_run, move
 from interlock.database import prepared
 from interlock.models import Attempt, Message, Run, Thread
 from interlock.protocol.control import Catalogue
 from interlock.protocol.states import EffectStatus, Owner, RunStatus
-from interlock.protocol.wire import Ending, Failed, Job, Lost, Note, Paused, Rewind, Succeeded
+from interlock.protocol.wire import Ending, Failed, Job, Lost, Paused, Rewind, Succeeded
 from interlock.queries import answers, calls, queue, reviews, secrets
 
 # A lost worker's runs go on elsewhere this long after its last heartbeat.
@@ -135,22 +135,13 @@ def _note_progress(attempt_id: UUID, field: str) -> None:
 
 
 @transaction.atomic
-def end(
-    attempt: Attempt,
-    ending: Ending,
-    news: Note | None = None,
-    *,
-    stop_confirmed: bool,
-    executor_alive: bool,
-) -> bool:
+def end(attempt: Attempt, ending: Ending, *, stop_confirmed: bool, executor_alive: bool) -> bool:
     """Returns False, having changed nothing, if a cancel needs the executor to be killed first."""
     run = lock_run(attempt.run_id)
     if not _lock_if_open(attempt.pk):
         return True
     if run.status == RunStatus.CANCELLING and executor_alive:
         return False
-    if news:
-        transcript.write(run, attempt, news)
     _end(run, attempt, ending, stop_confirmed)
     return True
 

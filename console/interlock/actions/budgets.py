@@ -1,21 +1,26 @@
 """Counts a run's model calls and tokens. The guard counts tool calls, and the worker keeps time."""
 
-from django.db import transaction
+from uuid import UUID
 
-from interlock.actions import transcript
+from django.db import transaction
+from django.db.models import QuerySet
+
 from interlock.actions.transitions import lock_run_for
-from interlock.models import Attempt
+from interlock.database import prepared
+from interlock.models import Attempt, Run
 from interlock.protocol.states import Owner, RunStatus
-from interlock.protocol.wire import Halt, Note, Spend
-from interlock.queries import calls
+from interlock.protocol.wire import Halt, Spend
+
+
+@prepared.query
+def _counted(attempt_id: UUID) -> QuerySet[Attempt, tuple[int, int]]:
+    return Attempt.objects.filter(pk=attempt_id).values_list("model_calls", "tokens")
 
 
 @transaction.atomic
-def spend(attempt: Attempt, totals: Spend, news: Note | None = None) -> Halt | None:
+def spend(attempt: Attempt, totals: Spend) -> Halt | None:
     run = lock_run_for(attempt)
-    if news:
-        transcript.write(run, attempt, news)
-    [(model_calls, tokens)] = calls.spent_by(attempt.pk)
+    [(model_calls, tokens)] = _counted(attempt.pk)
     run.model_calls += totals.model_calls - model_calls
     run.tokens += totals.tokens - tokens
     limits = run.limits
@@ -33,3 +38,12 @@ def spend(attempt: Attempt, totals: Spend, news: Note | None = None) -> Halt | N
     attempt.save(update_fields=["model_calls", "tokens"])
     run.save(update_fields=["model_calls", "tokens", "step", "step_at"])
     return halt
+
+
+def count_tokens(run: Run, attempt: Attempt, total: int) -> None:
+    """For a locked run. A `spend` with a higher total may have come first."""
+    [(_, counted)] = _counted(attempt.pk)
+    if total > counted:
+        run.tokens, attempt.tokens = run.tokens + total - counted, total
+        attempt.save(update_fields=["tokens"])
+        run.save(update_fields=["tokens"])

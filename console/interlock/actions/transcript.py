@@ -7,25 +7,18 @@ from datetime import datetime, timedelta
 from django.db import transaction
 
 from interlock import live
-from interlock.actions import legs, masking
+from interlock.actions import budgets, legs, masking
 from interlock.actions.transitions import lock_run_for
 from interlock.database import prepared
 from interlock.models import Attempt, Batch, Message, Run, Step
 from interlock.protocol import masks, values, wire
-from interlock.queries.calls import spent_by
 
 _TICK = timedelta(microseconds=1)
 
 
 @transaction.atomic
 def note(attempt: Attempt, news: wire.Note) -> None:
-    write(lock_run_for(attempt), attempt, news)
-
-
-def write(run: Run, attempt: Attempt, news: wire.Note) -> None:
-    """For a locked run."""
-    if news.tokens:
-        _count_tokens(run, attempt, news.tokens)
+    run = lock_run_for(attempt)
     said = [each for item in news.items if isinstance(item, list) for each in item]
     calls = [(call["name"], call["args"]) for each in said for call in each.tool_calls]
     if run.masks:
@@ -48,19 +41,12 @@ def write(run: Run, attempt: Attempt, news: wire.Note) -> None:
             [model and values.storable(model), attempt.pk],
         )
         live.run_changed(run.pk)
+    if news.tokens:
+        budgets.count_tokens(run, attempt, news.tokens)
     if news.events:
         batch = Batch(leg=legs.latest(run), key=news.key, events=news.events)
         prepared.insert(batch, unless_there=True)
         live.leg_changed(run.pk)
-
-
-def _count_tokens(run: Run, attempt: Attempt, total: int) -> None:
-    """A `Spend` with a higher total may have come first."""
-    [(_, counted)] = spent_by(attempt.pk)
-    if total > counted:
-        run.tokens, attempt.tokens = run.tokens + total - counted, total
-        attempt.save(update_fields=["tokens"])
-        run.save(update_fields=["tokens"])
 
 
 def _note_messages(

@@ -10,7 +10,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any, cast
 
 import psycopg
 from langgraph.runtime import RunControl
@@ -18,7 +17,7 @@ from langgraph.runtime import RunControl
 from interlock import linux, logs, project
 from interlock.graphs import checkpoints, drive, lending, load, output, results, selfcheck
 from interlock.protocol.control import Setup
-from interlock.protocol.wire import Done, Ending, Failed, Job, Lost, Note, Reply, Request, SelfCheck
+from interlock.protocol.wire import Done, Ending, Failed, Job, Lost, Reply, Request, SelfCheck
 
 # Blocking code runs in these. Any limit would deadlock when that many subagents
 # or tasks each hold a thread and wait for another. A thread starts only when none is idle.
@@ -71,11 +70,11 @@ class _Executor:
         with self._asking:
             try:
                 self.channel.send(request)
-                reply: Any = None if isinstance(request, Note) else self.channel.recv()
+                reply: Reply = self.channel.recv()
             except (EOFError, OSError):
                 # The worker is gone. An exception here could be taken for the tool's own.
                 os._exit(1)
-            return cast(Reply, reply)
+            return reply
 
     def _attempt(self, job: Job) -> Done:
         logs.whole_process_is_about(job.run_id, job.attempt_id)

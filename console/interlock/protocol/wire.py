@@ -262,11 +262,7 @@ class Step:
 @dataclass(frozen=True)
 class Note(Request[None]):
     """What is new since the last note, in order. Each list has the messages of one step, and each
-    event is a name and its data.
-
-    It gets no reply. The worker records it no later than the request or the ending that follows,
-    even if the executor has been killed by then.
-    """
+    event is a name and its data."""
 
     items: list[list[Said] | Step]
     events: list[tuple[str, Json]] = field(default_factory=list)

@@ -49,11 +49,6 @@ def last_attempts(run_id: UUID) -> QuerySet[Attempt]:
     return Attempt.objects.filter(run=run_id).order_by("-number")[:1]
 
 
-@prepared.query
-def spent_by(attempt_id: UUID) -> QuerySet[Attempt, tuple[int, int]]:
-    return Attempt.objects.filter(pk=attempt_id).values_list("model_calls", "tokens")
-
-
 def last_attempt(run: Run) -> Attempt | None:
     return prepared.first(last_attempts(run.pk))
 

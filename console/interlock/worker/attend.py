@@ -2,16 +2,17 @@
 
 import logging
 import time
+from multiprocessing.connection import wait
+from typing import Any
 
-from interlock.actions import attempts, transcript
+from interlock.actions import attempts
 from interlock.actions.transitions import Stale
 from interlock.models import Attempt
 from interlock.protocol.states import Owner
-from interlock.protocol.wire import Done, Ending, Failed, Finish, Job, Lost, Note
+from interlock.protocol.wire import Done, Ending, Failed, Finish, Job, Lost
 from interlock.worker.database import in_turn, persistently
 from interlock.worker.deadlines import Deadlines
 from interlock.worker.logbook import logged
-from interlock.worker.notes import Notes
 from interlock.worker.requests import serve
 from interlock.worker.slot import Slot
 
@@ -30,41 +31,28 @@ def attend(slot: Slot, run_id: str, worker: str) -> None:
         attempt, job = claimed
         slot.begin(attempt.pk, claimed_at)
         with logged(attempt):
-            notes = Notes()
-            ending = _execute(slot, attempt, job, notes)
-            try:
-                _end(slot, attempt, ending, notes.take())
-            except Exception as error:
-                _end(slot, attempt, _fault(attempt, error), None)
+            ending = _execute(slot, attempt, job)
+            # A cancel that arrives just as the attempt ends still has the executor killed first.
+            # A stopped run does not queue behind the busy ones to say so.
+            while not (persistently if slot.stopped else in_turn)(
+                attempts.end,
+                attempt,
+                ending,
+                stop_confirmed=slot.stopped is None or slot.stopped.confirmed,
+                executor_alive=slot.stopped is None,
+            ):
+                slot.stop("The run was cancelled.")
 
 
-def _end(slot: Slot, attempt: Attempt, ending: Ending, news: Note | None) -> None:
-    # A cancel that arrives just as the attempt ends still has the executor killed first.
-    # A stopped run does not queue behind the busy ones to say so.
-    while not (persistently if slot.stopped else in_turn)(
-        attempts.end,
-        attempt,
-        ending,
-        news,
-        stop_confirmed=slot.stopped is None or slot.stopped.confirmed,
-        executor_alive=slot.stopped is None,
-    ):
-        slot.stop("The run was cancelled.")
-
-
-def _fault(attempt: Attempt, error: Exception) -> Failed:
-    logger.error("Run %s met a fault in Interlock", attempt.run_id, exc_info=error)
-    return Failed(f"Interlock could not record a step: {error}", Owner.EXECUTOR)
-
-
-def _execute(slot: Slot, attempt: Attempt, job: Job, notes: Notes) -> Ending:
+def _execute(slot: Slot, attempt: Attempt, job: Job) -> Ending:
     """Returns only when nothing that the attempt started is still running."""
     try:
-        done = _converse(slot, attempt, job, notes)
+        done = _converse(slot, attempt, job)
     except Stale:
         return Lost(slot.stop("The attempt lost its lease.").reason)
     except Exception as error:
-        done = Done(_fault(attempt, error), left_running=True)
+        logger.exception("Run %s met a fault in Interlock", job.run_id)
+        done = Done(Failed(f"Interlock could not record a step: {error}", Owner.EXECUTOR), True)
     if done is None:
         # The warden sees the executor go a moment after we do, and knows why.
         slot.warden.poll(1)
@@ -77,27 +65,27 @@ def _execute(slot: Slot, attempt: Attempt, job: Job, notes: Notes) -> Ending:
     return done.ending
 
 
-def _converse(slot: Slot, attempt: Attempt, job: Job, notes: Notes) -> Done | None:
+def _converse(slot: Slot, attempt: Attempt, job: Job) -> Done | None:
     """None if the executor ended first."""
     deadlines = Deadlines(attempt.run)
     if overdue := deadlines.passed():
         return Done(overdue, left_running=False)
-    slot.send(job)
+    outgoing: Any = job
     while True:
-        if not notes.seconds_left() and (news := notes.take()):
-            in_turn(transcript.note, attempt, news)
         try:
-            incoming = slot.receive(min(deadlines.seconds_left(), notes.seconds_left()))
-        except EOFError:
+            slot.executor.send(outgoing)
+            while not (ready := wait([slot.executor, slot.warden], deadlines.seconds_left())):
+                if overdue := deadlines.passed():
+                    return Done(overdue, left_running=True)
+            # The executor goes first: its last words may be a tool's outcome.
+            if slot.executor not in ready:
+                return None
+            incoming = slot.executor.recv()
+        except (EOFError, OSError):
             return None
         if isinstance(incoming, Done):
             return incoming
-        if isinstance(incoming, Note):
-            notes.add(incoming)
-            incoming = None
         if not isinstance(incoming, Finish) and (overdue := deadlines.passed()):
             return Done(overdue, left_running=True)
-        if incoming:
-            reply = in_turn(serve, attempt, incoming, notes.take())
-            deadlines.see(incoming, reply)
-            slot.send(reply)
+        outgoing = in_turn(serve, attempt, incoming)
+        deadlines.see(incoming, outgoing)

@@ -8,17 +8,14 @@ from interlock.protocol import wire
 from interlock.queries import calls
 
 
-def serve(attempt: Attempt, request: wire.Request[Any], news: wire.Note | None) -> object:
-    """`news` came before the request, and is recorded first."""
-    if isinstance(request, wire.Spend):
-        return budgets.spend(attempt, request, news)
-    if news:
-        transcript.note(attempt, news)
+def serve(attempt: Attempt, request: wire.Request[Any]) -> object:
     match request:
         case wire.Begin():
             return guard.begin(attempt, request)
         case wire.Finish():
             return effects.finish(attempt, request)
+        case wire.Spend():
+            return budgets.spend(attempt, request)
         case wire.Answers(questions):
             return vetoes.answer(attempt, questions)
         case wire.Recall(call_key):
@@ -27,6 +24,8 @@ def serve(attempt: Attempt, request: wire.Request[Any], news: wire.Note | None) 
             settling.reconciled(attempt, request)
         case wire.RunsSubagent(effect_id):
             effects.mark_container(attempt, effect_id)
+        case wire.Note():
+            transcript.note(attempt, request)
         case wire.Typing(text):
             transcript.typing(attempt, text)
         case wire.Rewound():

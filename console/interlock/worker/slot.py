@@ -1,13 +1,11 @@
 """A worker's handle on one warden and its executor."""
 
 import os
-import select
 import signal
 import threading
 import time
 from contextlib import suppress
 from multiprocessing.connection import Connection
-from typing import Any
 from uuid import UUID
 
 from interlock.actions.attempts import LEASE, note_killing
@@ -21,7 +19,6 @@ from interlock.protocol.control import (
     Stop,
     Stopped,
 )
-from interlock.protocol.wire import Done, Request
 from interlock.worker.database import persistently
 
 # The warden acts this long before the lease ends, so the executor is gone before another starts.
@@ -39,9 +36,6 @@ class Slot:
         self.idle_since = time.monotonic()
         self._stop_asked = False
         self._lock = threading.RLock()
-        self._news = select.poll()
-        for end in (warden, executor):
-            self._news.register(end, select.POLLIN)
 
     @property
     def reusable(self) -> bool:
@@ -54,22 +48,6 @@ class Slot:
     def hold(self, attempt_id: UUID, renewed_at: float) -> None:
         deadline = renewed_at + LEASE.total_seconds() - _MARGIN_SECONDS
         self._tell(Hold(str(attempt_id), deadline), attempt_id)
-
-    def send(self, message: object) -> None:
-        """To the executor. If that has ended, `receive` will say so."""
-        with suppress(OSError):
-            self.executor.send(message)
-
-    def receive(self, seconds: float) -> Request[Any] | Done | None:
-        """The executor's next message, if one comes in time. EOFError once it has ended."""
-        if not (ready := dict(self._news.poll(1000 * seconds))):
-            return None
-        # The executor goes first: its last words may be a tool's outcome.
-        if self.executor.fileno() in ready:
-            with suppress(OSError):
-                message: Request[Any] | Done = self.executor.recv()
-                return message
-        raise EOFError
 
     def drain(self) -> None:
         self._tell(Drain())

@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypedDict
 
 from kit_model import Planned
 from kit_tools import ALL, book, mark, stumble, until_released
-from langchain_core.messages import convert_to_messages
+from langchain_core.messages import RemoveMessage, convert_to_messages
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 from langgraph.types import interrupt
@@ -95,6 +95,11 @@ async def block_the_loop(state):
     until_released(state["messages"][0].content)
 
 
+async def summarise(state):
+    mark(state["messages"][0].content, "summarised")
+    return {"messages": [RemoveMessage(state["messages"][-1].id), ("ai", "In short")]}
+
+
 def book_then_ask(state):
     book.invoke({"bench": state["bench"]})
     return {"result": [interrupt("Second?"), interrupt("Third?")]}
@@ -138,5 +143,6 @@ stepping = chain(prepare, act, interrupt_before=["act"])
 odd_values = chain(oddities)
 direct = chain(call_directly)
 blocking = chain(greet, block_the_loop, state=MessagesState)
+summarising = chain(block_the_loop, greet, summarise, state=MessagesState)
 slow_node = chain(prepare, dawdle, act)
 chat_with_memory = chain(answer_from_memory, state=MessagesState)
