@@ -36,9 +36,15 @@ def test_a_rule_may_be_named_in_any_script(name):
     assert [rule.name for rule in reading.parse(text, "interlock.toml").rules] == [name]
 
 
+def test_spaces_around_a_masked_name_do_not_unmask_it():
+    text = '[tools.pay]\nmask = [" card", "to.iban\\u00a0"]'
+    assert reading.parse(text, "interlock.toml").masks == {"pay": ["card", "to.iban"]}
+
+
 @pytest.mark.parametrize(
     ("text", "words"),
     [
+        ('[tools.pay]\nmask = ["card", " "]', "line 2: tools.pay.mask: .*one line of text"),
         ('[[rules]]\nname = "two\\u2028lines"', "one line"),
         ("[tools.pay]\n\nefect = 1\n", "line 3: tools.pay.efect: .* Did you mean 'effect'"),
         ('[tools.pay]\neffect = "readonly"', "line 2: .* Did you mean 'read_only'"),

@@ -45,9 +45,9 @@ def _kind(given: Any) -> EffectKind:
 
 
 def _names(given: Any) -> list[str]:
-    if not (isinstance(given, list) and all(isinstance(name, str) and name for name in given)):
+    if not (isinstance(given, list) and all(isinstance(name, str) for name in given)):
         raise ValueError('Write a list of argument names, such as ["card_number"].')
-    return given
+    return [tables.words(name) for name in given]
 
 
 def _function(given: Any) -> str:
