@@ -1,15 +1,18 @@
 import itertools
+import uuid
+from datetime import timedelta
 
 import pytest
 from django.db import DatabaseError, IntegrityError, transaction
 from django.db.models.functions import Now
 
-from interlock.actions import attempts, guard, runs, transcript
+from interlock.actions import attempts, guard, runs, transcript, workers
 from interlock.actions.transitions import Stale
-from interlock.models import Attempt, AuditEntry, Run, Thread
+from interlock.models import Attempt, AuditEntry, Run, Thread, Worker
+from interlock.protocol.control import Catalogue
 from interlock.protocol.errors import Conflict
 from interlock.protocol.states import TRANSITIONS, Owner, RunStatus
-from interlock.protocol.wire import Halt, Lost, Paused, Succeeded
+from interlock.protocol.wire import AgentInfo, Halt, Lost, Paused, Succeeded
 from tests.support import rows
 
 
@@ -34,6 +37,16 @@ def test_the_database_allows_one_active_run_per_thread(people):
     run = rows.running(people.otto).run
     with pytest.raises(IntegrityError), transaction.atomic():
         Run.objects.create(thread=run.thread, status="waiting")
+
+
+def test_no_run_is_queued_for_an_agent_that_every_remaining_worker_failed_to_load(people):
+    broken = Catalogue([AgentInfo(name="billing", error="ImportError")], {}, [])
+    workers.beat(uuid.uuid4(), name="w:2", catalogue=broken, ready=True, slots=1)
+    workers.publish(broken.agents)
+    assert rows.queued(people.otto).status == "queued"
+    Worker.objects.filter(name="w:1").update(heartbeat_at=Now() - timedelta(minutes=6))
+    with pytest.raises(Conflict, match=r"'billing' failed to load.*worker's log"):
+        rows.queued(people.otto)
 
 
 def test_a_duplicate_delivery_claims_nothing(people):

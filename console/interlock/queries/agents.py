@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from django.db.models import Count, Exists, Func, OuterRef, QuerySet
+from django.db.models import Count, Exists, Func, OuterRef, Q, QuerySet
 from django.db.models.functions import Now
 
 from interlock import access
@@ -32,10 +32,9 @@ def offered() -> QuerySet[Agent]:
 @prepared.query
 def _runnable(name: str) -> QuerySet[Agent, Any]:
     recent = Worker.objects.filter(heartbeat_at__gt=Now() - _OFFERED)
-    offers = recent.filter(
-        agents__contains=Func(OuterRef("name"), template="ARRAY[%(expressions)s]")
-    )
-    return Agent.objects.filter(Exists(offers), name=name, error="").values_list("pk")
+    this = Func(OuterRef("name"), template="ARRAY[%(expressions)s]")
+    loaded = recent.filter(~Q(failed__contains=this), agents__contains=this)
+    return Agent.objects.filter(Exists(loaded), name=name, error="").values_list("pk")
 
 
 def require_runnable(name: str) -> None:
@@ -46,10 +45,10 @@ def require_runnable(name: str) -> None:
         raise Conflict("No worker is running, so no agent is known. Start `interlock worker`.")
     if name not in errors:
         raise NotFound(f"There is no agent {name[:100]!r}. Choose from: {', '.join(errors)}.")
-    if errors[name]:
-        raise Conflict(
-            f"The agent {name!r} failed to load. Fix it and restart the worker. {errors[name]}"
-        )
+    # Without an error, the row is from a worker that had the agent and has gone.
+    if errors[name] or not _runnable(name):
+        why = errors[name] or "The worker's log has the error."
+        raise Conflict(f"The agent {name!r} failed to load. Fix it and restart the worker. {why}")
 
 
 @prepared.query

@@ -30,9 +30,13 @@ def claimable_on(thread_id: UUID) -> QuerySet[Run, UUID]:
     return claimable().filter(thread=thread_id).values_list("pk", flat=True)
 
 
+def due(older_than: timedelta) -> QuerySet[Run]:
+    return claimable().filter(status_at__lte=Now() - older_than)
+
+
 @prepared.query
 def missed() -> QuerySet[Run, UUID]:
-    return claimable().filter(status_at__lte=Now() - MISSED).values_list("pk", flat=True)[:1]
+    return due(MISSED).values_list("pk", flat=True)[:1]
 
 
 def holds_at_least(count: int) -> bool:

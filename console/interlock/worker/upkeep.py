@@ -8,7 +8,6 @@ from datetime import timedelta
 from typing import NoReturn
 
 import psycopg
-from django.db.models.functions import Now
 
 from interlock import config, dispatch
 from interlock.actions import attempts, deadlines, legs, receipts, stops, trail, workers
@@ -78,7 +77,7 @@ class Upkeep:
     def send_queued(self, older_than: timedelta = timedelta()) -> None:
         """Sends no more runs than this worker has room for, so that repeats cannot pile up."""
         agents = [agent.name for agent in self.pool.catalogue.agents if not agent.error]
-        due = queue.claimable().filter(agent__in=agents, status_at__lte=Now() - older_than)
+        due = queue.due(older_than).filter(agent__in=agents)
         for run_id, agent in due.values_list("pk", "agent")[: self.pool.free]:
             dispatch.send(run_id, agent)
 
