@@ -7,7 +7,7 @@ import platform
 import tempfile
 from pathlib import Path
 
-from benchmarks.speed import cancels, crowd, cycles, history, sockets
+from benchmarks.speed import cancels, crowd, cycles, history, profile, sockets
 from benchmarks.speed.common import CONFIG
 from tests.support.console import Console
 
@@ -18,16 +18,19 @@ _PARTS = {
     "crowd": crowd.measure,
     "history": history.measure,
 }
+# Only when named, since py-spy needs the right to trace other processes.
+_EXTRAS = {"profile": profile.measure}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
-    parser.add_argument("--only", action="append", choices=list(_PARTS))
+    parts = _PARTS | _EXTRAS
+    parser.add_argument("--only", action="append", choices=list(parts))
     machine = {"cores": os.cpu_count(), "python": platform.python_version()}
     print(json.dumps(machine | {"machine": platform.machine()}), flush=True)
     for name in parser.parse_args().only or _PARTS:
         with tempfile.TemporaryDirectory() as folder, Console(Path(folder), CONFIG) as console:
-            print(json.dumps({name: _PARTS[name](console, Path(folder))}), flush=True)
+            print(json.dumps({name: parts[name](console, Path(folder))}), flush=True)
 
 
 main()

@@ -26,7 +26,7 @@ def install() -> None:
     _pip(AEGRA, Path(__file__).with_name("aegra-constraints.txt"), *_PACKAGES)
     if not INTERLOCK.exists():
         _run(python, "-m", "venv", INTERLOCK)
-    _pip(INTERLOCK, _ROOT / "constraints.txt", "--editable", f"{_ROOT}[dev]")
+    _pip(INTERLOCK, _ROOT / "constraints.txt", "py-spy", "--editable", f"{_ROOT}[dev]")
 
 
 if __name__ == "__main__":
