@@ -38,8 +38,8 @@ async def _sample(console: Console, files: dict[str, Path]) -> None:
             raise SystemExit("py-spy failed. It needs the right to trace other processes.")
 
 
-def _shares(samples: Counter[str], count: int) -> dict[str, float]:
-    return {name: round(100 * n / samples.total(), 1) for name, n in samples.most_common(count)}
+def _shares(samples: Counter[str]) -> dict[str, float]:
+    return {name: round(100 * n / samples.total(), 1) for name, n in samples.most_common(_SHOWN)}
 
 
 def measure(console: Console, folder: Path) -> dict[str, Any]:
@@ -60,8 +60,8 @@ def measure(console: Console, folder: Path) -> dict[str, Any]:
     return {
         part: {
             "samples": found.total(),
-            "percent_by_library": _shares(found, _SHOWN),
-            "percent_by_function": _shares(functions[part], _SHOWN),
+            "percent_by_library": _shares(found),
+            "percent_by_function": _shares(functions[part]),
         }
         for part, found in libraries.items()
     }

@@ -137,9 +137,8 @@ def test_no_long_word_sticks_out_of_any_page(console, bench, visit):
 
 
 @pytest.mark.parametrize("width", [375, 1440])
-def test_a_workers_failed_agent_is_not_cut_off(console, visit, width):
+def test_a_workers_failed_agent_is_not_cut_off(visit, width):
     page = visit(PERSON, "/workers", viewport={"width": width, "height": 900})
     sign = page.get_by_text(f"Failed to load {AGENT}_broken")
     expect(sign).to_be_visible()
     assert sign.evaluate("sign => sign.scrollWidth <= sign.closest('td').clientWidth")
-    page.screenshot(path=console.folder / f"workers-{width}.png")

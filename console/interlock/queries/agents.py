@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from django.db.models import Count, Exists, Func, OuterRef, Q, QuerySet
+from django.db.models import Count, Exists, Func, OuterRef, QuerySet
 from django.db.models.functions import Now
 
 from interlock import access
@@ -23,17 +23,23 @@ def ready_workers() -> QuerySet[Worker]:
     return Worker.objects.filter(ready=True, heartbeat_at__gt=Now() - _ALIVE)
 
 
+def _recent_workers() -> QuerySet[Worker]:
+    return Worker.objects.filter(heartbeat_at__gt=Now() - _OFFERED)
+
+
+def _that_loaded(among: QuerySet[Worker], names: list[str] | Func) -> QuerySet[Worker]:
+    return among.filter(agents__contains=names).exclude(failed__contains=names)
+
+
 def offered() -> QuerySet[Agent]:
-    recent = Worker.objects.filter(heartbeat_at__gt=Now() - _OFFERED)
-    names = {name for names in recent.values_list("agents", flat=True) for name in names}
+    names = {name for names in _recent_workers().values_list("agents", flat=True) for name in names}
     return Agent.objects.filter(name__in=names).order_by("position", "name")
 
 
 @prepared.query
 def _runnable(name: str) -> QuerySet[Agent, Any]:
-    recent = Worker.objects.filter(heartbeat_at__gt=Now() - _OFFERED)
     this = Func(OuterRef("name"), template="ARRAY[%(expressions)s]")
-    loaded = recent.filter(~Q(failed__contains=this), agents__contains=this)
+    loaded = _that_loaded(_recent_workers(), this)
     return Agent.objects.filter(Exists(loaded), name=name, error="").values_list("pk")
 
 
@@ -45,7 +51,7 @@ def require_runnable(name: str) -> None:
         raise Conflict("No worker is running, so no agent is known. Start `interlock worker`.")
     if name not in errors:
         raise NotFound(f"There is no agent {name[:100]!r}. Choose from: {', '.join(errors)}.")
-    # Without an error, the row is from a worker that had the agent and has gone.
+    # Without an error, a worker that has the agent has either gone or only just arrived.
     if errors[name] or not _runnable(name):
         why = errors[name] or "The worker's log has the error."
         raise Conflict(f"The agent {name!r} failed to load. Fix it and restart the worker. {why}")
@@ -57,7 +63,7 @@ def revision_of(name: str) -> QuerySet[Agent, str]:
 
 
 def workers_for(name: str) -> QuerySet[Worker]:
-    return ready_workers().filter(agents__contains=[name]).exclude(failed__contains=[name])
+    return _that_loaded(ready_workers(), [name])
 
 
 def has_ready_worker(name: str) -> bool:
