@@ -91,7 +91,7 @@ def from_parent_graph(resume: Resume, answers: dict[str, Json]) -> Leg | None:
             if body.get("type") != review.decision_type or any(
                 body.get(k) != made[k] for k in made
             ):
-                raise Conflict(f"This was already {review.verdict} by {review.closed_by}.")
+                raise Conflict(f"This was already {review.outcome_words}.")
     return run.legs.latest("created_at")
 
 
@@ -146,7 +146,7 @@ def _not_pending(thread_id: UUID, id: str) -> Conflict:
     closed = Review.objects.filter(run__thread=thread_id).exclude(status=ReviewStatus.PENDING)
     for review in closed.order_by("-created_at"):
         if review.public_id == id:
-            return Conflict(f"Interrupt {id} was already {review.verdict} by {review.closed_by}.")
+            return Conflict(f"Interrupt {id} was already {review.outcome_words}.")
     waits = Run.objects.filter(thread=thread_id, status=RunStatus.WAITING).exists()
     advice = "Read the thread's state again." if waits else "Nothing on this thread is waiting."
     return Conflict(f"There is no pending interrupt {id}. {advice}")

@@ -50,7 +50,7 @@ def decide_locked(
     review.run = run
     access.require_deciding(person, review)
     if not review.is_pending:
-        raise Conflict(f"This review was already {review.verdict} by {review.closed_by}.")
+        raise Conflict(f"This review was already {review.outcome_words}.")
     if review.expires_at and review.expires_at <= review.now:
         raise Conflict("This review has expired.")
     if version != review.version:

@@ -4,6 +4,7 @@ from datetime import datetime, timedelta
 import pgtrigger
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
+from django.utils.text import get_text_list
 
 from interlock.models.effects import Effect
 from interlock.models.fields import AnyText, ExactJson, Record
@@ -153,9 +154,51 @@ class Review(Record):
         return self.decision_args if self.decision_type == DecisionType.EDIT else self.args
 
     @property
+    def editors(self) -> list[str]:
+        """The names of those who changed the arguments, with the latest last.
+
+        An edit that needs other people's votes raises the version, and is a vote itself. Any
+        other edit closes the review. So only a review past version 1 has its votes read.
+        """
+        if self.version == 1:
+            return [self.closed_by] if self.decision_type == DecisionType.EDIT else []
+        edits = sorted((vote for vote in self.votes.all() if vote.edited), key=lambda v: v.version)
+        latest_first = dict.fromkeys(vote.person.username for vote in reversed(edits))
+        return list(reversed(latest_first))
+
+    @property
+    def edited_by(self) -> str | None:
+        """Who last changed the arguments. Under a rule, somebody else may have approved them."""
+        editors = self.editors
+        return editors[-1] if editors else None
+
+    @property
     def verdict(self) -> str:
-        """How it was closed, in the words that go before "by NAME"."""
-        return VERDICTS[self.decision_type] if self.status == ReviewStatus.DECIDED else self.status
+        """What `closed_by` did, in the words that go before "by NAME"."""
+        if self.status != ReviewStatus.DECIDED:
+            return self.status
+        if self.decision_type == DecisionType.EDIT and self.edited_by != self.closed_by:
+            return VERDICTS[DecisionType.APPROVE]
+        return VERDICTS[self.decision_type]
+
+    @property
+    def outcome_words(self) -> str:
+        """Who did what, such as "edited by rita and approved by ravi", or "rejected by ravi"."""
+        editors = self.editors
+        edited = f"edited by {get_text_list(list(editors), 'and')}"
+        if self.is_pending:
+            return edited if editors else "pending"
+        if self.status == ReviewStatus.EXPIRED:
+            closed = f"expired under {self.closed_by}"
+        elif self.decision_type != DecisionType.EDIT:
+            closed = f"{self.verdict} by {self.closed_by}"
+        elif editors == [self.closed_by]:
+            return f"{VERDICTS[DecisionType.EDIT]} by {self.closed_by}"
+        else:
+            closed = f"{VERDICTS[DecisionType.APPROVE]} by {self.closed_by}"
+        if len(editors) > 1:
+            return f"{edited}, and {closed}"
+        return f"{edited} and {closed}" if editors else closed
 
 
 class Veto(Record):

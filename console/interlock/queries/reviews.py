@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from django.db.models import Q, QuerySet
+from django.db.models import Prefetch, Q, QuerySet
 
 from interlock import access
 from interlock.database import prepared
@@ -42,7 +42,8 @@ def list_reviews(
 ) -> QuerySet[Review]:
     given = {"run": run, "status": status, "kind": kind, "run__agent": agent, "tool": tool}
     wanted = {k: values.storable(str(v)) for k, v in given.items() if v}
-    return _with_run(Review.objects.filter(access.readable(person, "run__"), **wanted))
+    found = Review.objects.filter(access.readable(person, "run__"), **wanted)
+    return with_editors(_with_run(found))
 
 
 def inbox(person: Person, *, agent: str = "", tool: str = "", kind: str = "") -> QuerySet[Review]:
@@ -53,6 +54,11 @@ def inbox(person: Person, *, agent: str = "", tool: str = "", kind: str = "") ->
 
 def _with_run(reviews: QuerySet[Review]) -> QuerySet[Review]:
     return reviews.select_related("run").defer("run__input", "run__output", "run__trace")
+
+
+def with_editors(reviews: QuerySet[Review]) -> QuerySet[Review]:
+    """Reads every row's votes in one query, for `edited_by` and `outcome_words`."""
+    return reviews.prefetch_related(Prefetch("votes", Vote.objects.select_related("person")))
 
 
 @prepared.query
