@@ -1,100 +1,115 @@
-"""Tells an error that leaves a call's outcome in doubt from one that proves it failed.
+"""Judges what an error, with all its causes, proves about the call that raised it."""
 
-Classes are known by package and name, so that none of these libraries has to be installed.
-"""
-
+import dis
 import enum
+import sys
+import traceback
 from collections.abc import Iterator
+from pathlib import PurePath
+from types import FrameType
+
+from interlock.protocol.error_signs import Sign, package_of, sign_of
+
+# Their frames lie between the guard and a tool's body.
+_CALLERS = {"interlock", "langchain", "langchain_core", "langgraph", *sys.stdlib_module_names}
 
 
-class _Sign(enum.Enum):
-    NOT_SENT = enum.auto()
-    DOUBT = enum.auto()
-    # A library's one class for both. It is in doubt unless what it wraps was not sent.
-    EITHER = enum.auto()
+class Evidence(enum.Enum):
+    # It was never sent, or it was refused.
+    FAILED = enum.auto()
+    # It was sent, and no answer says that it did not happen.
+    IN_DOUBT = enum.auto()
+    UNRECOGNISED = enum.auto()
 
 
-_HTTPX = {
-    _Sign.NOT_SENT: "ConnectError ConnectTimeout PoolTimeout",
-    _Sign.DOUBT: "TimeoutException NetworkError RemoteProtocolError",
-}
-_PACKAGES = {
-    "builtins": {
-        _Sign.NOT_SENT: "ConnectionRefusedError",
-        _Sign.DOUBT: "TimeoutError ConnectionError",
-    },
-    "asyncio": {_Sign.DOUBT: "IncompleteReadError"},
-    "http": {_Sign.DOUBT: "IncompleteRead BadStatusLine"},
-    "multiprocessing": {_Sign.DOUBT: "TimeoutError"},
-    "smtplib": {_Sign.DOUBT: "SMTPServerDisconnected"},
-    "ssl": {_Sign.DOUBT: "SSLEOFError SSLZeroReturnError"},
-    "subprocess": {_Sign.DOUBT: "TimeoutExpired"},
-    "httpx": _HTTPX,
-    "httpx2": _HTTPX,
-    "httpcore": _HTTPX,
-    "httpcore2": _HTTPX,
-    "requests": {
-        _Sign.NOT_SENT: "ConnectTimeout",
-        _Sign.DOUBT: "Timeout ChunkedEncodingError",
-        _Sign.EITHER: "ConnectionError",
-    },
-    "urllib3": {
-        _Sign.NOT_SENT: "ConnectTimeoutError",
-        _Sign.DOUBT: "TimeoutError ProtocolError",
-    },
-    "aiohttp": {
-        _Sign.NOT_SENT: "ClientConnectorError ConnectionTimeoutError",
-        _Sign.DOUBT: "ClientConnectionError ClientPayloadError",
-    },
-    "botocore": {
-        _Sign.NOT_SENT: "EndpointConnectionError ConnectTimeoutError ProxyConnectionError",
-        _Sign.DOUBT: "ReadTimeoutError ConnectionClosedError ResponseStreamingError "
-        "IncompleteReadError",
-    },
-    "anyio": {_Sign.DOUBT: "BrokenResourceError ClosedResourceError EndOfStream"},
-    "interlock": {_Sign.DOUBT: "OutcomeUnknown", _Sign.NOT_SENT: "GivenUp"},
-}
-_SIGNS = {
-    (package, name): sign
-    for package, signs in _PACKAGES.items()
-    for sign, names in signs.items()
-    for name in names.split()
-} | {("ssl", "SSLCertVerificationError"): _Sign.NOT_SENT, ("socket", "gaierror"): _Sign.NOT_SENT}
-
-
-# MCP has one class for every error. These codes are a closed connection, and a timeout in each of
-# its two spellings.
-_MCP_DOUBTS = (-32000, -32001, 408)
+def evidence(error: BaseException) -> Evidence:
+    """Doubt anywhere in the chain of causes wins. Without it, a failure still needs proof."""
+    if _has_doubt(error, excused=False, seen=set()):
+        return Evidence.IN_DOUBT
+    return Evidence.FAILED if _has_failed(error) else Evidence.UNRECOGNISED
 
 
 def is_in_doubt(error: BaseException) -> bool:
-    return _Sign.DOUBT in _signs(error, False, set())
+    return evidence(error) == Evidence.IN_DOUBT
 
 
-def _signs(error: BaseException, excused: bool, seen: set[int]) -> set[_Sign]:
+def _has_doubt(error: BaseException, excused: bool, seen: set[int]) -> bool:
     """`excused`: a library has said that it could not connect, and this is why. That excuses one
     error of the operating system, but not an earlier timeout that was being handled."""
     if id(error) in seen:
-        return set()
+        return False
     seen.add(id(error))
-    names = [(kind.__module__.partition(".")[0], kind.__name__) for kind in type(error).__mro__]
-    sign = next((_SIGNS[name] for name in names if name in _SIGNS), None)
-    if {("mcp", "MCPError"), ("mcp", "McpError")} & set(names):
-        code = getattr(vars(error).get("error"), "code", None)
-        sign = _Sign.DOUBT if code in _MCP_DOUBTS else None
-    if names[0][0] in ("builtins", "socket", "ssl") and sign is not None:
-        sign, excused = _Sign.NOT_SENT if excused else sign, False
-    elif sign == _Sign.NOT_SENT:
+    sign = sign_of(error)
+    if package_of(type(error)) in ("builtins", "socket", "ssl") and sign is not None:
+        if sign == Sign.DOUBT and not excused:
+            return True
+        excused = False
+    elif sign == Sign.NOT_SENT:
         excused = True
-    below = {found for inner in _wrapped(error) for found in _signs(inner, excused, seen)}
-    if sign == _Sign.EITHER:
-        sign = _Sign.NOT_SENT if _Sign.NOT_SENT in below else _Sign.DOUBT
-    return below | {sign} if sign else below
+    elif sign == Sign.DOUBT or (sign == Sign.EITHER and not _was_turned_away(error, set())):
+        return True
+    inner = [*_causes(error), error.__context__]
+    return any(_has_doubt(each, excused, seen) for each in inner if each is not None)
 
 
-def _wrapped(error: BaseException) -> Iterator[BaseException]:
+def _has_failed(error: BaseException) -> bool:
+    if isinstance(error, BaseExceptionGroup):
+        return all(_has_failed(member) for member in error.exceptions)
+    if sign_of(error) == Sign.INVALID or _was_turned_away(error, set()):
+        return True
+    return _is_a_tools_refusal(error)
+
+
+def _was_turned_away(error: BaseException, seen: set[int]) -> bool:
+    """Whether the request was not sent or was refused, by the word of this error or of one that
+    it wraps. An error that was merely being handled is no proof: a fallback may have been sent."""
+    if id(error) in seen:
+        return False
+    seen.add(id(error))
+    sign = sign_of(error)
+    if sign not in (None, Sign.EITHER):
+        return sign in (Sign.NOT_SENT, Sign.REFUSED)
+    if isinstance(error, BaseExceptionGroup):
+        return all(_was_turned_away(member, seen) for member in error.exceptions)
+    causes = list(_causes(error))
+    if sign == Sign.EITHER and not causes and error.__context__:
+        causes = [error.__context__]
+    return any(_was_turned_away(cause, seen) for cause in causes)
+
+
+def _is_a_tools_refusal(error: BaseException) -> bool:
+    """Whether it is a `ValueError` or `TypeError` from a `raise` in the tool's own code. One from
+    `int(reply.text)`, or from a library, may come after the effect."""
+    if not isinstance(error, ValueError | TypeError):
+        return False
+    chain = [error, *_causes(error), error.__context__]
+    if any(each and sign_of(each) == Sign.BAD_REPLY for each in chain):
+        return False
+    if (last := error.__traceback__) is None:
+        return True
+    while last.tb_next:
+        last = last.tb_next
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    packages = [_package(frame) for frame in frames if _package(frame) not in _CALLERS]
+    raised = dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
+    if not packages:
+        # The body was never entered, because the arguments do not fit its signature.
+        return isinstance(error, TypeError) and not raised
+    if _package(last.tb_frame) in _CALLERS:
+        return False
+    folders = PurePath(last.tb_frame.f_code.co_filename).parts
+    installed = "site-packages" in folders or "dist-packages" in folders
+    return raised and (not installed or packages[-1] == packages[0])
+
+
+def _package(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
+
+
+def _causes(error: BaseException) -> Iterator[BaseException]:
+    """The errors that this one was made from on purpose."""
     members = error.exceptions if isinstance(error, BaseExceptionGroup) else ()
-    reason = vars(error).get("reason")
-    for inner in (error.__cause__, reason, *error.args, *members, error.__context__):
+    kept = [vars(error).get(name) for name in ("reason", "orig", "inner_exception")]
+    for inner in (error.__cause__, *kept, *error.args, *members):
         if isinstance(inner, BaseException):
             yield inner
