@@ -45,21 +45,29 @@ function csrfToken() {
   return document.cookie.split("; ").find((each) => each.startsWith(`${name}=`))?.split("=")[1] ?? "";
 }
 
+// By the page's key, the server knows a form that is sent twice. A pushed form has none of its own.
+function sign(fields) {
+  fields.set("csrfmiddlewaretoken", csrfToken());
+  fields.set("form_key", document.querySelector("meta[name=form-key]")?.content ?? "");
+}
+
 document.addEventListener("formdata", ({ target, formData }) => {
-  if (target.method === "post") formData.set("csrfmiddlewaretoken", csrfToken());
+  if (target.method === "post") sign(formData);
 }, true);
 
 on("htmx:config:request", ({ detail: { ctx } }) => {
-  ctx.request.body?.set?.("csrfmiddlewaretoken", csrfToken());
+  sign(ctx.request.body);
+  // A request that no form sends, such as for the diff of an edit, changes nothing.
+  if (!ctx.sourceElement.matches("form")) ctx.request.body.delete("form_key");
   problemOf(ctx.sourceElement)?.replaceChildren();
 });
 
 on("htmx:after:request", (event) => {
-  // htmx would swap an error in. Only a card that carries its own errors may replace a card.
+  // htmx would swap an error in. Only a card or a confirmation that explains it may replace one.
   const { response, text, sourceElement } = event.detail.ctx;
   // The socket shows what a request without an answer has changed, unless it is down.
   if (response.status === 204 && document.documentElement.dataset.connection !== "open") location.reload();
-  if (response.status < 400 || response.headers.has("Interlock-Card")) return;
+  if (response.status < 400 || response.headers.has("Interlock-Card") || response.headers.has("Interlock-Shown-Again")) return;
   event.preventDefault();
   const isOurs = response.headers.get("Content-Type")?.startsWith("text/plain");
   problemOf(sourceElement)?.replaceChildren(isOurs ? text : `The server answered ${response.status}. Try again.`);
@@ -84,8 +92,9 @@ function toast(text) {
 on("click", (event) => {
   const button = event.target.closest("button");
   if (!button) return;
-  // The second click of a double click may land on the next card.
-  if (event.detail > 1 && button.closest("article")) return event.preventDefault();
+  // The second click of a double click may land on the next card, or on a confirmation.
+  const sendsForm = button.type === "submit" && button.form?.method === "post";
+  if (event.detail > 1 && (sendsForm || button.closest("article"))) return event.preventDefault();
 
   if (button.dataset.opens) document.getElementById(button.dataset.opens).showModal();
   if (button.matches("[data-checks-all]")) checkAll(button.form, true);

@@ -74,6 +74,7 @@ window.addEventListener("load", () => {
 
 // A selection outlives a move to another card too.
 
+if (document.querySelector("[data-bulk-results]")) sessionStorage.removeItem("chosen");
 const picks = () => all(".queue [name=chosen]");
 for (const box of picks()) box.checked = (sessionStorage.chosen ?? "").includes(box.value);
 on("change", ({ target }) => {
