@@ -20,6 +20,7 @@ from interlock.web import (
     undoing,
     unknown,
 )
+from interlock.web.repeats import sent_once
 
 urlpatterns = [
     path("", inbox.show, name="inbox"),
@@ -55,11 +56,11 @@ urlpatterns = [
     path("account/totp/off", totp.turn_off, name="turn_off_totp"),
     path("account/tokens", people.create_token, name="create_token"),
     path("tokens/<uuid:token_id>/revoke", people.revoke_token, name="revoke_token"),
-    path("accounts/login/", signin.SignIn.as_view(), name="account_login"),
-    path("accounts/login/code/", totp.ask, name="mfa_authenticate"),
+    path("accounts/login/", sent_once(signin.SignIn.as_view()), name="account_login"),
+    path("accounts/login/code/", sent_once(totp.ask), name="mfa_authenticate"),
     path("accounts/oidc/login/", sso.start, name="sso_start"),
     path("accounts/oidc/callback/", sso.callback, name="sso_callback"),
-    path("accounts/logout/", account.logout, name="account_logout"),
+    path("accounts/logout/", sent_once(account.logout), name="account_logout"),
     path("accounts/inactive/", account.account_inactive, name="account_inactive"),
     path("healthz", health.alive),
     path("readyz", health.ready),

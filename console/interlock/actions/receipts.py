@@ -11,6 +11,7 @@ from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
 from interlock.models import Person, Receipt
+from interlock.models.receipts import BulkResult, SentForm
 from interlock.protocol import values
 from interlock.protocol.errors import Conflict, Invalid
 from interlock.protocol.values import Json
@@ -50,4 +51,6 @@ def once(
 
 
 def forget_old() -> None:
-    Receipt.objects.filter(created_at__lt=Now() - _KEPT).delete()
+    """Also what is remembered of the pages' forms."""
+    for model in (Receipt, SentForm, BulkResult):
+        model.objects.filter(created_at__lt=Now() - _KEPT).delete()

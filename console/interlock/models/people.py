@@ -15,6 +15,8 @@ class Person(AbstractBaseUser):
     roles = ArrayField(models.TextField(), default=list)
     groups = ArrayField(models.TextField(), default=list)
     time_zone = models.TextField(default="UTC")
+    # Raised to end all their sessions for good.
+    session_epoch = models.PositiveIntegerField(default=0, db_default=0)
 
     USERNAME_FIELD = "username"
     objects = BaseUserManager["Person"]()
@@ -22,6 +24,11 @@ class Person(AbstractBaseUser):
     class Meta:
         # The audit trail names people, so "Rita" must not pass for "rita".
         constraints = [models.UniqueConstraint(Lower("username"), name="one_person_per_name")]
+
+    def get_session_auth_hash(self) -> str:
+        """What each session is bound to: the password, as in Django, and the epoch."""
+        of_password = super().get_session_auth_hash()
+        return f"{of_password}:{self.session_epoch}" if self.session_epoch else of_password
 
 
 class Token(Record):

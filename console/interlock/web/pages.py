@@ -21,6 +21,7 @@ from interlock import access
 from interlock.models import Person
 from interlock.protocol.errors import Invalid, SignedOut
 from interlock.queries import agents, deliveries, reviews
+from interlock.web import repeats
 
 Route = ParamSpec("Route")
 PAGE_SIZE = 50
@@ -42,6 +43,9 @@ class Live:
 def signed_in(
     view: Callable[Concatenate[HttpRequest, Person, Route], HttpResponseBase],
 ) -> Callable[Concatenate[HttpRequest, Route], HttpResponseBase]:
+    """Hands the view the person who is signed in, and carries out each of their forms once."""
+
+    @repeats.sent_once
     @functools.wraps(view)
     def checked(
         request: HttpRequest, /, *args: Route.args, **kwargs: Route.kwargs

@@ -148,6 +148,22 @@ def status(name: str) -> SafeString:
     )
 
 
+@register.simple_tag(takes_context=True)
+def csrf_token(context: template.Context) -> SafeString:
+    """Django's tag, and with it the key by which `repeats` knows a form that is sent twice.
+
+    A pushed form has neither, since many people share it. app.js adds the page's own.
+    """
+    if "csrf_token" not in context:
+        return SafeString()
+    return format_html(
+        '<input type="hidden" name="csrfmiddlewaretoken" value="{}">'
+        '<input type="hidden" name="form_key" value="{}">',
+        context["csrf_token"],
+        context.get("form_key", ""),
+    )
+
+
 @register.simple_tag
 def csrf_cookie_name() -> str:
     return settings.CSRF_COOKIE_NAME
