@@ -153,7 +153,7 @@ ACCOUNT_ADAPTER = "interlock.web.signin.Adapter"
 ACCOUNT_EMAIL_VERIFICATION = "none"
 ACCOUNT_LOGOUT_REDIRECT_URL = "account_login"
 ACCOUNT_SESSION_REMEMBER = True
-ACCOUNT_RATE_LIMITS = {"totp": "5/5m/key"}
+ACCOUNT_RATE_LIMITS = {"guess": "5/5m/key"}
 
 MFA_ADAPTER = "interlock.web.totp.Adapter"
 MFA_SUPPORTED_TYPES = ["totp"]

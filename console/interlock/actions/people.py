@@ -2,9 +2,10 @@
 
 import secrets
 import zoneinfo
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from uuid import UUID
 
+from django.contrib.auth.hashers import check_password, make_password
 from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
@@ -14,16 +15,29 @@ from interlock import access, live
 from interlock.actions import audit
 from interlock.models import Person, Token
 from interlock.protocol import values
-from interlock.protocol.errors import Conflict, Invalid, NotFound
+from interlock.protocol.errors import Conflict, Invalid, NotFound, Outdated
 from interlock.protocol.identities import NAME
 from interlock.protocol.states import Owner, Role
-from interlock.queries.people import is_from_provider
+from interlock.queries.people import as_shown, is_from_provider
 
 
 def new_password() -> str:
     """79 bits, in letters and digits that cannot be mistaken for one another."""
     alphabet = "abcdefghjkmnpqrstuvwxyz23456789"
     return "-".join("".join(secrets.choice(alphabet) for _ in range(4)) for _ in range(4))
+
+
+def validate_new_password(password: str) -> None:
+    try:
+        validate_password(password)
+    except ValidationError as error:
+        raise Invalid(" ".join(error.messages)) from None
+
+
+def hash_password(password: str) -> str:
+    """Never call it in a transaction: on a busy machine it takes longer than one may be idle."""
+    validate_new_password(password)
+    return make_password(password)
 
 
 def add_person(
@@ -40,7 +54,7 @@ def add_person(
         raise Invalid("A name has up to 150 letters, digits and the signs . @ + - _ only.")
     person = Person(username=Person.normalize_username(name), email=clean_email(email))
     person.roles, person.groups = sorted({role.value for role in roles}), clean_groups(groups)
-    _set_password(person, password)
+    person.password = make_password(None) if password is None else hash_password(password)
     try:
         with transaction.atomic():
             person.save()
@@ -58,7 +72,6 @@ def add_first_admin() -> tuple[str, str] | None:
     return add_person("admin", roles=[Role.ADMIN], password=password).username, password
 
 
-@transaction.atomic
 def change_person(
     name: str,
     *,
@@ -66,42 +79,69 @@ def change_person(
     groups: Sequence[str] | None = None,
     email: str | None = None,
     password: str | None = None,
+    password_hash: str | None = None,
     active: bool | None = None,
+    shown: Mapping[str, str] | None = None,
     by: Person | None = None,
 ) -> Person:
+    """Changes what is not None. A caller that is in a transaction passes `password_hash`."""
     require_admin(by)
-    person = lock(name)
-    if (roles, groups, email, password) != (None,) * 4:
-        require_local(person)
-    if email is not None:
-        person.email = clean_email(email)
-    if roles is not None:
-        person.roles = sorted({role.value for role in roles})
-    if groups is not None:
-        person.groups = clean_groups(groups)
     if password is not None:
-        _set_password(person, password)
-    if active is not None:
-        person.is_active = active
-    if person == by and not access.may_manage(person):
-        raise Conflict("You cannot take away your own access as an admin. Another admin can.")
-    person.save()
-    _record("person.changed", person, by, password_changed=password is not None)
-    live.person_changed(person.pk)
+        password_hash = hash_password(password)
+    with transaction.atomic():
+        person = lock(name)
+        require_as_shown(person, shown)
+        before = described(person)
+        if (roles, groups, email, password_hash) != (None,) * 4:
+            require_local(person)
+        if email is not None:
+            person.email = clean_email(email)
+        if roles is not None:
+            person.roles = sorted({role.value for role in roles})
+        if groups is not None:
+            person.groups = clean_groups(groups)
+        if password_hash is not None:
+            person.password = password_hash
+        if active is not None:
+            person.is_active = active
+        if person == by and not access.may_manage(person):
+            raise Conflict("You cannot take away your own access as an admin. Another admin can.")
+        if described(person) == before and password_hash is None:
+            return person
+        # On activating too: an older version may have deactivated them, and ended nothing.
+        if person.is_active != before["active"]:
+            _end_sessions_and_tokens(person, by)
+        person.save()
+        _record("person.changed", person, by, password_changed=password_hash is not None)
+        live.person_changed(person.pk)
     return person
 
 
-@transaction.atomic
+def _end_sessions_and_tokens(person: Person, by: Person | None) -> None:
+    person.session_epoch += 1
+    # All are locked before the audit chain is, as in `revoke_token`.
+    for token in list(person.tokens.select_for_update().order_by("created_at")):
+        _record_token("token.revoked", token, by, reason="Its owner was deactivated.")
+        token.delete()
+
+
 def change_own_password(person: Person, *, old: str, new: str) -> Person:
-    person = lock(person.username)
-    require_local(person)
-    if not person.check_password(old):
-        raise Invalid("The current password is not correct.")
-    _set_password(person, new)
-    person.save(update_fields=["password"])
-    _record("person.changed", person, person, password_changed=True)
-    live.person_changed(person.pk)
+    require_own_password(person, old, "The current password is not correct.")
+    password_hash = hash_password(new)
+    with transaction.atomic():
+        person = lock_unchanged(person)
+        person.password = password_hash
+        person.save(update_fields=["password"])
+        _record("person.changed", person, person, password_changed=True)
+        live.person_changed(person.pk)
     return person
+
+
+def require_own_password(person: Person, password: str, refusal: str) -> None:
+    """It hashes, so it comes before the transaction. That then begins with `lock_unchanged`."""
+    require_local(person)
+    if not check_password(password, person.password):
+        raise Invalid(refusal)
 
 
 @transaction.atomic
@@ -128,6 +168,8 @@ def record_session(
 def create_token(name: str, *, label: str = "", by: Person | None = None) -> str:
     person = lock(name)
     access.require(by in (None, person), "people create tokens only for themselves")
+    if not person.is_active:
+        raise Conflict(f"{person.username} is deactivated. Activate them before making a token.")
     secret = f"ilk_{secrets.token_urlsafe(32)}"
     token = Token.objects.create(person=person, digest=Token.digest_of(secret), label=label[:100])
     _record_token("token.created", token, by)
@@ -162,6 +204,25 @@ def lock(name: str) -> Person:
     return person
 
 
+def lock_unchanged(person: Person) -> Person:
+    """Refuses if they have been deactivated or given a new password since `person` was read."""
+    locked = lock(person.username)
+    if locked.get_session_auth_hash() != person.get_session_auth_hash():
+        raise Conflict("Your account has just changed, so nothing was done. Sign in again.")
+    return locked
+
+
+def require_as_shown(person: Person, shown: Mapping[str, str] | None) -> None:
+    """`shown` has the parts of `as_shown` that a change rests on, as the admin saw them."""
+    now = as_shown(person) if shown else {}
+    if changed := {part: now[part] for part, seen in (shown or {}).items() if now[part] != seen}:
+        raise Outdated(
+            f"Somebody changed the {' and '.join(changed)} of {person.username} after you opened "
+            "this page, so nothing was saved. It now shows their change.",
+            changed,
+        )
+
+
 def clean_groups(names: Sequence[str]) -> list[str]:
     return sorted({values.storable(name.strip()) for name in names} - {""})
 
@@ -193,20 +254,11 @@ def require_admin(by: Person | None) -> None:
     access.require(by is None or access.may_manage(by), "managing people needs the admin role")
 
 
-def _set_password(person: Person, password: str | None) -> None:
-    if password is not None:
-        try:
-            validate_password(password, person)
-        except ValidationError as error:
-            raise Invalid(" ".join(error.messages)) from None
-    person.set_password(password)
-
-
 def _record(action: str, person: Person, by: Person | None, **more: object) -> None:
     detail = described(person) | more
     audit.record(action, owner=Owner.HUMAN, actor=by.username if by else None, detail=detail)
 
 
-def _record_token(action: str, token: Token, by: Person | None) -> None:
-    detail = {"person": token.person.username, "token_id": token.pk, "label": token.label}
+def _record_token(action: str, token: Token, by: Person | None, **more: object) -> None:
+    detail = {"person": token.person.username, "token_id": token.pk, "label": token.label, **more}
     audit.record(action, owner=Owner.HUMAN, actor=by.username if by else None, detail=detail)

@@ -1,5 +1,7 @@
 """The second factor of local accounts: codes from an authenticator app."""
 
+from collections.abc import Mapping
+
 from allauth.mfa.models import Authenticator
 from allauth.mfa.totp.internal.auth import TOTP
 from django.db import transaction
@@ -11,28 +13,32 @@ from interlock.protocol.states import Owner
 from interlock.queries.people import has_totp
 
 _WRONG = "This code is wrong or already used. Enter the next one from your app."
+_WRONG_PASSWORD = "The password is not correct."
 
 
-@transaction.atomic
 def turn_on(person: Person, *, secret: str, code: str, password: str) -> None:
-    person = _confirm(person, password)
-    if has_totp(person):
-        raise Conflict("Two-step sign-in is on already.")
-    # Checked as at a sign-in, so that this code too is used up.
-    if not TOTP.activate(person, secret).validate_code(code):
-        raise Invalid(_WRONG)
-    _record("person.totp_enabled", person, person)
+    people.require_own_password(person, password, _WRONG_PASSWORD)
+    with transaction.atomic():
+        person = people.lock_unchanged(person)
+        if has_totp(person):
+            raise Conflict("Two-step sign-in is on already.")
+        # Checked as at a sign-in, so that this code too is used up.
+        if not TOTP.activate(person, secret).validate_code(code):
+            raise Invalid(_WRONG)
+        _record("person.totp_enabled", person, person)
 
 
-@transaction.atomic
 def turn_off(person: Person, *, password: str) -> None:
-    _remove("person.totp_disabled", _confirm(person, password), person)
+    people.require_own_password(person, password, _WRONG_PASSWORD)
+    with transaction.atomic():
+        _remove("person.totp_disabled", people.lock_unchanged(person), person)
 
 
 @transaction.atomic
-def reset(name: str, *, by: Person | None = None) -> None:
+def reset(name: str, *, shown: Mapping[str, str] | None = None, by: Person | None = None) -> None:
     people.require_admin(by)
     person = people.lock(name)
+    people.require_as_shown(person, shown)
     if person == by:
         raise Conflict("Turn off your own two-step sign-in on your account page.")
     _remove("person.totp_reset", person, by)
@@ -62,14 +68,6 @@ def _verify(person: Person, code: str) -> None:
         raise Conflict("Your account has changed since you gave your password. Start again.")
     if not TOTP(authenticator).validate_code(code):
         raise Invalid(_WRONG)
-
-
-def _confirm(person: Person, password: str) -> Person:
-    person = people.lock(person.username)
-    people.require_local(person)
-    if not person.check_password(password):
-        raise Invalid("The password is not correct.")
-    return person
 
 
 def _remove(action: str, person: Person, by: Person | None) -> None:

@@ -33,6 +33,10 @@ class Conflict(Refusal):
     status = 409
 
 
+class Outdated(Conflict):
+    """What a person confirmed is no longer what they were shown. `fields` names what changed."""
+
+
 class TooLarge(Refusal):
     status = 413
 

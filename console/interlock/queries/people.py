@@ -5,6 +5,7 @@ from django.db.models import Count, Exists, OuterRef, QuerySet
 from interlock import access
 from interlock.database import prepared
 from interlock.models import Person, Token
+from interlock.protocol import values
 from interlock.protocol.errors import NotFound
 
 
@@ -47,5 +48,17 @@ def has_totp(person: Person) -> bool:
     return bool(Authenticator.objects.filter(user=person).exists())
 
 
-def known_name(typed: str) -> str | None:
-    return Person.objects.filter(username__iexact=typed).values_list("username", flat=True).first()
+def named(typed: str) -> Person | None:
+    return Person.objects.filter(username__iexact=typed).first()
+
+
+def as_shown(person: Person) -> dict[str, str]:
+    """The parts of a person's page, which its forms send back to say what the admin saw."""
+    second_factors = [str(each.pk) for each in Authenticator.objects.filter(user=person)]
+    standing = [person.is_active, person.session_epoch, person.roles, person.groups]
+    return {
+        "email": person.email,
+        "roles": ", ".join(sorted(person.roles)),
+        "groups": ", ".join(person.groups),
+        "access": values.digest([standing, second_factors]),
+    }

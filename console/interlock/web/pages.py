@@ -19,7 +19,7 @@ from django_htmx.http import HttpResponseClientRedirect
 
 from interlock import access
 from interlock.models import Person
-from interlock.protocol.errors import Invalid, SignedOut
+from interlock.protocol.errors import Invalid, Outdated, SignedOut
 from interlock.queries import agents, deliveries, reviews
 from interlock.web import repeats
 
@@ -116,6 +116,17 @@ def show(
     """`socket` is the query that lets the websocket render this page's live region."""
     shared = navigation(person) | {"socket_query": urlencode(socket or {})}
     return render(request, template, shared | context, status=status)
+
+
+def show_again(
+    request: HttpRequest, person: Person, template: str, context: dict[str, Any], why: Outdated
+) -> HttpResponse:
+    """A confirmation as it stands now. htmx swaps in the page's element `confirmation`."""
+    response = show(request, person, template, context | {"outdated": why.message}, status=409)
+    response["Interlock-Shown-Again"] = "true"
+    response["HX-Retarget"] = response["HX-Reselect"] = "#confirmation"
+    response["HX-Reswap"] = "outerHTML"
+    return response
 
 
 def go(request: HttpRequest, url: str) -> HttpResponse:

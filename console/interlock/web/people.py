@@ -1,6 +1,7 @@
 """The admin's People pages, and everybody's own account."""
 
 import zoneinfo
+from typing import Any
 from uuid import UUID
 
 from django.conf import settings
@@ -14,10 +15,10 @@ from django.views.decorators.http import require_http_methods, require_POST, req
 from interlock.actions import people as actions
 from interlock.actions import totp
 from interlock.models import Person
-from interlock.protocol.errors import Invalid
+from interlock.protocol.errors import Invalid, Outdated
 from interlock.protocol.states import Role
 from interlock.queries import paging, people
-from interlock.web import pages
+from interlock.web import pages, throttling
 
 ROLES = {
     Role.REQUESTER: "Starts runs, and follows their own",
@@ -71,23 +72,74 @@ def index(request: HttpRequest, person: Person) -> HttpResponse:
 def show(request: HttpRequest, person: Person, person_id: int) -> HttpResponse:
     other = people.get_person(person, person_id)
     if request.method == "GET":
-        context = {"other": other, "roles": ROLES, "tokens": other.tokens.order_by("created_at")}
-        return pages.show(request, person, "people/show.html", context)
-    name = other.username
+        return pages.show(request, person, "people/show.html", _page_of(other, {}))
+    try:
+        return _change(request, person, other.username)
+    except Outdated as outdated:
+        kept = {part: text for part, text in _edits(request).items() if part not in outdated.fields}
+        context = _page_of(people.get_person(person, person_id), kept)
+        return pages.show_again(request, person, "people/show.html", context, outdated)
+
+
+def _page_of(other: Person, edits: dict[str, str]) -> dict[str, Any]:
+    shown = people.as_shown(other)
+    draft = shown | edits
+    return {
+        "other": other,
+        "shown": shown,
+        "draft": draft,
+        "ticked": draft["roles"].split(", "),
+        "roles": ROLES,
+        "tokens": other.tokens.order_by("created_at"),
+    }
+
+
+def _change(request: HttpRequest, person: Person, name: str) -> HttpResponse:
     match request.POST.get("change"):
         case "password":
             password = actions.new_password()
-            actions.change_person(name, password=password, by=person)
+            actions.change_person(
+                name, password=password, shown=_shown(request, "access"), by=person
+            )
             return _shown_once(request, f"The password of {name}", password, request.path)
-        case "activate" | "deactivate" as change:
-            actions.change_person(name, active=change == "activate", by=person)
+        case "activate":
+            actions.change_person(name, active=True, shown=_shown(request, "access"), by=person)
+        case "deactivate":
+            # However old the page is: shutting somebody out must not have to wait.
+            actions.change_person(name, active=False, by=person)
         case "reset_totp":
-            totp.reset(name, by=person)
+            totp.reset(name, shown=_shown(request, "access"), by=person)
         case _:
-            roles, groups, email = _roles(request), _groups(request), request.POST.get("email")
-            actions.change_person(name, roles=roles, groups=groups, email=email, by=person)
+            edits = _edits(request)
+            actions.change_person(
+                name,
+                roles=_roles(request) if "roles" in edits else None,
+                groups=_groups(request) if "groups" in edits else None,
+                email=edits.get("email"),
+                shown=_shown(request, *edits),
+                by=person,
+            )
     messages.success(request, f"Saved {name}.")
     return pages.go(request, request.path)
+
+
+def _edits(request: HttpRequest) -> dict[str, str]:
+    """The details that the admin changed. The others stay as they are now, not as the page was."""
+    if request.POST.get("change") in ("password", "activate", "reset_totp"):
+        return {}
+    sent = {
+        "email": request.POST.get("email"),
+        "roles": ", ".join(sorted(request.POST.getlist("role"))),
+        "groups": request.POST.get("groups", ""),
+    }
+    shown = _shown(request, *sent)
+    return {p: text for p, text in sent.items() if text is not None and text != shown.get(p)}
+
+
+def _shown(request: HttpRequest, *parts: str) -> dict[str, str]:
+    """What the page showed of these parts. A program need not say."""
+    posted = request.POST.dict()
+    return {part: posted[f"shown_{part}"] for part in parts if f"shown_{part}" in posted}
 
 
 @require_safe
@@ -109,7 +161,10 @@ def change_password(request: HttpRequest, person: Person) -> HttpResponse:
     old, new, again = (request.POST.get(name, "") for name in ("old", "new", "again"))
     if new != again:
         raise Invalid("The two new passwords differ.")
-    update_session_auth_hash(request, actions.change_own_password(person, old=old, new=new))
+    # First, so that a weak new password does not count as a guess at the old one.
+    actions.validate_new_password(new)
+    with throttling.guessing(request, person, "password"):
+        update_session_auth_hash(request, actions.change_own_password(person, old=old, new=new))
     messages.success(request, "Your password is changed, and your other sessions have ended.")
     return pages.go(request, reverse("account"))
 

@@ -48,8 +48,8 @@ class Page:
     is_busy: bool = False
     is_stale: bool = False
     person: Person | None = None
-    # The session and the password as they were when Django last accepted the two.
-    accepted: tuple[str | None, str] | None = None
+    # The session and what it is bound to, as they were when Django last accepted the two.
+    accepted: tuple[str | None, str, int] | None = None
     sent: str = ""
     # What to send, or the code to close with.
     outcome: str | int = field(default="", repr=False)
@@ -137,17 +137,21 @@ def _alike(due: list[Page]) -> dict[Hashable, list[Page]]:
 
 def _checked(page: Page, session: str | None, known: Person | None) -> Person:
     person: object = known
-    if known is None or not known.is_active or page.accepted != (session, known.password):
+    if known is None or not known.is_active or page.accepted != _binding(session, known):
         request = HttpRequest()
         request.session = SessionStore(page.session_key or None)
         person = get_user(request)
     if not isinstance(person, Person):
         raise SignedOut("Signed out.")
-    page.accepted = (session, person.password) if session else None
+    page.accepted = _binding(session, person) if session else None
     if page.person and not set(page.person.roles).issubset(person.roles):
         raise Forbidden("A role was taken away.")
     access.require_entry(person)
     return person
+
+
+def _binding(session: str | None, person: Person) -> tuple[str | None, str, int]:
+    return session, person.password, person.session_epoch
 
 
 def _render(group: list[Page]) -> None:

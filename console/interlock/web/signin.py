@@ -3,12 +3,14 @@ from typing import Any
 from allauth.account.adapter import DefaultAccountAdapter
 from allauth.account.views import LoginView
 from django.conf import settings
+from django.core.exceptions import ValidationError
 from django.http import HttpRequest
 
 from interlock import live
 from interlock.actions.people import record_session
 from interlock.models import Person
-from interlock.queries.people import has_totp, is_from_provider, known_name
+from interlock.queries.people import has_totp, is_from_provider, named
+from interlock.web import throttling
 
 
 class SignIn(LoginView):  # type: ignore[misc]
@@ -24,6 +26,20 @@ class Adapter(DefaultAccountAdapter):  # type: ignore[misc]
     def add_message(self, *args: object, **kwargs: object) -> None:
         """The page already shows who is signed in."""
 
+    def _get_login_attempts_cache_key(self, request: HttpRequest, **credentials: Any) -> str:
+        typed = credentials.get("username", "")
+        person = named(typed)
+        return throttling.key_of(person) if person else f"unknown:{typed.lower()}"
+
+    def pre_authenticate(self, request: HttpRequest, **credentials: Any) -> None:
+        try:
+            super().pre_authenticate(request, **credentials)
+        except ValidationError as lockout:
+            key = self._get_login_attempts_cache_key(request, **credentials)
+            seconds = throttling.seconds_locked(request, action="login_failed", key=key)
+            message = f"Too many failed sign-ins. Try again in {throttling.in_words(seconds)}."
+            raise ValidationError(message, code=lockout.code) from None
+
     def login(self, request: HttpRequest, user: Person) -> None:
         method = "oidc" if is_from_provider(user) else "totp" if has_totp(user) else "password"
         self._record(request, "person.signed_in", user, user.username, method=method)
@@ -36,7 +52,8 @@ class Adapter(DefaultAccountAdapter):  # type: ignore[misc]
 
     def authentication_failed(self, request: HttpRequest, **credentials: Any) -> None:
         # An unknown name is not recorded: it is often a password, typed into the wrong field.
-        name = known_name(credentials.get("username", "")) or "an unknown name"
+        person = named(credentials.get("username", ""))
+        name = person.username if person else "an unknown name"
         self._record(request, "person.sign_in_failed", None, name)
 
     def logout(self, request: HttpRequest) -> None:

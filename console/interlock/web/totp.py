@@ -1,12 +1,9 @@
 """Two-step sign-in: setting it up, turning it off, and asking for the code."""
 
 import base64
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from allauth.account.adapter import get_adapter
 from allauth.account.stages import LoginStageController
-from allauth.core import ratelimit
 from allauth.mfa.adapter import DefaultMFAAdapter
 from allauth.mfa.stages import AuthenticateStage
 from allauth.mfa.totp.internal.auth import generate_totp_secret
@@ -24,13 +21,9 @@ from interlock.actions.people import require_local
 from interlock.models import Person
 from interlock.protocol.errors import Conflict, Refusal
 from interlock.queries.people import has_totp
-from interlock.web import pages
+from interlock.web import pages, throttling
 
 _DRAFT = "totp_draft"
-
-
-class Throttled(Refusal):
-    status = 429
 
 
 class Adapter(DefaultMFAAdapter):  # type: ignore[misc]
@@ -71,7 +64,7 @@ def set_up(request: HttpRequest, person: Person) -> HttpResponse:
             "key": " ".join(secret[at : at + 4] for at in range(0, len(secret), 4)),
         }
         return pages.show(request, person, "mfa/set_up.html", context)
-    with _throttled(request, f"password:{person.pk}"):
+    with throttling.guessing(request, person, "password"):
         password = request.POST.get("password", "")
         actions.turn_on(person, secret=secret, code=_code(request), password=password)
     del request.session[_DRAFT]
@@ -82,7 +75,7 @@ def set_up(request: HttpRequest, person: Person) -> HttpResponse:
 @require_POST
 @pages.signed_in
 def turn_off(request: HttpRequest, person: Person) -> HttpResponse:
-    with _throttled(request, f"password:{person.pk}"):
+    with throttling.guessing(request, person, "password"):
         actions.turn_off(person, password=request.POST.get("password", ""))
     messages.success(request, "Two-step sign-in is off.")
     return pages.go(request, reverse("account"))
@@ -99,7 +92,7 @@ def ask(request: HttpRequest) -> HttpResponse:
     if request.method == "GET":
         return render(request, "mfa/ask.html", context)
     try:
-        with _throttled(request, f"code:{person.pk}"):
+        with throttling.guessing(request, person, "code"):
             actions.verify(person, _code(request), address=get_adapter().get_client_ip(request))
     except Refusal as refusal:
         context["problem"] = refusal.message
@@ -111,12 +104,3 @@ def ask(request: HttpRequest) -> HttpResponse:
 def _code(request: HttpRequest) -> str:
     typed = request.POST.get("code", "")
     return "".join(sign for sign in typed if sign in "0123456789")
-
-
-@contextmanager
-def _throttled(request: HttpRequest, key: str) -> Iterator[None]:
-    """Counted by person, so that neither a new session nor a new address buys more guesses."""
-    if not ratelimit.consume(request, action="totp", key=key):
-        raise Throttled("Too many wrong tries. Wait five minutes, then try again.")
-    yield
-    ratelimit.clear(request, action="totp", key=key)
