@@ -1,11 +1,21 @@
 """An edit is put down to the person who made it, whoever approves it."""
 
+import csv
+import io
+import json
+
 import pytest
 
-from interlock.actions import deadlines, reviews
+from interlock.actions import audit, deadlines, reviews, workers
+from interlock.actions.people import create_token
+from interlock.models import AuditEntry
 from interlock.protocol.errors import Conflict
+from interlock.queries.audit import Filters
+from interlock.queries.figures import figures
 from interlock.queries.reviews import list_reviews
+from tests.actions.test_exports import check, export
 from tests.actions.test_rules import pass_deadline, waiting
+from tests.support import rows
 
 ONE = 'then = "review"'
 TWO = 'then = "review"\napprovals = 2'
@@ -29,6 +39,8 @@ def act(people, review, *steps):
         ("", [("rosa", "approve")], None, "approved by rosa"),
         ("", [("rosa", "reject")], None, "rejected by rosa"),
         ("", [("rosa", 5)], "rosa", "edited and approved by rosa"),
+        ("", [("rosa", 900)], None, "approved by rosa"),
+        (TWO, [("rosa", "approve"), ("remy", 900)], None, "approved by remy"),
         (ONE, [("rosa", 5)], "rosa", "edited and approved by rosa"),
         (TWO, [("rosa", 5)], "rosa", "edited by rosa"),
         (TWO, [("rosa", 5), ("remy", "approve")], "rosa", "edited by rosa and approved by remy"),
@@ -66,3 +78,102 @@ def test_a_list_reads_all_its_editors_in_one_query(people, django_assert_num_que
         act(people, waiting(people, TWO), ("rosa", 5), ("remy", "approve"))
     with django_assert_num_queries(2):
         assert [review.edited_by for review in list_reviews(people.otto)] == ["rosa"] * 3
+
+
+@pytest.fixture(params=["as released", "today"])
+def writing(request, monkeypatch):
+    """The release named no editor, and wrote `edit` for all who sent or closed an edit."""
+    record = audit.record
+
+    def as_released(action, *, detail=None, **entry):
+        if action == "review.voted" or (action == "review.decided" and "edited_by" in detail):
+            entry["decision"] = "edit"
+            detail = {k: v for k, v in detail.items() if k != "edited_by"} | {"type": "edit"}
+        return record(action, detail=detail, **entry)
+
+    if request.param == "as released":
+        monkeypatch.setattr(audit, "record", as_released)
+    return request.param
+
+
+@pytest.fixture
+def edited(people, writing):
+    """rosa edits, and remy approves by sending the same arguments."""
+    return act(people, waiting(people, TWO), ("rosa", 5), ("remy", 5))
+
+
+def acts(**filters):
+    found = Filters(**filters).apply().order_by("seq")
+    return [(entry.action, entry.actor, entry.edited_by) for entry in found]
+
+
+def test_the_filters_and_the_chart_give_the_edit_to_its_editor(edited):
+    assert acts(decision="edit") == [("review.voted", "rosa", "rosa")]
+    assert acts(decision="approve") == [
+        ("review.voted", "remy", None),
+        ("review.decided", "remy", "rosa"),
+    ]
+    charted = [figures(Filters(actor=name).apply()).by_tool for name in ("", "rosa", "remy")]
+    assert charted == [[("transfer", 0, 1)], [("transfer", 0, 1)], []]
+
+
+def test_an_edit_that_closes_its_review_is_charted_once(people, writing):
+    act(people, waiting(people, ONE), ("rosa", 5))
+    assert {actor for _, actor, _ in acts(decision="edit")} == {"rosa"}
+    assert figures(Filters().apply()).by_tool == [("transfer", 0, 1)]
+
+
+def test_pages_give_the_edit_to_its_editor(client, people, edited):
+    client.force_login(people.aldo)
+    closing = AuditEntry.objects.get(action="review.decided")
+    for path in f"/runs/{edited.run_id}", "/audit", f"/audit/{closing.seq}":
+        page = client.get(path).text
+        assert "rosa edited transfer, and voted for it" in page
+        assert "remy approved transfer, as edited by rosa" in page
+        assert "remy edited" not in page
+    assert "What rosa changed" in page
+    assert "0 rejected, 1 edited" in client.get("/audit?actor=rosa").text
+
+
+def test_exports_give_the_edit_to_its_editor_and_verify(people, edited, writing):
+    lines = export(people)
+    assert check(lines).entries == len(lines) - 2
+    [closing] = [r for r in map(json.loads, lines) if r.get("action") == "review.decided"]
+    if writing == "as released":
+        assert closing["decision"] == "edit"
+        assert closing["correction"] == {"decision": "approve", "edited_by": "rosa"}
+    else:
+        assert (closing["decision"], closing["detail"]["edited_by"]) == ("approve", "rosa")
+    [row] = csv.DictReader(io.StringIO("".join(export(people, "csv", action="review.decided"))))
+    assert (row["actor"], row["decision"], row["edited_by"]) == ("remy", "approve", "rosa")
+
+
+def test_the_api_gives_the_edit_to_its_editor(client, edited):
+    headers = {"x-api-key": create_token("aldo")}
+    [entry] = client.get("/api/v1/audit?action=review.decided", headers=headers).json()["items"]
+    assert (entry["actor"], entry["decision"], entry["edited_by"]) == ("remy", "approve", "rosa")
+
+
+@pytest.mark.parametrize(("type", "approved"), [("approve", {"amount": 5}), ("reject", None)])
+def test_the_api_says_what_was_approved_by_whom_and_why(client, people, type, approved):
+    review = act(people, waiting(people, TWO), ("rosa", 5))
+    path, headers = f"/api/v1/reviews/{review.pk}", {"x-api-key": create_token("remy")}
+    names = ("args", "approved_args", "edited_by", "decided_by", "message")
+    pending = client.get(path, headers=headers).json()
+    assert [pending[name] for name in names] == [{"amount": 5}, None, "rosa", None, None]
+    body = {"type": type, "version": 2, "message": "checked"}
+    closed = client.post(f"{path}/decision", body, "application/json", headers=headers).json()
+    assert [closed[name] for name in names] == [
+        {"amount": 900},
+        approved,
+        "rosa",
+        "remy",
+        "checked",
+    ]
+
+
+def test_a_denied_edit_is_not_put_down_to_an_earlier_editor(people):
+    review = act(people, waiting(people, TWO), ("rosa", 5))
+    workers.publish(rows.ruled('then = "deny"').agents)
+    assert act(people, review, ("remy", 6)).outcome_words == 'rejected by the rule "the rule"'
+    assert acts(decision="reject") == [("review.decided", None, "remy")]

@@ -7,7 +7,7 @@ from django.db import connection
 from interlock.actions import masking
 from interlock.database import prepared
 from interlock.models import AuditEntry, Run
-from interlock.protocol import chain, values
+from interlock.protocol import chain, origins, values
 from interlock.protocol.states import Owner
 
 # An arbitrary key for Postgres's advisory locks.
@@ -27,10 +27,15 @@ def record(
     decision: str = "",
     detail: dict[str, object] | None = None,
 ) -> AuditEntry:
-    """Call it inside the transaction of the change. The chain stays locked until that ends."""
+    """Appends an entry. One that a person owns also says by which way and token it came.
+
+    Call it inside the transaction of the change. The chain stays locked until that ends.
+    """
     if not connection.in_atomic_block:
         raise RuntimeError("An audit entry must commit together with its change.")
     shown = values.plain(detail or {})
+    if owner == Owner.HUMAN:
+        shown = origins.current() | shown
     if run and run.masks:
         shown |= masking.hide(run, {name: shown[name] for name in _FREE_TEXT if name in shown})
     prepared.later("SELECT FROM pg_advisory_xact_lock(%s)", [_CHAIN_LOCK])

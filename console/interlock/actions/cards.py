@@ -5,6 +5,7 @@ from django.db.models.functions import Now
 from interlock import live
 from interlock.actions import audit, masking, notices
 from interlock.models import Attempt, Effect, Review, Run
+from interlock.models.reviews import BY_RULE
 from interlock.protocol import masks
 from interlock.protocol.decisions import SETTLEMENTS, Decision, DecisionType
 from interlock.protocol.interrupts import Question, Shape
@@ -87,9 +88,12 @@ def close(
     **more: object,
 ) -> None:
     _store(review, ReviewStatus.DECIDED, decision, actor or closed_by)
-    detail = _subject(review) | {"type": decision.type, "message": decision.message or None}
+    made = review.closing_decision
+    detail = _subject(review) | {"type": made, "message": decision.message or None}
     if review.kind == ReviewKind.TOOL_CALL and decision.lets_it_run:
         detail["approved_args"] = review.approved_args
+    if editor := review.edited_by:
+        detail["edited_by"] = editor
     if review.kind == ReviewKind.QUESTION:
         detail["answer"] = masking.for_audit(review.run, decision.value)
     if decision.type == DecisionType.RESPOND and decision.message:
@@ -105,14 +109,14 @@ def close(
         actor=actor,
         run=review.run,
         tool=review.tool,
-        decision=decision.type.value,
+        decision=made,
         detail=detail,
     )
     live.run_changed(review.run_id, inbox=True)
 
 
 def expire(review: Review, rejection: Decision, rule: str) -> None:
-    _store(review, ReviewStatus.EXPIRED, rejection, f'the rule "{rule}"')
+    _store(review, ReviewStatus.EXPIRED, rejection, f'{BY_RULE}"{rule}"')
     detail = _subject(review) | {"rule": rule, "reason": rejection.message}
     audit.record(
         "review.expired", owner=Owner.POLICY, run=review.run, tool=review.tool, detail=detail

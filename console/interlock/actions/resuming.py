@@ -136,9 +136,10 @@ def _decide(resume: Resume, answers: dict[str, Json], *, named: bool) -> Leg:
         bodies = resumes.decisions([review.open_question for review in pending[id]], answer)
         for review, body in zip(pending[id], bodies, strict=True):
             version = (review.version > 1 and _version_seen(resume.token, review)) or 1
-            how: dict[str, Json] = {"via": "langgraph", "named_interrupt": named}
             person = resume.token.person
-            reviews.decide_locked(lock_run(run.pk), review.pk, person, body, version, **how)
+            reviews.decide_locked(
+                lock_run(run.pk), review.pk, person, body, version, named_interrupt=named
+            )
     return legs.after_resume(run, resume.following)
 
 

@@ -2,12 +2,15 @@
 
 import csv
 import io
+import itertools
 import json
+import random
 import re
 from collections.abc import Iterable, Iterator
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from django.db import transaction
+from django.db.models import QuerySet
 from django.db.models.functions import Now
 
 from interlock import signing
@@ -17,8 +20,10 @@ from interlock.protocol import chain, exports, values
 from interlock.protocol.states import Owner
 from interlock.queries import audit as queries
 
-_COLUMNS = ("seq", "at", "action", "owner", "actor", "run_id", "agent", "tool", "decision", "hash")
-_DETAILS = ("message", "reason", "proposed_args", "approved_args")
+# How many sealed entries are checked again with each seal. They take about 25 ms.
+_RECHECKED = 500
+_HEADER = ("seq", "at", "action", "owner", "actor", "run_id", "agent", "tool")
+_DETAILS = ("message", "reason", "proposed_args", "approved_args", "via", "token_id")
 # Excel reads a cell as a formula if it starts with one of these, in either width.
 _FORMULA = re.compile(r"[\t\r]|[\s\x00-\x1f]*[-=+@\uff0d\uff1d\uff0b\uff20]")
 # Excel holds 32,767 UTF-16 units in a cell, and breaks the row on more.
@@ -31,31 +36,61 @@ def verify(trusted: Ed25519PublicKey | None = None) -> Verification:
 
 
 def seal() -> Verification:
-    """Checks only what is new since the last seal, and seals that."""
+    """Checks what is new since the last seal and some of what is older, and seals if that holds."""
     return _check(whole=False, trusted=None)
+
+
+def note_damage(seq: int, problem: str) -> None:
+    """Records what a reader has come across, as a full check would. The seal then stays put."""
+    if not Verification.objects.filter(whole=True).exclude(problem="").exists():
+        _store(whole=True, entries=seq - 1, problem=problem)
 
 
 def _check(*, whole: bool, trusted: Ed25519PublicKey | None) -> Verification:
     walk, problem = chain.Walk(), ""
     try:
-        entries = AuditEntry.objects.all()
-        if last := signing.last_seal(trusted):
-            walk.seal = last["seq"], last["hash"]
-            if not whole and entries.filter(seq=last["seq"], hash=last["hash"]).exists():
-                walk.seq, walk.hash = walk.seal
-                entries = entries.filter(seq__gt=walk.seq)
-        for entry in queries.in_order(entries):
-            walk.step(entry.link)
+        last = signing.last_seal(trusted)
+        sealed = (last["seq"], last["hash"]) if last else None
+        for start, most in _stretches(sealed[0]) if sealed and not whole else [(0, None)]:
+            walk, entries = _walk_after(start, sealed)
+            for entry in itertools.islice(queries.in_order(entries), most):
+                walk.step(entry.link)
         walk.finish()
         if walk.count:
             signing.write_seal(walk.seq, walk.hash)
     except chain.Broken as broken:
         problem = str(broken)
-    fields = {"at": Now(), "entries": walk.seq, "problem": problem}
-    Verification.objects.update_or_create(whole=whole, defaults=fields)
+    _store(whole=whole, entries=walk.seq, problem=problem)
     if whole and not problem:
         Verification.objects.filter(whole=False).exclude(problem="").delete()
     return Verification.objects.get(whole=whole)
+
+
+def _stretches(sealed_seq: int) -> list[tuple[int, int | None]]:
+    """What to check before sealing: after which entry each stretch starts, and its length.
+
+    First come the places where the chain is known to break, then one by chance, so that a change
+    to an old entry is found in time. The last runs from the sealed entry to the head.
+    """
+    known = Verification.objects.exclude(problem="").values_list("entries", flat=True)
+    by_chance = random.randrange(0, sealed_seq, _RECHECKED)
+    return [*((start, _RECHECKED) for start in (*known, by_chance)), (sealed_seq - 1, None)]
+
+
+def _walk_after(
+    seq: int, sealed: tuple[int, str] | None
+) -> tuple[chain.Walk, QuerySet[AuditEntry]]:
+    """A walk and its entries. If there is no entry `seq`, they start at the beginning."""
+    entries = AuditEntry.objects.all()
+    start = entries.filter(seq=seq, seq__gt=0).values_list("hash", flat=True).first()
+    if start is None:
+        return chain.Walk(seal=sealed), entries
+    return chain.Walk(seq=seq, hash=start, seal=sealed), entries.filter(seq__gt=seq)
+
+
+def _store(*, whole: bool, entries: int, problem: str) -> None:
+    fields = {"at": Now(), "entries": entries, "problem": problem}
+    Verification.objects.update_or_create(whole=whole, defaults=fields)
 
 
 def export(*, person: Person | None, filters: queries.Filters, format: str) -> Iterator[str]:
@@ -76,16 +111,23 @@ def export(*, person: Person | None, filters: queries.Filters, format: str) -> I
     rows = queries.in_order(entries.filter(seq__lte=own.seq))
     if format == "csv":
         return _csv(rows)
-    links = (entry.link for entry in rows)
+    links = ((entry.link, _correction(entry)) for entry in rows)
     return exports.lines(links, filters=filters.given, last_seal=last_seal, key=signing.key())
+
+
+def _correction(entry: AuditEntry) -> values.Json:
+    if not entry.only_approved:
+        return None
+    return {"decision": entry.decision_made, "edited_by": entry.edited_by}
 
 
 def _csv(entries: Iterable[AuditEntry]) -> Iterator[str]:
     # Without the mark, Excel reads UTF-8 as the machine's own code page.
-    yield "\ufeff" + _row([*_COLUMNS, *_DETAILS, "detail"])
+    yield "\ufeff" + _row([*_HEADER, "decision", "hash", *_DETAILS, "edited_by", "detail"])
     for entry in entries:
-        columns = [values.plain(getattr(entry, name)) for name in _COLUMNS]
-        yield _row([*columns, *map(entry.detail.get, _DETAILS), entry.detail])
+        header = [values.plain(getattr(entry, name)) for name in _HEADER]
+        details = [*map(entry.facts.get, _DETAILS), entry.edited_by, entry.detail]
+        yield _row([*header, entry.decision_made, entry.hash, *details])
 
 
 def _row(cells: list[values.Json]) -> str:

@@ -6,7 +6,8 @@ from datetime import datetime
 from interlock import access, live
 from interlock.actions import audit, cards, masking, notices, rulings
 from interlock.models import Person, Review
-from interlock.protocol import values
+from interlock.models.reviews import BY_RULE
+from interlock.protocol import origins, values
 from interlock.protocol.decisions import Decision, DecisionType
 from interlock.protocol.errors import Conflict, Forbidden, Invalid
 from interlock.protocol.rules import Judgement, Then, is_among
@@ -26,7 +27,8 @@ def cast(person: Person, review: Review, decision: Decision, now: datetime, **ho
         raise Forbidden(f'Only those who count for the rule "{unmet[0].rule}" may edit this now.')
     if changes and (denial := _judge_edit(person, review, decision, now)):
         refusal = Decision(DecisionType.REJECT, denial.denial)
-        closer = f'the rule "{denial.rule}"'
+        closer = f'{BY_RULE}"{denial.rule}"'
+        how |= _edit_by(person)
         cards.close(review, refusal, owner=Owner.POLICY, actor=None, closed_by=closer, **how)
         return
     asking = next((terms for terms in review.rules if terms.require_reason), None)
@@ -43,6 +45,11 @@ def cast(person: Person, review: Review, decision: Decision, now: datetime, **ho
     cards.close(review, decision, owner=Owner.HUMAN, actor=person.username, **how)
 
 
+def _edit_by(person: Person) -> dict[str, Json]:
+    """For policy's entries about an edit. If it is denied, they are its only record."""
+    return {"edited_by": person.username, **origins.current()}
+
+
 def _judge_edit(person: Person, review: Review, edit: Decision, now: datetime) -> Judgement | None:
     """Returns a denial. Another verdict can only add to what the review needs."""
     judgement, digest = rules.judge_edit(review, edit.args)
@@ -54,10 +61,10 @@ def _judge_edit(person: Person, review: Review, edit: Decision, now: datetime) -
     if judgement.error and not review.rule_error:
         # The edit itself would be the review that such a call is sent to.
         raise Invalid.at({"args": masking.hide(review.run, judgement.error)})
-    run, key, editor = review.run, review.question.key, person.username
+    run, key = review.run, review.question.key
     args = masking.hide(run, edit.args)
     if judgement.then != Then.ALLOW:
-        rulings.record(run, review.tool, key, args, judgement, digest, edited_by=editor)
+        rulings.record(run, review.tool, key, args, judgement, digest, **_edit_by(person))
     if judgement.then == Then.DENY:
         return judgement
     since = (now - review.created_at).total_seconds()
@@ -87,11 +94,12 @@ def _vote(
     )
     tally = rules.tally(review)
     missing = max(terms.approvals - len(votes) for terms, votes in tally)
+    made = DecisionType.EDIT if changes else DecisionType.APPROVE
     detail = {
         "review_id": review.pk,
         "call": review.call_key,
         "version": review.version,
-        "type": decision.type,
+        "type": made,
         "message": decision.message or None,
         "args": review.open_args,
         "still_needed": max(missing, 0),
@@ -103,7 +111,7 @@ def _vote(
         actor=person.username,
         run=review.run,
         tool=review.tool,
-        decision=decision.type.value,
+        decision=made.value,
         detail=detail,
     )
     live.run_changed(review.run_id, inbox=True)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 from uuid import UUID
@@ -12,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 
 from interlock import access
 from interlock.models import Person, Token
-from interlock.protocol import values
+from interlock.protocol import origins, values
 from interlock.protocol.errors import Invalid, Refusal, SignedOut
 from interlock.protocol.values import Json
 from interlock.queries import people
@@ -34,6 +35,10 @@ class Call:
     @property
     def person(self) -> Person:
         return self.token.person
+
+    def as_origin(self) -> AbstractContextManager[None]:
+        """Has the audit entries of a block name this API and this token."""
+        return origins.through(origins.Via.LANGGRAPH, self.token.pk)
 
     def body(self, shape: type[Shape]) -> Shape:
         given = values.parse(self.request.body or b"{}")
@@ -83,7 +88,8 @@ def route(**views: Callable[..., Json]) -> Callable[..., HttpResponseBase]:
                 raise error(
                     f"Interlock does not support {request.method} {request.path}. {_WHERE_TO_READ}"
                 )
-            answer = view(call, **{name: _part(name, text) for name, text in parts.items()})
+            with call.as_origin():
+                answer = view(call, **{name: _part(name, text) for name, text in parts.items()})
         except Refusal as refusal:
             problem = {"detail": refusal.message, "fields": refusal.fields}
             return respond(problem, refusal.status, refusal.headers)

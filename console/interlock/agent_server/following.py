@@ -197,6 +197,7 @@ async def _follow(
 
 
 def _cancel(call: Call, leg: Leg) -> None:
-    with suppress(Refusal):
+    # The request's own thread has long gone on to others.
+    with suppress(Refusal), call.as_origin():
         if _again(call, leg).ended_at is None:
             cancel_run(person=call.person, run_id=leg.run_id, reason="Its client disconnected.")

@@ -1,12 +1,13 @@
 """Tokens, body parsing and errors, for every route."""
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Mapping
 from typing import Any
 from uuid import UUID
 
 from django.core.exceptions import RequestDataTooBig
 from django.db.models import QuerySet
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from ninja import NinjaAPI, Swagger
 from ninja.errors import AuthenticationError, HttpError, ValidationError
 from ninja.parser import Parser
@@ -14,7 +15,7 @@ from ninja.security import APIKeyHeader, HttpBearer
 
 from interlock.api import shapes
 from interlock.models import Person
-from interlock.protocol import values
+from interlock.protocol import origins, values
 from interlock.protocol.errors import Invalid, Refusal, TooLarge
 from interlock.queries import paging, people
 
@@ -23,16 +24,34 @@ class Authenticated(HttpRequest):
     auth: Person
 
 
+def _owner_of(secret: str | None) -> Person | None:
+    token = people.token_of(secret) if secret else None
+    if token is None:
+        return None
+    origins.note_token(token.pk)
+    return token.person
+
+
+def _with_origin(view: Callable[..., HttpResponseBase]) -> Callable[..., HttpResponseBase]:
+    @functools.wraps(view)
+    def declared(request: HttpRequest, **ids: Any) -> HttpResponseBase:
+        is_command = request.headers.get("user-agent") == origins.CLI_USER_AGENT
+        with origins.through(origins.Via.CLI if is_command else origins.Via.API):
+            return view(request, **ids)
+
+    return declared
+
+
 class _Bearer(HttpBearer):
     def authenticate(self, request: HttpRequest, token: str) -> Person | None:
-        return people.by_token(token)
+        return _owner_of(token)
 
 
 class _ApiKey(APIKeyHeader):
     param_name = "x-api-key"
 
     def authenticate(self, request: HttpRequest, key: str | None) -> Person | None:
-        return people.by_token(key) if key else None
+        return _owner_of(key)
 
 
 class _StrictJson(Parser):
@@ -51,6 +70,7 @@ api = NinjaAPI(
     parser=_StrictJson(),
     docs=Swagger(settings={"validatorUrl": None}),
 )
+api.add_decorator(_with_origin, mode="view")
 
 
 def _error(request: HttpRequest, status: int, detail: str, **more: object) -> HttpResponse:

@@ -7,7 +7,8 @@ from uuid import UUID
 from ninja import Schema
 from pydantic import BaseModel, ConfigDict, Field
 
-from interlock.models import Review
+from interlock.models import AuditEntry, Review
+from interlock.protocol import values
 from interlock.protocol.states import (
     EffectKind,
     EffectStatus,
@@ -113,8 +114,11 @@ class ReviewOut(Schema):
     repeat_of: UUID | None = Field(validation_alias="repeat_of_id")
     effect_id: UUID | None = Field(description="The effect that an `unknown_outcome` is about.")
     description: str
-    decision: str | None
-    decided_by: str | None
+    decision: str | None = Field(description="`edit` if edited arguments were approved.")
+    decided_by: str | None = Field(description="Who closed it, which need not be its editor.")
+    edited_by: str | None = Field(description="Who last changed the arguments.")
+    approved_args: Any = Field(description="What may run. Null unless a call was approved.")
+    message: str | None = Field(description="The reason or the answer that closed it.")
     rules: list[TermsOut] = Field(description="Each must be met.")
     rule_error: str = Field(description="Why a rule's condition could not be evaluated.")
     expires_at: datetime | None
@@ -135,6 +139,15 @@ class ReviewOut(Schema):
     @staticmethod
     def resolve_decision(review: Review) -> str | None:
         return review.decision_type or None
+
+    @staticmethod
+    def resolve_approved_args(review: Review) -> Any:
+        decision = review.decision
+        return review.approved_args if decision and decision.lets_it_run else None
+
+    @staticmethod
+    def resolve_message(review: Review) -> str | None:
+        return review.decision_message or None
 
     @staticmethod
     def resolve_decided_by(review: Review) -> str | None:
@@ -184,13 +197,21 @@ class EntryOut(Schema):
     seq: int
     at: datetime
     action: str
-    owner: Owner
+    # Not the enum: a row that was changed from outside must still be shown.
+    owner: str = Field(examples=[owner.value for owner in Owner])
     actor: str | None
     run_id: UUID | None
     agent: str
     tool: str
+    decision: str = Field(validation_alias="decision_made", description="What `actor` decided.")
+    edited_by: str | None = Field(description="Who changed the arguments that it is about.")
     detail: Any
     hash: str
+    damage: str = Field(description="Empty unless the entry differs from its own hash.")
+
+    @staticmethod
+    def resolve_detail(entry: AuditEntry) -> Any:
+        return values.plain(entry.detail)
 
 
 class AuditFilters(Schema):

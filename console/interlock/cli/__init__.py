@@ -5,6 +5,7 @@ import os
 import sys
 
 from interlock.cli import arguments, output
+from interlock.protocol import origins
 from interlock.protocol.errors import Refusal, SetupError
 
 _WITHOUT_DJANGO = ("up", "offline", "check", "health", "runs", "reviews")
@@ -21,7 +22,10 @@ def main(argv: list[str] | None = None) -> int:
         # Handlers are imported late: most need Django set up, and `up` never loads it.
         if module not in _WITHOUT_DJANGO:
             importlib.import_module("interlock.cli.startup").prepare(options)
-        return getattr(importlib.import_module(f"interlock.cli.{module}"), function)(options) or 0
+        handler = getattr(importlib.import_module(f"interlock.cli.{module}"), function)
+        # What a server does was not typed by whoever started it.
+        with origins.through(None if module == "serve" else origins.Via.CLI):
+            return handler(options) or 0
     except (SetupError, Refusal) as error:
         print(f"interlock: {output.text(str(error))}", file=sys.stderr)
         return 1

@@ -12,7 +12,7 @@ import httpx
 
 from interlock import config
 from interlock.project import files
-from interlock.protocol import values
+from interlock.protocol import origins, values
 from interlock.protocol.errors import Invalid, Refusal, SetupError
 from interlock.protocol.values import Json
 
@@ -35,8 +35,9 @@ class Client:
         token = config.text("TOKEN")
         if not (token and token.isascii() and token.isprintable()):
             raise SetupError("Set INTERLOCK_TOKEN. `interlock token create NAME` makes one.")
+        headers = {"x-api-key": token, "user-agent": origins.CLI_USER_AGENT}
         # No proxy stands between two processes of one machine.
-        self._http = httpx.Client(headers={"x-api-key": token}, timeout=30, trust_env=bool(given))
+        self._http = httpx.Client(headers=headers, timeout=30, trust_env=bool(given))
 
     def get(self, path: str, **query: Any) -> Json:
         return self._send("GET", path, params={k: v for k, v in query.items() if v is not None})

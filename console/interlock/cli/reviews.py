@@ -18,11 +18,12 @@ def index(options: Namespace) -> None:
             review["version"],
             review["tool"] or review["kind"],
             "/".join(review["allowed"]),
-            review["args"] if review["tool"] else review["value"],
+            review.get("edited_by") or "-",
+            (review.get("approved_args") or review["args"]) if review["tool"] else review["value"],
         ]
         for review in reviews
     ]
-    headings = ["REVIEW", "STATUS", "VERSION", "ABOUT", "ALLOWS", "ASKS"]
+    headings = ["REVIEW", "STATUS", "VERSION", "ABOUT", "ALLOWS", "EDITOR", "ASKS"]
     print(json.dumps(reviews) if options.json else "\n".join(table(headings, rows)))
 
 
@@ -35,8 +36,7 @@ def decide(options: Namespace) -> None:
             body[name] = json_in(f"--{name}", given)
     review = Client(options).post(f"reviews/{options.id}/decision", body, options.idempotency_key)
     about = line(review["tool"] or review["kind"])
-    print(
-        json.dumps(review)
-        if options.json
-        else f"{about}: {options.type}. It is {review['status']}."
-    )
+    said = f"{about}: {options.type}. It is {review['status']}."
+    if editor := review.get("edited_by"):
+        said += f" Its arguments were edited by {line(editor)}."
+    print(json.dumps(review) if options.json else said)

@@ -1,7 +1,11 @@
+from functools import cached_property
+
 from django.db import models
 
 from interlock.models.fields import ExactJson
-from interlock.protocol.chain import Header, Link
+from interlock.protocol.chain import Broken, Header, Link, Walk
+from interlock.protocol.decisions import DecisionType
+from interlock.protocol.values import Json, canonical, plain
 
 
 class AuditEntry(models.Model):
@@ -26,6 +30,9 @@ class AuditEntry(models.Model):
     detail_digest = models.TextField()
     previous_hash = models.TextField()
     hash = models.TextField()
+
+    # Set by `queries.edits.marked`: the entry says `edit`, and its actor changed nothing.
+    only_approved = False
 
     class Meta:
         indexes = [
@@ -56,6 +63,37 @@ class AuditEntry(models.Model):
     @property
     def link(self) -> Link:
         return Link(self.header, self.detail, self.salt, self.hash)
+
+    @property
+    def damage(self) -> str:
+        """How the entry differs from its own hash. Empty if it does not."""
+        try:
+            Walk(seq=self.seq - 1, hash=self.previous_hash).step(self.link)
+        except Broken as broken:
+            return str(broken)
+        return ""
+
+    @cached_property
+    def facts(self) -> dict[str, Json]:
+        """The detail's members. A row that was changed from outside may hold any JSON."""
+        return plain(self.detail) if isinstance(self.detail, dict) else {}
+
+    @property
+    def decision_made(self) -> str:
+        """What the actor did. It differs from `decision` where that names the wrong editor."""
+        return DecisionType.APPROVE.value if self.only_approved else self.decision
+
+    @property
+    def edited_by(self) -> str | None:
+        """Who changed the arguments that this entry is about."""
+        if self.decision_made == DecisionType.EDIT:
+            return self.actor
+        match self.facts:
+            case {"edited_by": str(editor)}:
+                return editor
+            case {"approvers": [str(first), *_], "proposed_args": old, "approved_args": new}:
+                return first if self.only_approved and canonical(old) != canonical(new) else None
+        return None
 
 
 class Verification(models.Model):

@@ -28,7 +28,7 @@ class ExactJson(_AnyField):
     def from_db_value(self, value: str | None, *_: object) -> Json:
         try:
             return None if value is None else json.loads(value)
-        except ValueError:
+        except (ValueError, RecursionError):
             # Only a change from outside does this, and `audit verify` must get to name the row.
             return {"unreadable": value}
 

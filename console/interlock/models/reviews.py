@@ -16,6 +16,8 @@ from interlock.protocol.rules import Terms
 from interlock.protocol.states import ReviewStatus
 from interlock.protocol.values import Json
 
+# How `closed_by` starts where a rule closed the review. A user name has no spaces.
+BY_RULE = "the rule "
 _PENDING = models.Q(status=ReviewStatus.PENDING.value)
 _DECIDED = models.Q(status=ReviewStatus.DECIDED.value)
 
@@ -161,7 +163,11 @@ class Review(Record):
         other edit closes the review. So only a review past version 1 has its votes read.
         """
         if self.version == 1:
-            return [self.closed_by] if self.decision_type == DecisionType.EDIT else []
+            is_edit = self.decision_type == DecisionType.EDIT
+            changed = is_edit and values.canonical(self.decision_args) != values.canonical(
+                self.args
+            )
+            return [self.closed_by] if changed else []
         edits = sorted((vote for vote in self.votes.all() if vote.edited), key=lambda v: v.version)
         latest_first = dict.fromkeys(vote.person.username for vote in reversed(edits))
         return list(reversed(latest_first))
@@ -173,13 +179,17 @@ class Review(Record):
         return editors[-1] if editors else None
 
     @property
+    def closing_decision(self) -> str:
+        """What `closed_by` did. Whoever lets another person's edit run has only approved it."""
+        if self.decision_type == DecisionType.EDIT and self.edited_by != self.closed_by:
+            return DecisionType.APPROVE.value
+        return self.decision_type
+
+    @property
     def verdict(self) -> str:
         """What `closed_by` did, in the words that go before "by NAME"."""
-        if self.status != ReviewStatus.DECIDED:
-            return self.status
-        if self.decision_type == DecisionType.EDIT and self.edited_by != self.closed_by:
-            return VERDICTS[DecisionType.APPROVE]
-        return VERDICTS[self.decision_type]
+        is_decided = self.status == ReviewStatus.DECIDED
+        return VERDICTS[self.closing_decision] if is_decided else self.status
 
     @property
     def outcome_words(self) -> str:
@@ -190,6 +200,9 @@ class Review(Record):
             return edited if editors else "pending"
         if self.status == ReviewStatus.EXPIRED:
             closed = f"expired under {self.closed_by}"
+        elif self.closed_by.startswith(BY_RULE):
+            # It denied a last edit, which is not among the votes.
+            return f"{self.verdict} by {self.closed_by}"
         elif self.decision_type != DecisionType.EDIT:
             closed = f"{self.verdict} by {self.closed_by}"
         elif editors == [self.closed_by]:

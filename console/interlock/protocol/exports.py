@@ -43,9 +43,16 @@ def public_text(key: Ed25519PublicKey) -> str:
 
 
 def lines(
-    links: Iterable[chain.Link], *, filters: Json, last_seal: Json, key: Ed25519PrivateKey
+    links: Iterable[tuple[chain.Link, Json]],
+    *,
+    filters: Json,
+    last_seal: Json,
+    key: Ed25519PrivateKey,
 ) -> Iterator[str]:
-    """An opening record, the entries, and a closing record that signs all before it."""
+    """An opening record, the entries, and a closing record that signs all before it.
+
+    Each link comes with a correction, or None. The signature covers it, and the chain does not.
+    """
     digest, count = hashlib.sha256(), 0
 
     def line(record: Json) -> str:
@@ -62,12 +69,19 @@ def lines(
             "seal": last_seal,
         }
     )
-    for link in links:
+    for link, correction in links:
         count += 1
         header = values.plain(vars(link.header))
-        yield line(
-            {"type": "entry", **header, "detail": link.detail, "salt": link.salt, "hash": link.hash}
-        )
+        record = {
+            "type": "entry",
+            **header,
+            "detail": link.detail,
+            "salt": link.salt,
+            "hash": link.hash,
+        }
+        if correction:
+            record["correction"] = correction
+        yield line(record)
     yield line(signed({"type": "closing", "entries": count, "sha256": digest.hexdigest()}, key))
 
 

@@ -4,6 +4,7 @@ import dataclasses
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from uuid import UUID
@@ -12,10 +13,12 @@ from django.db.models import Max, Q, QuerySet, TextField
 from django.db.models.functions import Cast
 from django.utils import timezone
 
-from interlock import access
-from interlock.models import AuditEntry, Effect, Person, Verification
+from interlock import access, signing
+from interlock.models import AuditEntry, Effect, Person, Token, Verification
 from interlock.protocol import values
+from interlock.protocol.chain import Broken
 from interlock.protocol.errors import Invalid, NotFound
+from interlock.queries import edits
 
 _BATCH = 500
 
@@ -41,7 +44,7 @@ class Filters:
         return {name: values.storable(text.strip()) for name, text in typed if text.strip()}
 
     def apply(self) -> QuerySet[AuditEntry]:
-        entries = AuditEntry.objects.alias(text=Cast("detail", TextField()))
+        entries = edits.marked(AuditEntry.objects.all()).alias(text=Cast("detail", TextField()))
         for name, text in self.given.items():
             entries = entries.filter(_condition(name, text))
         return entries
@@ -66,6 +69,8 @@ def _condition(name: str, text: str) -> Q:
             return Q(at__gte=_midnight(name, text, 0))
         case "until":
             return Q(at__lt=_midnight(name, text, 1))
+        case "decision":
+            return edits.decided_as(text)
         case "actor":
             return Q(actor__iexact=text)
     return Q(**{name: text})
@@ -112,23 +117,58 @@ def get_entry(person: Person, seq: int) -> AuditEntry:
     return entry
 
 
+def damage_of(entry: AuditEntry) -> str:
+    """How the entry differs from its own hash, or from what the next entry and the seal hold."""
+    if damage := entry.damage:
+        return damage
+    following = AuditEntry.objects.filter(seq=entry.seq + 1).first()
+    if following and not following.damage and following.previous_hash != entry.hash:
+        return f"Entry {entry.seq} is not the one that entry {following.seq} followed."
+    with suppress(Broken):
+        seal = signing.last_seal()
+        if seal and seal["seq"] == entry.seq and seal["hash"] != entry.hash:
+            return f"Entry {entry.seq} is not the one that was sealed."
+    return ""
+
+
 def evidence(entry: AuditEntry) -> list[AuditEntry]:
     """The entries about the same tool call or question, this one included."""
-    name = "call" if entry.detail.get("call") else "review_id"
-    if not entry.run_id or name not in entry.detail:
+    name = "call" if entry.facts.get("call") else "review_id"
+    if not entry.run_id or name not in entry.facts:
         return []
-    mention = json.dumps({name: entry.detail[name]}, separators=(",", ":"))[1:-1]
+    mention = json.dumps({name: entry.facts[name]}, separators=(",", ":"))[1:-1]
     of_run = Filters(run=str(entry.run_id)).apply()
     return list(of_run.filter(Q(text__contains=mention)).order_by("seq"))
 
 
 def fill_in_arguments(entries: list[AuditEntry]) -> None:
     """For show. With masks, an effect's entry has only a digest, and its journal row the rest."""
-    bare = [e for e in entries if "effect_id" in e.detail and isinstance(e.detail.get("args"), str)]
-    rows = Effect.objects.filter(pk__in=[entry.detail["effect_id"] for entry in bare])
-    args = {str(pk): args for pk, args in rows.values_list("pk", "args")}
-    for entry in bare:
-        entry.detail["args"] = args.get(entry.detail["effect_id"], entry.detail["args"])
+    bare = [
+        (entry, effect_id)
+        for entry in entries
+        if isinstance(entry.facts.get("args"), str) and (effect_id := _id_in(entry, "effect_id"))
+    ]
+    rows = Effect.objects.filter(pk__in=[effect_id for _, effect_id in bare])
+    args = dict(rows.values_list("pk", "args"))
+    for entry, effect_id in bare:
+        entry.facts = entry.facts | {"args": args.get(effect_id, entry.facts["args"])}
+
+
+def token_used(entry: AuditEntry) -> str:
+    """The id of the token that the act came with, and its label unless it has been revoked."""
+    token_id = _id_in(entry, "token_id")
+    # No token can make or revoke another, so those entries name the one that they are about.
+    if token_id is None or entry.action.startswith("token."):
+        return ""
+    label = Token.objects.filter(pk=token_id).values_list("label", flat=True).first()
+    return f"{token_id} ({label})" if label else str(token_id)
+
+
+def _id_in(entry: AuditEntry, name: str) -> UUID | None:
+    try:
+        return UUID(str(entry.facts.get(name)))
+    except ValueError:
+        return None
 
 
 def in_order(entries: QuerySet[AuditEntry]) -> Iterator[AuditEntry]:

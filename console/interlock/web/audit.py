@@ -7,16 +7,27 @@ from urllib.parse import urlencode
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.urls import reverse
+from django.utils.text import get_text_list
 from django.views.decorators.http import require_POST, require_safe
 
 from interlock import downloads
 from interlock.actions import trail
-from interlock.models import AuditEntry, Person
+from interlock.models import AuditEntry, Person, Verification
+from interlock.protocol import values
 from interlock.protocol.decisions import DecisionType
 from interlock.protocol.errors import Invalid
+from interlock.protocol.origins import Via
 from interlock.protocol.states import Owner
+from interlock.protocol.values import Json
 from interlock.queries import audit, figures, paging
 from interlock.web import diffs, pages, steps
+
+_WAYS: dict[str, str] = {
+    Via.WEB: "The console's pages",
+    Via.API: "The API",
+    Via.LANGGRAPH: "The Agent Server API",
+    Via.CLI: "The command line",
+}
 
 
 def _filters(params: Mapping[str, str]) -> audit.Filters:
@@ -27,23 +38,21 @@ def _filters(params: Mapping[str, str]) -> audit.Filters:
 @pages.signed_in
 def index(request: HttpRequest, person: Person) -> HttpResponse:
     filters, cursor = _filters(request.GET.dict()), request.GET.get("cursor")
-    checks = audit.verifications(person)
+    audit.require_auditor(person)
     context: dict[str, Any] = {
         "filters": filters.given,
         "query": urlencode(filters.given),
         "choices": {"action": steps.ACTIONS, "decision": list(DecisionType), "owner": list(Owner)},
-        "broken": next((check for check in checks if check.problem), None),
-        "verified": next((check for check in checks if check.whole), None),
-        "sealed": next((check for check in checks if not check.whole), None),
     }
     try:
         found = audit.list_entries(person, filters)
         page = paging.page(found, cursor=cursor, limit=pages.PAGE_SIZE, newest_first=True)
     except Invalid as error:
-        return pages.show(
-            request, person, "audit/index.html", context | {"problems": error.fields}, status=422
-        )
-    context |= {
+        context |= _chain(person) | {"problems": error.fields}
+        return pages.show(request, person, "audit/index.html", context, status=422)
+    if damaged := next((entry for entry in reversed(page.items) if entry.damage), None):
+        trail.note_damage(damaged.seq, damaged.damage)
+    context |= _chain(person) | {
         "rows": [(entry, steps.headline(entry), steps.remark(entry)) for entry in page.items],
         "pager": pages.pager(filters.given, cursor, page.next_cursor),
         "charts": None if cursor else _charts(figures.figures(found)),
@@ -51,9 +60,18 @@ def index(request: HttpRequest, person: Person) -> HttpResponse:
     return pages.show(request, person, "audit/index.html", context)
 
 
+def _chain(person: Person) -> dict[str, Verification | None]:
+    checks = audit.verifications(person)
+    return {
+        "broken": next((check for check in checks if check.problem), None),
+        "verified": next((check for check in checks if check.whole), None),
+        "sealed": next((check for check in checks if not check.whole), None),
+    }
+
+
 def _charts(found: figures.Figures) -> dict[str, Any] | None:
     total = sum(count for _, count in found.per_day)
-    if not total:
+    if not (total or found.by_tool):
         return None
     return {
         "figures": found,
@@ -68,32 +86,59 @@ def _charts(found: figures.Figures) -> dict[str, Any] | None:
 @pages.signed_in
 def show(request: HttpRequest, person: Person, seq: int) -> HttpResponse:
     entry = audit.get_entry(person, seq)
+    if damage := audit.damage_of(entry):
+        trail.note_damage(entry.seq, damage)
     related = audit.evidence(entry)
     audit.fill_in_arguments(related)
     proposed, approved = _first(related, "proposed_args"), _first(related, "approved_args")
-    proposed = proposed or _first([e for e in related if e.action.startswith("policy.")], "args")
+    proposing = ("policy.", "call.")
+    proposed = proposed or _first([e for e in related if e.action.startswith(proposing)], "args")
     endings = ("effect.", "call.", "policy.denied", "review.expired")
     outcomes = [each for each in related if each.action.startswith(endings)]
-    shown_above = ("proposed_args", "approved_args")
+    token = audit.token_used(entry)
+    way = _WAYS.get(str(entry.facts.get("via")))
+    shown_apart = {
+        "proposed_args": related,
+        "approved_args": related,
+        "via": way,
+        "token_id": token,
+    }
+    edits = [each for each in related if each.decision_made == DecisionType.EDIT]
     context = {
         "entry": entry,
         "headline": steps.headline(entry),
+        "damage": damage,
+        "broken": _chain(person)["broken"],
+        "way": way,
+        "token": token,
+        "editors": get_text_list(list(dict.fromkeys(str(each.actor) for each in edits)), "and"),
         "related": [(each, steps.headline(each), steps.remark(each)) for each in related],
         "proposed": proposed,
-        "changes": diffs.changes(proposed, approved) if None not in (proposed, approved) else [],
+        "changes": _changes(proposed, approved),
         "executed": _first([e for e in related if e.action == "effect.started"], "args"),
         "outcome": steps.headline(outcomes[-1]) if outcomes else "",
         "rest": {
             k: v
-            for k, v in entry.detail.items()
-            if v not in (None, "") and not (related and k in shown_above)
+            for k, v in _members(entry).items()
+            if v not in (None, "") and not shown_apart.get(k)
         },
     }
     return pages.show(request, person, "audit/show.html", context)
 
 
+def _members(entry: AuditEntry) -> dict[str, Json]:
+    if isinstance(entry.detail, dict):
+        return entry.facts
+    return {"unreadable": values.canonical(values.plain(entry.detail))}
+
+
+def _changes(proposed: Json, approved: Json) -> list[diffs.Change]:
+    comparable = isinstance(proposed, dict) and isinstance(approved, dict)
+    return diffs.changes(proposed, approved) if comparable else []
+
+
 def _first(entries: list[AuditEntry], name: str) -> Any:
-    return next((e.detail[name] for e in entries if e.detail.get(name) is not None), None)
+    return next((e.facts[name] for e in entries if e.facts.get(name) is not None), None)
 
 
 @require_POST

@@ -21,16 +21,22 @@ _ENTRIES = {
     "run.succeeded": ("circle-check", "good", "Succeeded"),
     "run.failed": ("circle-x", "bad", "Failed"),
     "review.opened": ("hand", "wait", "Put {subject} to a person"),
-    "review.decided": ("user-check", "accent", "{actor} {verdict} {subject}"),
-    "review.voted": ("user-check", "accent", "{actor} voted for {subject}{edited}"),
+    "review.decided": ("user-check", "accent", "{actor} {verdict} {subject}{editor}"),
+    "review.voted": ("user-check", "accent", "{actor} voted for {subject}"),
     "review.escalated": ("users", "wait", "The review of {subject} went to {group} too"),
     "review.expired": ("clock", "bad", "The review of {subject} expired"),
-    "policy.allowed": ("shield-check", "good", 'The rule "{rule}" allowed {subject}'),
-    "policy.held": ("shield-check", "wait", 'The rule "{rule}" wants a review of {subject}'),
-    "policy.denied": ("shield-check", "bad", 'The rule "{rule}" denied {subject}'),
+    "policy.allowed": ("shield-check", "good", 'The rule "{rule}" allowed {subject}{editor}'),
+    "policy.held": (
+        "shield-check",
+        "wait",
+        'The rule "{rule}" wants a review of {subject}{editor}',
+    ),
+    "policy.denied": ("shield-check", "bad", 'The rule "{rule}" denied {subject}{editor}'),
     "policy.loaded": ("shield-check", "", "A worker loaded other rules"),
     "review.withdrawn": ("x", "", "Withdrew the review of {subject}"),
     "call.refused": ("shield-check", "bad", "Refused to run {subject}"),
+    "call.unguarded": ("triangle-alert", "wait", "The graph handled {subject} without the guard"),
+    "call.by_provider": ("wrench", "", "The model's provider ran {subject} on its own side"),
     "effect.started": ("wrench", "", "Started {subject}{again}"),
     "effect.resumed": ("wrench", "", "Went on with {subject}"),
     "effect.paused": ("pause", "", "{subject} paused to ask"),
@@ -69,8 +75,11 @@ _SETTLING = {
     "did_not_happen": "{actor} settled {subject}: it did not happen",
     "give_up": "{actor} gave up on the outcome of {subject}",
 }
+_EDITING_VOTE = "{actor} edited {subject}, and voted for it"
 ACTIONS = sorted(_ENTRIES)
 _UNDOING = ("thread.", "effect.compensat")
+# No effect shows the arguments of these calls.
+_UNJOURNALLED = ("call.unguarded", "call.by_provider")
 _ROLES = {"human": ("user", "User", "human"), "ai": ("bot", "Agent", "model")}
 
 
@@ -88,6 +97,7 @@ class Step:
     nested: bool = False
     can_be_rewound: bool = False
     rewound: bool = False
+    damaged: bool = False
 
 
 def of(items: list[Message | AuditEntry], rewound_from: datetime | None) -> list[Step]:
@@ -120,9 +130,10 @@ def _said(message: Message) -> Step:
 
 def _recorded(entry: AuditEntry, rewound_from: datetime | None) -> Step:
     icon, tone, _ = _ENTRIES.get(entry.action, ("info", "", ""))
-    detail = entry.detail
+    detail = entry.facts
     data = None
-    if (entry.action == "effect.started" and detail["try"] == 1) or entry.decision == "edit":
+    is_first_try = entry.action == "effect.started" and detail.get("try") == 1
+    if is_first_try or entry.action in _UNJOURNALLED or entry.decision_made == "edit":
         data = detail.get("approved_args", detail.get("args"))
     elif "answer" in detail:
         data = {"answer": detail["answer"]}
@@ -135,32 +146,36 @@ def _recorded(entry: AuditEntry, rewound_from: datetime | None) -> Step:
         tone=tone,
         text=remark(entry),
         data=data,
+        damaged=bool(entry.damage),
         rewound=bool(rewound_from and entry.at >= rewound_from)
         and not entry.action.startswith(_UNDOING),
     )
 
 
 def headline(entry: AuditEntry) -> str:
-    detail = entry.detail
+    detail = entry.facts
     if entry.action not in _ENTRIES:
         return entry.action
     template = _ENTRIES[entry.action][2]
     if detail.get("kind") == ReviewKind.UNKNOWN_OUTCOME:
         template = _SETTLING.get(entry.decision, "Asked an operator whether {subject} happened")
+    elif entry.action == "review.voted" and entry.decision_made == "edit":
+        template = _EDITING_VOTE
+    editor, tries = entry.edited_by, detail.get("try")
     words = template.format(
         actor=entry.actor
         or ("The command line" if entry.owner == "human" else entry.owner.capitalize()),
-        person=detail.get("person"),
-        rule=detail.get("rule"),
-        group=detail.get("group"),
-        edited=", with an edit" if entry.decision == "edit" else "",
-        scope=detail.get("scope"),
+        person=detail.get("person", "somebody"),
+        rule=detail.get("rule", "?"),
+        group=detail.get("group", "another group"),
+        editor=f", as edited by {editor}" if editor and entry.decision_made != "edit" else "",
+        scope=detail.get("scope", "runs"),
         settler=entry.actor or "its reconcile function",
-        attempt=detail.get("attempt"),
-        worker=detail.get("worker"),
+        attempt=detail.get("attempt", "?"),
+        worker=detail.get("worker", "a worker"),
         subject=entry.tool or f"a {detail.get('kind', 'question')}",
-        verdict=VERDICTS.get(entry.decision),
-        again=f", try {detail['try']}" if detail.get("try", 1) > 1 else "",
+        verdict=VERDICTS.get(entry.decision_made, "decided"),
+        again=f", try {tries}" if isinstance(tries, int) and tries > 1 else "",
     )
     if "stop_confirmed" in detail:
         words += ", and confirmed stopped" if detail["stop_confirmed"] else ", stop not confirmed"
@@ -169,5 +184,5 @@ def headline(entry: AuditEntry) -> str:
 
 def remark(entry: AuditEntry) -> str:
     return str(
-        next(filter(None, map(entry.detail.get, ("message", "reason", "error", "needs"))), "")
+        next(filter(None, map(entry.facts.get, ("message", "reason", "error", "needs"))), "")
     )
