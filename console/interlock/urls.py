@@ -28,6 +28,7 @@ urlpatterns = [
     path("reviews/<uuid:review_id>/diff", inbox.preview, name="preview"),
     path("reviews/bulk", bulk.decide, name="decide_many"),
     path("runs/bulk", bulk.cancel, name="cancel_many"),
+    path("results/<uuid:result_id>", bulk.results, name="results"),
     path("stop", operating.stop, name="stop"),
     path("stop/release", operating.release, name="release"),
     path("workers", operating.workers, name="workers"),

@@ -43,7 +43,11 @@ TABLE = [
     ("POST /reviews/{lost}/decision", OPERATORS, {"type": "give_up"}),
     ("POST /reviews/{review}/diff", READERS),
     ("POST /reviews/bulk", REVIEWERS | STARTERS, APPROVE),
+    ("GET /reviews/bulk?type=approve", REVIEWERS | STARTERS),
     ("POST /runs/bulk", STARTERS),
+    ("GET /runs/bulk", STARTERS),
+    # These are nobody's. test_bulk.py shows that only their owner finds them.
+    ("GET /results/{run}", MEMBERS, {}, 404),
     ("GET /stop", OPERATORS),
     ("POST /stop", OPERATORS, {"agent": "broken"}),
     ("POST /stop/release", OPERATORS, {"agent": "broken"}),
@@ -245,7 +249,7 @@ def test_every_route_and_method_has_a_row(people, ids):
         if not re.match("accounts/|api/v1/(docs|openapi)", route)
         and send(people, "ana", method, path, {}).status not in (404, 405)
     ]
-    assert (unlisted, set(PAGES)) == ([], set(pushing.PAGES))
+    assert (unlisted, {*PAGES, "results"}) == ([], set(pushing.PAGES))
 
 
 @pytest.mark.parametrize("who", sorted(ANYONE, key=str))

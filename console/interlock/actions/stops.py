@@ -6,6 +6,8 @@ from interlock import access, live
 from interlock.actions import audit, runs
 from interlock.actions.transitions import lock_run
 from interlock.models import Person, Run, Stop
+from interlock.protocol import values
+from interlock.protocol.errors import Outdated
 from interlock.protocol.states import Owner, RunStatus
 from interlock.queries import agents
 
@@ -13,23 +15,48 @@ _STOPPABLE = (RunStatus.RUNNING, RunStatus.QUEUED, RunStatus.WAITING)
 
 
 def engage(*, person: Person, agent: str, reason: str = "") -> Stop:
-    """An empty `agent` means all of them."""
+    """An empty `agent` means all of them. A stop that is on already gains the new reason."""
     _check(person, agent)
     with transaction.atomic():
-        stop, is_new = Stop.objects.get_or_create(
+        stop, is_new = Stop.objects.select_for_update().get_or_create(
             agent=agent, defaults={"actor": person.username, "reason": reason}
         )
-        if is_new:
+        if is_new or _add_reason(stop, person, reason):
             _record("stop.engaged", person, stop, reason)
     enforce()
     return stop
 
 
+def _add_reason(stop: Stop, person: Person, reason: str) -> bool:
+    """Adds a line to the stop's reason, unless this person has said the same before."""
+    said = values.storable(reason)
+    line = " ".join(f"{person.username} stopped it too. {said}".split())
+    is_the_first = stop.actor == person.username and (
+        not said.strip() or f"{stop.reason}\n".startswith(f"{said}\n")
+    )
+    if is_the_first or line in stop.reason.splitlines():
+        return False
+    stop.reason = f"{stop.reason}\n{line}" if stop.reason else line
+    stop.save(update_fields=["reason"])
+    return True
+
+
+def digest_of(stop: Stop) -> str:
+    """Of all that its banner shows."""
+    return values.digest([str(stop.pk), stop.reason])
+
+
 @transaction.atomic
-def release(*, person: Person, agent: str) -> None:
+def release(*, person: Person, agent: str, shown: str | None = None) -> None:
+    """`shown` is the digest of the stop that the person saw."""
     _check(person, agent)
     for stop in Stop.objects.select_for_update():
         if stop.agent == agent:
+            if shown not in (None, digest_of(stop)):
+                raise Outdated(
+                    f"Somebody has stopped {stop.scope} again since your page showed this, so "
+                    "nothing was released. Read their reason in the red banner."
+                )
             stop.delete()
             _record("stop.released", person, stop, "")
 

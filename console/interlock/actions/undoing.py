@@ -8,16 +8,26 @@ from interlock import live
 from interlock.actions import audit, effects, runs
 from interlock.actions.transitions import lock_run, lock_run_for
 from interlock.models import Attempt, Effect, Person, Run, Thread
-from interlock.protocol.errors import Conflict
+from interlock.protocol.errors import Conflict, Outdated
 from interlock.protocol.states import Owner
 from interlock.queries import agents, undoing
 
 
 @transaction.atomic
-def rewind(*, person: Person, message_id: UUID, reason: str = "") -> undoing.RewindPlan:
-    """The checkpoints follow when the thread's next run starts: only a worker has the graph."""
+def rewind(
+    *, person: Person, message_id: UUID, reason: str = "", shown: str | None = None
+) -> undoing.RewindPlan:
+    """`shown` is the digest of the plan that the person confirmed.
+
+    The checkpoints follow when the thread's next run starts: only a worker has the graph.
+    """
     lock_run(undoing.get_message(person, message_id).run_id)
     plan = undoing.plan_rewind(person, message_id)
+    if shown not in (None, plan.digest):
+        raise Outdated(
+            "This thread has changed since you opened the page, so nothing was rewound. "
+            "Read what a rewind does now."
+        )
     message = plan.message
     Thread.objects.filter(pk=message.thread_id).update(rewind_to=message)
     plan.messages.update(active=False)
@@ -47,14 +57,24 @@ def rewound(attempt: Attempt) -> None:
 
 
 @transaction.atomic
-def compensate(*, person: Person, effect_id: UUID, reason: str = "") -> Run:
-    """As a run of its own, so that it has a lease, a journal row and a cancel like any other."""
+def compensate(
+    *, person: Person, effect_id: UUID, reason: str = "", shown: str | None = None
+) -> Run:
+    """As a run of its own, so that it has a lease, a journal row and a cancel like any other.
+
+    `shown` is the digest of the earlier tries that the person saw.
+    """
     effect = undoing.get_effect(person, effect_id)
     thread = runs.lock_open_thread(person, effect.run.agent, effect.thread_id)
     effect.refresh_from_db()
     agents.require_runnable(thread.agent)
     if obstacle := undoing.why_not_compensable(effect):
         raise Conflict(obstacle)
+    if shown not in (None, undoing.digest_of_compensations(undoing.compensations(effect))):
+        raise Outdated(
+            "Somebody has tried to undo this call since you opened the page, so nothing was "
+            "started. Look at their try before you make another."
+        )
     run = runs.create(
         person,
         thread,

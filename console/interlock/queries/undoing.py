@@ -8,6 +8,7 @@ from django.db.models import Q, QuerySet
 
 from interlock import access
 from interlock.models import Agent, Effect, Message, Person, Review, Run
+from interlock.protocol import values
 from interlock.protocol.errors import Conflict, Invalid, NotFound
 from interlock.protocol.states import ENDED, EffectKind, EffectStatus, ReviewStatus
 
@@ -21,6 +22,12 @@ class RewindPlan:
     message_count: int
     runs: dict[UUID, datetime]
     effects: list[Effect]
+
+    @property
+    def digest(self) -> str:
+        """Of all that the confirmation shows."""
+        effects = [[str(effect.pk), effect.status] for effect in self.effects]
+        return values.digest([self.message_count, sorted(map(str, self.runs)), effects])
 
 
 def list_messages(
@@ -83,6 +90,15 @@ def why_not_compensable(effect: Effect) -> str:
     if Review.objects.filter(run__compensates=effect, status=ReviewStatus.PENDING).exists():
         return "The outcome of an earlier compensation is unknown. Settle that first."
     return ""
+
+
+def compensations(effect: Effect) -> list[Run]:
+    """The runs that have tried to undo it."""
+    return list(effect.compensation_runs.defer("input", "output", "trace").order_by("created_at"))
+
+
+def digest_of_compensations(tries: list[Run]) -> str:
+    return values.digest([str(run.pk) for run in tries])
 
 
 def get_effect(person: Person, effect_id: UUID) -> Effect:

@@ -9,7 +9,7 @@ from django.views.decorators.http import require_http_methods, require_POST, req
 from interlock import access
 from interlock.actions import stops
 from interlock.models import Person
-from interlock.protocol.errors import Invalid
+from interlock.protocol.errors import Invalid, Outdated
 from interlock.queries import agents
 from interlock.web import pages
 
@@ -31,7 +31,10 @@ def stop(request: HttpRequest, person: Person) -> HttpResponse:
 def release(request: HttpRequest, person: Person) -> HttpResponse:
     if "agent" not in request.POST:
         raise Invalid("Say which stop to release.")
-    stops.release(person=person, agent=request.POST["agent"])
+    try:
+        stops.release(person=person, agent=request.POST["agent"], shown=request.POST.get("shown"))
+    except Outdated as outdated:
+        return pages.show_again(request, person, "runs/not_released.html", {}, outdated)
     return pages.go(request, reverse("runs"))
 
 

@@ -122,7 +122,8 @@ def show_again(
     request: HttpRequest, person: Person, template: str, context: dict[str, Any], why: Outdated
 ) -> HttpResponse:
     """A confirmation as it stands now. htmx swaps in the page's element `confirmation`."""
-    response = show(request, person, template, context | {"outdated": why.message}, status=409)
+    notice = {"outdated": why.message, "changed": list(why.fields)}
+    response = show(request, person, template, context | notice, status=why.status)
     response["Interlock-Shown-Again"] = "true"
     response["HX-Retarget"] = response["HX-Reselect"] = "#confirmation"
     response["HX-Reswap"] = "outerHTML"

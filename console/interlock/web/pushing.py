@@ -20,7 +20,7 @@ from interlock.protocol import values
 from interlock.protocol.errors import Forbidden, Refusal, SignedOut
 from interlock.protocol.states import Role
 from interlock.queries import reviews
-from interlock.web import inbox, notifications, operating, pages, runs, unknown
+from interlock.web import bulk, inbox, notifications, operating, pages, runs, unknown
 
 logger = logging.getLogger(__name__)
 
@@ -31,6 +31,7 @@ PAGES: dict[str, Callable[[Person, Mapping[str, str]], pages.Live]] = {
     "unknown": unknown.live,
     "workers": operating.live_workers,
     "notifications": notifications.live,
+    "results": bulk.live_results,
 }
 # A burst of hints becomes one push.
 _PAUSE_SECONDS = 0.1
@@ -127,7 +128,7 @@ def _alike(due: list[Page]) -> dict[Hashable, list[Page]]:
             continue
         is_personal = (
             person.pk in involved
-            or page.params.get("page") == "run"
+            or page.params.get("page") in ("run", "results")
             or not access.holds(person, Role.REVIEWER, Role.OPERATOR, Role.AUDITOR)
         )
         view = (tuple(person.roles), tuple(person.groups), person.time_zone)

@@ -12,6 +12,7 @@ from django.utils import timezone
 from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString, mark_safe
 
+from interlock.actions import stops
 from interlock.protocol import forms, values
 from interlock.protocol.values import Json
 
@@ -131,6 +132,9 @@ def countdown(moment: datetime) -> SafeString:
 @register.filter
 def exactly(moment: datetime) -> str:
     return timezone.localtime(moment).strftime("%Y-%m-%d %H:%M:%S %Z")
+
+
+register.filter("stop_digest", stops.digest_of)
 
 
 @register.simple_tag
