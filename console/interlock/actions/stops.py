@@ -6,7 +6,7 @@ from interlock import access, live
 from interlock.actions import audit, runs
 from interlock.actions.transitions import lock_run
 from interlock.models import Person, Run, Stop
-from interlock.protocol import values
+from interlock.protocol import origins, values
 from interlock.protocol.errors import Outdated
 from interlock.protocol.states import Owner, RunStatus
 from interlock.queries import agents
@@ -61,6 +61,8 @@ def release(*, person: Person, agent: str, shown: str | None = None) -> None:
             _record("stop.released", person, stop, "")
 
 
+# These cancels follow from a stop, which may be another person's than the caller's.
+@origins.through(None)
 def enforce() -> None:
     """Workers repeat this, for a run that slipped in or a web process that died half way."""
     for stop in Stop.objects.all():
