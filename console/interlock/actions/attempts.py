@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Collection
-from datetime import timedelta
 from typing import Any
 from uuid import UUID
 
@@ -15,13 +14,12 @@ from interlock.actions import cards, effects, legs, masking, runs
 from interlock.actions.transitions import lock_run, move
 from interlock.database import prepared
 from interlock.models import Attempt, Message, Run, Thread
+from interlock.protocol.clock import LEASE, worked_until
 from interlock.protocol.control import Catalogue
 from interlock.protocol.states import EffectStatus, Owner, RunStatus
 from interlock.protocol.wire import Ending, Failed, Job, Lost, Paused, Rewind, Succeeded
 from interlock.queries import answers, calls, queue, reviews, secrets
 
-# A lost worker's runs go on elsewhere this long after its last heartbeat.
-LEASE = timedelta(seconds=15)
 # A run that takes its executor down this often would do so for ever.
 MAX_CRASHES = 3
 
@@ -135,14 +133,24 @@ def _note_progress(attempt_id: UUID, field: str) -> None:
 
 
 @transaction.atomic
-def end(attempt: Attempt, ending: Ending, *, stop_confirmed: bool, executor_alive: bool) -> bool:
-    """Returns False, having changed nothing, if a cancel needs the executor to be killed first."""
+def end(
+    attempt: Attempt,
+    ending: Ending,
+    *,
+    stop_confirmed: bool,
+    executor_alive: bool,
+    worked: float | None = None,
+) -> bool:
+    """Ends the attempt, and adds the seconds that its worker has counted to the run's time.
+
+    Returns False, having changed nothing, if a cancel needs the executor to be killed first.
+    """
     run = lock_run(attempt.run_id)
     if not _lock_if_open(attempt.pk):
         return True
     if run.status == RunStatus.CANCELLING and executor_alive:
         return False
-    _end(run, attempt, ending, stop_confirmed)
+    _end(run, attempt, ending, stop_confirmed, worked)
     return True
 
 
@@ -157,15 +165,19 @@ def recover_lapsed() -> None:
                 _end(run, attempt, lost, attempt.stop_confirmed)
 
 
-def _end(run: Run, attempt: Attempt, ending: Ending, stop_confirmed: bool) -> None:
+def _end(
+    run: Run, attempt: Attempt, ending: Ending, stop_confirmed: bool, worked: float | None = None
+) -> None:
     cancelling = run.status == RunStatus.CANCELLING
     name = "crashed" if isinstance(ending, Lost) and ending.crash else type(ending).__name__.lower()
-    [(took,)] = prepared.execute(
+    [(began, ended, lease_expires_at)] = prepared.execute(
         "UPDATE interlock_attempt SET ended_at = statement_timestamp(), ending = %s, "
-        "stop_confirmed = %s WHERE id = %s RETURNING ended_at - created_at",
+        "stop_confirmed = %s WHERE id = %s RETURNING created_at, ended_at, lease_expires_at",
         ["cancelled" if cancelling else name, stop_confirmed, attempt.pk],
     )
-    run.active_time += took.total_seconds()
+    if worked is None:
+        worked = max(0, (worked_until(ended, lease_expires_at) - began).total_seconds())
+    run.active_time += worked
     run.save(update_fields=["active_time"])
     calls.effects_in.soon(run.pk, EffectStatus.STARTED.value)
     if cancelling:

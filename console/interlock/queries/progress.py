@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from uuid import UUID
 
+from django.db.models import OuterRef, QuerySet, Subquery
 from django.utils import timezone
 
-from interlock.models import AuditEntry, Run
+from interlock.models import Attempt, AuditEntry, Run
+from interlock.protocol import clock
 from interlock.protocol.states import RunStatus
 
 # A healthy run seldom gets this far into a budget, makes one call this often, or is this slow.
@@ -20,9 +23,25 @@ class Stage:
     at: datetime | None
 
 
+def with_lease(runs: QuerySet[Run]) -> QuerySet[Run]:
+    """Reads in the same query what `spent` would otherwise ask for each running run."""
+    return runs.annotate(lease_expires_at=Subquery(_open_lease(OuterRef("pk"))))
+
+
+def _open_lease(run: UUID | OuterRef) -> QuerySet[Attempt, datetime]:
+    held = Attempt.objects.filter(run=run, ended_at=None)
+    return held.values_list("lease_expires_at", flat=True)
+
+
 def spent(run: Run) -> dict[str, float]:
-    """With the attempt that is running."""
-    running = (timezone.now() - run.status_at).total_seconds() * (run.status == RunStatus.RUNNING)
+    """With the attempt that is running, up to when its worker was last heard of."""
+    if run.status != RunStatus.RUNNING:
+        return run.spent
+    until = timezone.now()
+    if (until - run.status_at).total_seconds() > clock.UNHEARD_SECONDS:
+        lease = getattr(run, "lease_expires_at", None) or next(iter(_open_lease(run.pk)), None)
+        until = clock.worked_until(until, lease) if lease else until
+    running = max(0, (until - run.status_at).total_seconds())
     return run.spent | {"active_time": run.active_time + running}
 
 

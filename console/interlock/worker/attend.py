@@ -32,6 +32,7 @@ def attend(slot: Slot, run_id: str, worker: str) -> None:
         slot.begin(attempt.pk, claimed_at)
         with logged(attempt):
             ending = _execute(slot, attempt, job)
+            worked = slot.clock.seconds()
             # A cancel that arrives just as the attempt ends still has the executor killed first.
             # A stopped run does not queue behind the busy ones to say so.
             while not (persistently if slot.stopped else in_turn)(
@@ -40,6 +41,7 @@ def attend(slot: Slot, run_id: str, worker: str) -> None:
                 ending,
                 stop_confirmed=slot.stopped is None or slot.stopped.confirmed,
                 executor_alive=slot.stopped is None,
+                worked=worked,
             ):
                 slot.stop("The run was cancelled.")
 
@@ -67,7 +69,7 @@ def _execute(slot: Slot, attempt: Attempt, job: Job) -> Ending:
 
 def _converse(slot: Slot, attempt: Attempt, job: Job) -> Done | None:
     """None if the executor ended first."""
-    deadlines = Deadlines(attempt.run)
+    deadlines = Deadlines(attempt.run, slot.clock)
     if overdue := deadlines.passed():
         return Done(overdue, left_running=False)
     outgoing: Any = job

@@ -5,6 +5,7 @@ from typing import Any
 
 from interlock.models import Run
 from interlock.protocol import durations
+from interlock.protocol.clock import WorkClock
 from interlock.protocol.states import Owner
 from interlock.protocol.wire import (
     Begin,
@@ -22,13 +23,17 @@ from interlock.protocol.wire import (
 _RECONCILE_SECONDS = 60
 # poll() takes no longer wait than about 24 days.
 _LONGEST_WAIT = 3600
+# A clock that has stopped just short of the budget must not be read without a pause.
+_SHORTEST_WAIT = 0.01
 
 
 class Deadlines:
-    def __init__(self, run: Run) -> None:
+    """A timeout goes by the wall's clock. The time budget goes by one that stops in an outage."""
+
+    def __init__(self, run: Run, clock: WorkClock) -> None:
         self._due: dict[str, tuple[float, Ending]] = {}
-        spent = Failed(run.limits.spent("active_time"), Owner.POLICY)
-        self._add("run", run.limits.active_time - run.active_time, spent)
+        self._clock, self._budget = clock, run.limits.active_time - run.active_time
+        self._spent = Failed(run.limits.spent("active_time"), Owner.POLICY)
 
     def see(self, request: Request[Any], reply: object) -> None:
         match request, reply:
@@ -44,14 +49,18 @@ class Deadlines:
                 self._due.pop(f"reconcile {past.effect_id}", None)
 
     def seconds_left(self) -> float:
-        return max(0, min(self._nearest()[0] - time.monotonic(), _LONGEST_WAIT))
+        return max(_SHORTEST_WAIT, min(self._nearest()[0], _LONGEST_WAIT))
 
     def passed(self) -> Ending | None:
-        moment, ending = self._nearest()
-        return ending if moment <= time.monotonic() else None
+        left, ending = self._nearest()
+        return ending if left <= 0 else None
 
     def _add(self, name: str, seconds: float, ending: Ending) -> None:
         self._due[name] = time.monotonic() + seconds, ending
 
     def _nearest(self) -> tuple[float, Ending]:
-        return min(self._due.values(), key=lambda due: due[0])
+        """The seconds until the next deadline at the earliest, and how that ends the attempt."""
+        now = time.monotonic()
+        left = [(moment - now, ending) for moment, ending in self._due.values()]
+        left.append((self._budget - self._clock.seconds(), self._spent))
+        return min(left, key=lambda due: due[0])

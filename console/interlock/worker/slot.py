@@ -8,7 +8,8 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from uuid import UUID
 
-from interlock.actions.attempts import LEASE, note_killing
+from interlock.actions.attempts import note_killing
+from interlock.protocol.clock import LEASE, WorkClock
 from interlock.protocol.control import (
     Catalogue,
     Clean,
@@ -34,6 +35,8 @@ class Slot:
         self.attempt_id: UUID | None = None
         self.stopped: Stopped | None = None
         self.idle_since = time.monotonic()
+        # How long the current attempt has worked.
+        self.clock = WorkClock()
         self._stop_asked = False
         self._lock = threading.RLock()
 
@@ -42,12 +45,14 @@ class Slot:
         return not (self._stop_asked or self.stopped or self.warden.poll())
 
     def begin(self, attempt_id: UUID, claimed_at: float) -> None:
+        self.clock = WorkClock()
         self.attempt_id = attempt_id
         self.hold(attempt_id, claimed_at)
 
     def hold(self, attempt_id: UUID, renewed_at: float) -> None:
         deadline = renewed_at + LEASE.total_seconds() - _MARGIN_SECONDS
-        self._tell(Hold(str(attempt_id), deadline), attempt_id)
+        if self._tell(Hold(str(attempt_id), deadline), attempt_id):
+            self.clock.beat()
 
     def drain(self) -> None:
         self._tell(Drain())
