@@ -33,6 +33,8 @@ def change(options: Namespace) -> None:
     changes = (options.role, options.group, options.email, options.active, password) != (None,) * 5
     if not (changes or options.reset_totp):
         raise Invalid("Nothing to change. See `interlock user set --help`.")
+    # Hashing is slow, and Postgres ends a transaction that stands idle.
+    hashed = None if password is None else people.hash_password(password)
     with transaction.atomic():
         person = people.lock(options.name)
         if changes:
@@ -41,7 +43,7 @@ def change(options: Namespace) -> None:
                 roles=options.role and [Role(name) for name in options.role],
                 groups=options.group,
                 email=options.email,
-                password=password,
+                password_hash=hashed,
                 active=options.active,
             )
         if options.reset_totp:
