@@ -5,7 +5,7 @@ from django.db.models import Exists, OuterRef, Q
 from interlock.models import Person, Review, Run, Thread, Vote
 from interlock.protocol.errors import Forbidden
 from interlock.protocol.rules import Terms
-from interlock.protocol.states import ReviewKind, Role
+from interlock.protocol.states import ReviewKind, ReviewStatus, Role
 
 _READ_ALL = (Role.REVIEWER, Role.OPERATOR, Role.AUDITOR)
 _START = (Role.REQUESTER, Role.OPERATOR)
@@ -31,7 +31,10 @@ def may_start(person: Person, thread: Thread | None = None) -> bool:
 
 
 def may_read(person: Person, run: Run) -> bool:
-    return holds(person, *_READ_ALL) or _owns(person, run)
+    """A thread's creator reads all its runs, since each shapes the answers to their own."""
+    if holds(person, *_READ_ALL) or _owns(person, run):
+        return True
+    return may_read_thread(person, run.thread)
 
 
 def may_read_thread(person: Person, thread: Thread) -> bool:
@@ -94,14 +97,25 @@ def may_manage(person: Person) -> bool:
     return holds(person, Role.ADMIN)
 
 
-def readable(person: Person, run: str = "", owner: str = "requester") -> Q:
+def readable(person: Person, run: str = "") -> Q:
     """`may_read` as a filter. `run` is the path to the run, such as "run__"."""
     require_entry(person)
-    return Q() if holds(person, *_READ_ALL) else Q(**{run + owner: person})
+    if holds(person, *_READ_ALL):
+        return Q()
+    started = Run.objects.filter(requester=person).values("pk")
+    on_own_threads = Run.objects.filter(thread__creator=person).values("pk")
+    # An OR across the two tables could use the index of neither.
+    return Q(**{f"{run}pk__in": started.union(on_own_threads, all=True)})
+
+
+def readable_threads(person: Person) -> Q:
+    """`may_read_thread` as a filter."""
+    require_entry(person)
+    return Q() if holds(person, *_READ_ALL) else Q(creator=person)
 
 
 def decidable(person: Person) -> Q:
-    """`may_decide` as a filter on reviews, less those that wait for other people's votes."""
+    """`may_decide` as a filter on reviews, less those voted on and those asked again."""
     allowed = Q(pk__in=[])
     if holds(person, Role.REVIEWER):
         voted = Vote.objects.filter(
@@ -118,8 +132,21 @@ def decidable(person: Person) -> Q:
     elif holds(person, *_START):
         allowed |= Q(kind=ReviewKind.QUESTION, run__requester=person)
     if holds(person, Role.OPERATOR):
-        allowed |= Q(kind=ReviewKind.UNKNOWN_OUTCOME)
+        allowed |= Q(kind=ReviewKind.UNKNOWN_OUTCOME) & ~is_asked_again()
     return allowed
+
+
+def is_asked_again() -> Q:
+    """Matches a card about a lost call that a newer pending card also asks about.
+
+    Each identical call that is held up opens a card, and one answer closes them all. Lists show
+    only the newest, which is the one whose run may still be waiting.
+    """
+    same = Review.objects.filter(effect=OuterRef("effect"), status=ReviewStatus.PENDING)
+    is_newer = Q(created_at__gt=OuterRef("created_at")) | Q(
+        created_at=OuterRef("created_at"), pk__gt=OuterRef("pk")
+    )
+    return Q(Exists(same.filter(is_newer)))
 
 
 def _owns(person: Person, run: Run) -> bool:

@@ -60,6 +60,7 @@ TABLE = [
     ("GET /effects/{effect}/compensate", OPERATORS),
     ("POST /effects/{effect}/compensate", OPERATORS),
     ("GET /unknown", OPERATORS),
+    ("POST /unknown", OPERATORS, {"effect": "{unknown}", "tries": "1", "type": "happened"}),
     ("GET /agents", MEMBERS),
     ("POST /agents/start", STARTERS, {"agent": "billing", "message": "Hello"}),
     ("GET /agents/billing/contract", MEMBERS),
@@ -114,6 +115,7 @@ TABLE = [
     ),
     ("POST /api/v1/decisions", REVIEWERS, APPROVE | {"review_ids": ["{review}"]}),
     ("GET /api/v1/effects", MEMBERS),
+    ("POST /api/v1/effects/{unknown}/settle", OPERATORS, {"type": "happened"}),
     ("POST /api/v1/effects/{effect}/compensate", OPERATORS),
     ("GET /api/v1/messages", MEMBERS),
     ("GET /api/v1/messages/{message}/rewind", OPERATORS),
@@ -170,13 +172,14 @@ def ids(people):
     transcript.note(done, Note([[Said(**fields, text="Hi", is_error=False, tool_calls=[])]]))
     step = Step(checkpoint_id="first", source="loop", number=0, tasks=[], whole=True, state={})
     transcript.note(asking, Note([step]))
-    paid, _ = effect(done, EffectStatus.SUCCEEDED), effect(lost, EffectStatus.UNKNOWN)
+    paid, unknown = effect(done, EffectStatus.SUCCEEDED), effect(lost, EffectStatus.UNKNOWN)
     run = rows.end(asking, Paused([rows.call(interrupt_id="0" * 32), rows.question()]))
     create_token("otto")
     return {
         "idle": rows.end(done, Succeeded({})).thread_id,
         "message": done.run.messages.get().pk,
         "effect": paid,
+        "unknown": unknown,
         "lost": rows.end(lost, Paused([])).reviews.get().pk,
         "run": run.pk,
         "thread": run.thread_id,

@@ -141,9 +141,15 @@ def _store(review: Review, status: ReviewStatus, decision: Decision, closed_by: 
 
 
 def withdraw_all(run: Run, *, owner: Owner, actor: str | None) -> None:
-    """An unknown outcome outlives its run: the effect is still to be settled."""
+    """Withdraws the pending reviews of a run that is being cancelled.
+
+    An unknown outcome outlives its run, as the effect is still to be settled. One card does for
+    that, so one that repeats an earlier pending card goes.
+    """
     pending = run.reviews.filter(status=ReviewStatus.PENDING)
-    for review in pending.exclude(kind=ReviewKind.UNKNOWN_OUTCOME):
+    for review in pending.order_by("created_at"):
+        if review.kind == ReviewKind.UNKNOWN_OUTCOME and not _was_asked_before(review):
+            continue
         pending.filter(pk=review.pk).update(
             status=ReviewStatus.WITHDRAWN, closed_by=actor or owner, closed_at=Now()
         )
@@ -151,6 +157,11 @@ def withdraw_all(run: Run, *, owner: Owner, actor: str | None) -> None:
         audit.record(
             "review.withdrawn", owner=owner, actor=actor, run=run, tool=review.tool, detail=detail
         )
+
+
+def _was_asked_before(review: Review) -> bool:
+    same = Review.objects.filter(effect=review.effect_id, status=ReviewStatus.PENDING)
+    return same.filter(created_at__lte=review.created_at).exclude(pk=review.pk).exists()
 
 
 def _subject(review: Review) -> dict[str, object]:

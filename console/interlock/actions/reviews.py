@@ -1,4 +1,4 @@
-"""Deciding a review."""
+"""Deciding a review, and settling an unknown outcome that no longer has one."""
 
 import dataclasses
 from typing import Any
@@ -8,16 +8,16 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.db.models.functions import Now
 
-from interlock import access
+from interlock import access, live
 from interlock.actions import bulk, runs, settling, voting
 from interlock.actions.transitions import lock_run, move
 from interlock.database import prepared
-from interlock.models import Person, Review, Run
+from interlock.models import Effect, Person, Review, Run
 from interlock.protocol import decisions, forms, masks
 from interlock.protocol.decisions import DecisionType
 from interlock.protocol.errors import Conflict, Invalid, NotFound, Refusal
 from interlock.protocol.interrupts import Shape
-from interlock.protocol.states import Owner, ReviewKind, RunStatus
+from interlock.protocol.states import EffectStatus, Owner, ReviewKind, RunStatus
 from interlock.protocol.values import Json
 from interlock.queries import secrets, threads
 from interlock.queries.reviews import waits_for_anybody
@@ -74,6 +74,37 @@ def decide_locked(
     go_on_if_decided(run, owner=Owner.HUMAN, actor=actor)
     decided: Review = review
     return decided
+
+
+@transaction.atomic
+def settle_effect(
+    *, person: Person, effect_id: UUID, body: dict[str, Json], tries: int | None = None
+) -> Effect:
+    """Settles an unknown outcome without a card, as after giving up on it.
+
+    `tries` is the number of tries that the person saw, so that a later one is not settled unseen.
+    """
+    access.require(access.may_operate(person), "settling unknown outcomes needs the operator role")
+    effect = Effect.objects.filter(pk=effect_id).first()
+    if effect is None:
+        raise NotFound(f"There is no effect {effect_id}.")
+    run = lock_run(effect.run_id)
+    effect.refresh_from_db()
+    if effect.status != EffectStatus.UNKNOWN:
+        raise Conflict(f"This call's outcome is not unknown. It has {effect.status}.")
+    if tries not in (None, effect.tries):
+        raise Conflict("This call has been tried again since you saw it. Look at it again.")
+    if not effect.reviews.exists():
+        raise Conflict("Its run is still trying to find out. It will ask if it cannot.")
+    masks.refuse_placeholders("message", body.get("message"))
+    allowed = [DecisionType.HAPPENED.value, DecisionType.DID_NOT_HAPPEN.value]
+    decision = decisions.validate(
+        body, kind=ReviewKind.UNKNOWN_OUTCOME, allowed=allowed, proposed=None, schema=None
+    )
+    settling.settle(effect, decision, owner=Owner.HUMAN, actor=person.username)
+    go_on_if_decided(run, owner=Owner.HUMAN, actor=person.username)
+    live.run_changed(run.pk, inbox=True)
+    return effect
 
 
 def go_on_if_decided(run: Run, *, owner: Owner, actor: str | None) -> None:

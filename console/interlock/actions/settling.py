@@ -26,20 +26,24 @@ def settle(
         effect.run.has_ended
         or effect.reviews.filter(call_key=effect.call_key, decision_type="give_up").exists()
     )
-    for review in effect.reviews.filter(status=ReviewStatus.PENDING).order_by("created_at"):
+    pending = effect.reviews.filter(status=ReviewStatus.PENDING).order_by("created_at")
+    for review in pending:
         cards.close(review, decision, owner=owner, actor=actor, **more)
+    entry: dict[str, Any] = {"owner": owner, "actor": actor}
+    if decision.message and not pending:
+        entry["message"] = decision.message
     if decision.type == DecisionType.HAPPENED:
         text = decision.message.strip() or "An operator confirmed that this call took effect."
         effect.unseen |= own_call_moved_on
         result = result or (TYPED, text.encode())
-        effects.succeed(effect, result, "effect.happened", owner=owner, actor=actor)
+        effects.succeed(effect, result, "effect.happened", **entry)
     elif decision.type == DecisionType.DID_NOT_HAPPEN:
         effect.status, effect.error = EffectStatus.FAILED, "It did not take effect."
         effect.in_doubt, effect.held_calls = False, []
         effect.reruns += 1
         if owner == Owner.HUMAN:
             effect.doubts = 0
-        effects.record(effect, "effect.did_not_happen", owner=owner, actor=actor)
+        effects.record(effect, "effect.did_not_happen", **entry)
 
 
 @transaction.atomic

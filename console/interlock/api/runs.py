@@ -7,15 +7,15 @@ from uuid import UUID
 from django.http import HttpResponse
 from ninja import Body, Query, Router, Status
 
-from interlock.actions.reviews import decide, decide_each
+from interlock.actions.reviews import decide, decide_each, settle_effect
 from interlock.actions.runs import cancel_each, cancel_run, start_run
 from interlock.actions.undoing import compensate, rewind
 from interlock.api import shapes
 from interlock.api.base import Authenticated, answers, outcomes, page
 from interlock.api.idempotency import IdempotencyKey, once
-from interlock.models import Review, Run
+from interlock.models import Effect, Review, Run
 from interlock.protocol.options import Options
-from interlock.protocol.states import ReviewKind, ReviewStatus, RunStatus
+from interlock.protocol.states import EffectStatus, ReviewKind, ReviewStatus, RunStatus
 from interlock.queries import paging, reviews, runs, undoing
 
 router = Router()
@@ -118,10 +118,20 @@ def decide_reviews(
 
 @router.get("/effects", response=answers(shapes.EffectList), tags=["Effects"])
 def list_effects(
-    request: Authenticated, query: Query[shapes.Paging], run: UUID | None = None
+    request: Authenticated,
+    query: Query[shapes.Paging],
+    run: UUID | None = None,
+    status: EffectStatus | None = None,
 ) -> paging.Page[Any]:
     """One item for each tool call that started."""
-    return page(runs.list_effects(request.auth, run=run), query)
+    return page(runs.list_effects(request.auth, run=run, status=status), query)
+
+
+@router.post("/effects/{id}/settle", response=answers(shapes.EffectOut), tags=["Effects"])
+def settle(request: Authenticated, id: UUID, body: Body[shapes.Settlement]) -> Effect:
+    """Says whether a call with an unknown outcome happened, also after giving up on it."""
+    sent = {"type": body.type, "message": body.message}
+    return settle_effect(person=request.auth, effect_id=id, body=sent, tries=body.tries)
 
 
 @router.post("/effects/{id}/compensate", response=answers(shapes.RunOut, 201), tags=["Effects"])

@@ -1,7 +1,7 @@
 """The bodies of the API's requests and answers."""
 
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 from uuid import UUID
 
 from ninja import Schema
@@ -44,6 +44,14 @@ class Decisions(_Body):
     review_ids: list[UUID] = Field(max_length=1000)
     type: str = Field(examples=["did_not_happen"])
     message: str | None = None
+
+
+class Settlement(_Body):
+    type: Literal["happened", "did_not_happen"]
+    message: str | None = Field(None, description="The tool's result, or how you checked.")
+    tries: int | None = Field(
+        None, strict=True, description="The effect's `tries`, as you read it."
+    )
 
 
 class Cancels(_Body):

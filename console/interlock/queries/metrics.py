@@ -38,7 +38,7 @@ class Metrics:
 
 def measure(person: Person) -> Metrics:
     access.require(access.may_see_workers(person), "metrics need the operator or auditor role")
-    pending = Review.objects.filter(status=ReviewStatus.PENDING)
+    pending = Review.objects.filter(~access.is_asked_again(), status=ReviewStatus.PENDING)
     decided = Review.objects.filter(status=ReviewStatus.DECIDED)
     # Any other owner cancelled a run that had no process to stop.
     stopped = Run.objects.filter(status=RunStatus.CANCELLED, status_owner=Owner.EXECUTOR)

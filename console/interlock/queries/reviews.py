@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
-from django.db.models import Prefetch, Q, QuerySet
+from django.db.models import Exists, OuterRef, Prefetch, Q, QuerySet, Subquery
 
 from interlock import access
 from interlock.database import prepared
@@ -50,6 +50,23 @@ def inbox(person: Person, *, agent: str = "", tool: str = "", kind: str = "") ->
     pending = Review.objects.filter(access.decidable(person), status=ReviewStatus.PENDING)
     wanted = {"run__agent": agent, "tool__icontains": tool, "kind": kind}
     return _with_run(pending.filter(**{k: values.storable(v) for k, v in wanted.items() if v}))
+
+
+def given_up(person: Person, *, agent: str = "") -> QuerySet[Review]:
+    """The last card of each effect that is still unknown, and that nobody is asked about."""
+    access.require(access.may_operate(person), "settling unknown outcomes needs the operator role")
+    same = Review.objects.filter(effect=OuterRef("effect"))
+    given_up = same.filter(decision_type=DecisionType.GIVE_UP)
+    found = Review.objects.filter(
+        ~Exists(same.filter(status=ReviewStatus.PENDING)),
+        # Implied by the next line, but this lets Postgres use its index.
+        effect__isnull=False,
+        effect__status=EffectStatus.UNKNOWN,
+        pk=Subquery(given_up.order_by("-closed_at", "pk").values("pk")[:1]),
+    )
+    if agent:
+        found = found.filter(run__agent=values.storable(agent))
+    return _with_run(found).select_related("effect").defer("effect__result")
 
 
 def _with_run(reviews: QuerySet[Review]) -> QuerySet[Review]:

@@ -1,5 +1,6 @@
 """Runs and their effects."""
 
+from collections.abc import Iterable
 from uuid import UUID
 
 from django.db.models import QuerySet
@@ -8,7 +9,8 @@ from interlock import access
 from interlock.models import Effect, Person, Run
 from interlock.protocol import values
 from interlock.protocol.errors import NotFound
-from interlock.protocol.states import ENDED
+from interlock.protocol.states import ENDED, EffectStatus
+from interlock.queries import progress
 
 # A filter that stands for several statuses.
 UNFINISHED = "unfinished"
@@ -30,7 +32,7 @@ def list_runs(
     agent: str | None = None,
 ) -> QuerySet[Run]:
     wanted = {"thread": thread, "status": status, "agent": agent}
-    found = Run.objects.all()
+    found = progress.with_lease(Run.objects.all())
     if wanted["status"] == UNFINISHED:
         found, wanted["status"] = found.exclude(status__in=ENDED), None
     return found.filter(
@@ -38,6 +40,17 @@ def list_runs(
     )
 
 
-def list_effects(person: Person, *, run: UUID | None = None) -> QuerySet[Effect]:
-    effects = Effect.objects.filter(access.readable(person, "run__")).defer("result")
-    return effects.filter(run=run) if run else effects
+def list_effects(
+    person: Person, *, run: UUID | None = None, status: str | None = None
+) -> QuerySet[Effect]:
+    wanted = {name: value for name, value in {"run": run, "status": status}.items() if value}
+    return Effect.objects.filter(access.readable(person, "run__"), **wanted).defer("result")
+
+
+def unknown_tools(runs: Iterable[Run]) -> dict[UUID, list[str]]:
+    """For each of these runs that has any, the tool of each call whose outcome is unknown."""
+    lost = Effect.objects.filter(run__in=[run.pk for run in runs], status=EffectStatus.UNKNOWN)
+    tools: dict[UUID, list[str]] = {}
+    for run_id, tool in lost.order_by("created_at").values_list("run", "tool"):
+        tools.setdefault(run_id, []).append(tool)
+    return tools

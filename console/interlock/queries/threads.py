@@ -41,7 +41,7 @@ def list_threads(person: Person) -> QuerySet[Thread]:
     """With `status` and `updated_at`, as the Agent Server has them."""
     runs = Run.objects.filter(thread=OuterRef("pk"))
     latest = runs.order_by("-status_at")[:1]
-    readable = Thread.objects.filter(access.readable(person, owner="creator"))
+    readable = Thread.objects.filter(access.readable_threads(person))
     return readable.alias(last_status=Subquery(latest.values("status"))).annotate(
         updated_at=Coalesce(Subquery(latest.values("status_at")), "created_at"),
         status=Case(

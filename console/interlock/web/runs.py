@@ -33,10 +33,13 @@ def live_list(person: Person, params: Mapping[str, str]) -> pages.Live:
     ).defer("input", "output", "trace")
     cursor = params.get("cursor")
     page = paging.page(found, cursor=cursor, limit=pages.PAGE_SIZE, newest_first=True)
+    unknown = runs.unknown_tools(page.items)
     context = {
         "rows": [
-            (run, progress.fullest_budget(run), progress.runaway_signs(run)) for run in page.items
+            (run, progress.fullest_budget(run), progress.runaway_signs(run), unknown.get(run.pk))
+            for run in page.items
         ],
+        "cancellable": {run.pk for run in page.items if _may_cancel(person, run)},
         "filters": filters,
         "pager": pages.pager(filters, cursor, page.next_cursor),
     }
@@ -72,6 +75,7 @@ def live_run(person: Person, params: Mapping[str, str]) -> pages.Live:
         "steps": steps.of(history.items, run.rewound_from),
         "budgets": _budgets(run),
         "signs": progress.runaway_signs(run),
+        "unknown": runs.unknown_tools([run]).get(run.pk),
         "stages": progress.cancel_stages(run),
         "typing": progress.typing(run),
         "may_rewind": may_operate and not undoing.unfinished(run.thread_id).exists(),
@@ -80,10 +84,14 @@ def live_run(person: Person, params: Mapping[str, str]) -> pages.Live:
         "before": thread.filter(created_at__lt=run.created_at).order_by("created_at").last(),
         "after": thread.filter(created_at__gt=run.created_at).order_by("created_at").first(),
         "held_up": _held_up(run),
-        "may_cancel": access.may_cancel(person, run) and not run.has_ended,
+        "may_cancel": _may_cancel(person, run),
         "may_continue": access.may_start(person, run.thread),
     }
     return pages.Live("runs/live.html", context, [card.review.pk for card in cards])
+
+
+def _may_cancel(person: Person, run: Run) -> bool:
+    return access.may_cancel(person, run) and not run.has_ended
 
 
 def _budgets(run: Run) -> list[tuple[str, str]]:

@@ -157,7 +157,7 @@ def headline(entry: AuditEntry) -> str:
     if entry.action not in _ENTRIES:
         return entry.action
     template = _ENTRIES[entry.action][2]
-    if detail.get("kind") == ReviewKind.UNKNOWN_OUTCOME:
+    if detail.get("kind") == ReviewKind.UNKNOWN_OUTCOME and entry.action != "review.withdrawn":
         template = _SETTLING.get(entry.decision, "Asked an operator whether {subject} happened")
     elif entry.action == "review.voted" and entry.decision_made == "edit":
         template = _EDITING_VOTE
