@@ -81,12 +81,19 @@ def test_one_turn_may_be_allowed_denied_and_reviewed_at_once(console, bench):
         ("batched", "transfer", {"amount": "20000"}),
         ("open", "transfer", {"amount": "20000"}),
         ("typed", "pay_out", {"amount": "10000.01"}),
+        ("typed", "pay_out", {"amount": "10000.000000000000000001"}),
         ("typed", "pay_out", {"amount": 1, "country": "xx"}),
     ],
 )
 def test_a_condition_sees_what_the_tool_would_get(pay, bench, agent, tool, args):
     assert "denies this call" in pay(agent, tool=tool, **args).results()[0]
     assert bench.read() == []
+
+
+def test_text_with_a_nul_gets_a_card_that_says_why(pay, bench):
+    card = pay("typed", 1, "pay_out", country="NO\0XX").card()
+    assert "args.country holds a NUL character" in card["rule_error"]
+    assert (card["args"]["country"], bench.read()) == ("NO\0XX", [])
 
 
 def test_an_edit_that_only_the_tools_own_code_makes_forbidden_is_denied_at_the_guard(pay, bench):

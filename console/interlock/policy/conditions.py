@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from cel_expr_python import cel
 from cel_expr_python.ext import ext_strings
 
+from interlock.protocol.facts import UNREADABLE, leaves, obstacle
 from interlock.protocol.values import Json
 
 _TEXTS = cel.Type.List(cel.Type.STRING)
@@ -21,6 +22,9 @@ _VARIABLES = {
     "requester.roles": _TEXTS,
     "requester.groups": _TEXTS,
 }
+# A use of `args`, with the name of the argument if it reads just one.
+_ARGS = re.compile(r"""\bargs\b(?:\.([A-Za-z_]\w*)\b(?!\s*\()|\[["'](\w+)["']\])?""")
+_NUMBER = re.compile(r"0x[0-9a-f]+|\d*\.?\d+(?:e[+-]?\d+)?", re.IGNORECASE)
 # The library does not say that an expression may be shared between threads.
 _lock = threading.Lock()
 
@@ -57,7 +61,7 @@ def checked(source: object) -> str:
 
 def holds(source: str, facts: Facts) -> bool:
     data = {
-        "args": facts.args,
+        "args": _arguments_read(source, facts.args),
         "tool": facts.tool,
         "agent": facts.agent,
         "requester": facts.requester,
@@ -65,6 +69,11 @@ def holds(source: str, facts: Facts) -> bool:
         "requester.roles": facts.roles,
         "requester.groups": facts.groups,
     }
+    for name, value in data.items():
+        if name != "args" and name in source and (found := obstacle(value)):
+            raise Unanswerable(f"{name} holds {found}, which a condition cannot read")
+    if _would_round(source, data["args"]):
+        raise Unanswerable("it would round a large whole number to compare it with a decimal one")
     try:
         with _lock:
             result = _compiled(source).eval(data=data)
@@ -77,6 +86,33 @@ def holds(source: str, facts: Facts) -> bool:
     if kind != cel.Type.BOOL:
         raise Unanswerable(f"it gives a {kind.name().lower()}, and not true or false")
     return bool(value)
+
+
+def _arguments_read(source: str, args: dict[str, Json]) -> dict[str, Json]:
+    """Only those that the condition may read, so that a flaw in another cannot soften a denial."""
+    names = {dotted or quoted for dotted, quoted in _ARGS.findall(source)}
+    if names and UNREADABLE in args:
+        raise Unanswerable(f"args holds {obstacle(args)}, which a condition cannot read")
+    read = {name: value for name, value in args.items() if name in names or "" in names}
+    for name, value in read.items():
+        if found := obstacle([name, value]):
+            place = f"args.{name}" if name in names else "args"
+            raise Unanswerable(f"{place} holds {found}, which a condition cannot read")
+    return read
+
+
+def _would_round(source: str, args: Json) -> bool:
+    """CEL compares a whole number with a decimal one as two floats, which is inexact past 2^53."""
+    found = [*leaves(args), *map(_number, _NUMBER.findall(source))]
+    floats = {abs(each) for each in found if isinstance(each, float)}
+    wholes = {abs(each) for each in found if isinstance(each, int) and abs(each) < 2**64}
+    return any(float(whole) != whole and float(whole) in floats for whole in wholes)
+
+
+def _number(literal: str) -> int | float:
+    if literal.lower().startswith("0x"):
+        return int(literal, 16)
+    return int(literal) if literal.isdigit() else float(literal)
 
 
 def arguments_in(source: str) -> set[str]:

@@ -8,6 +8,9 @@ from interlock.policy.model import Policy
 from interlock.policy.rules import COMPENSATE, matches
 from interlock.policy.tables import suggestion
 
+_NO_EFFECT = ", so it has no effect."
+_UNGUARDED = ". If a model proposes such a call and the rule denies or holds it, the run stops."
+
 
 def warnings(policy: Policy, agents: list[str], arguments: dict[str, set[str]]) -> list[str]:
     """`arguments` has the argument names of each tool."""
@@ -25,7 +28,9 @@ def _names(policy: Policy, agents: list[str], tools: list[str]) -> Iterator[str]
     for place, what, pattern in named:
         known = tools if what == "tool" else agents
         if not any(matches([pattern.removeprefix(COMPENSATE)], name) for name in known):
-            yield f"{place} matches no {what}, so it has no effect. {suggestion(pattern, known)}"
+            # A model may still propose such a call, for a hand-written node to carry out.
+            effect = _UNGUARDED if what == "tool" and not place.startswith("[") else _NO_EFFECT
+            yield f"{place} matches no {what}{effect} {suggestion(pattern, known)}"
 
 
 def _arguments(policy: Policy, arguments: dict[str, set[str]]) -> Iterator[str]:

@@ -195,7 +195,9 @@ def _grpc(error: BaseException) -> Sign | None:
 
 def _google(error: BaseException) -> Sign | None:
     name = _field(error, "grpc_status_code", "name")
-    return _by_grpc_status(name, str(_field(error, "message")))
+    sign = _by_grpc_status(name, str(_field(error, "message")))
+    # Over HTTP, the class is chosen by the status, and a 501 is a 5xx like any other.
+    return None if sign == Sign.REFUSED else sign
 
 
 def _by_grpc_status(name: str | None, details: str) -> Sign | None:

@@ -1,6 +1,8 @@
 """Checks what a person typed against a tool's or a question's JSON Schema."""
 
 import difflib
+import itertools
+import re
 from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -12,10 +14,12 @@ from pydantic import AnyUrl, TypeAdapter
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
-from interlock.protocol import values
+from interlock.protocol import facts
 from interlock.protocol.errors import Invalid
 from interlock.protocol.values import Json
 
+# A schema may refer to itself.
+_LONGEST_REFERENCE = 10
 _FORMATS = FormatChecker()
 _PYDANTIC_FORMATS: dict[str, tuple[type, str]] = {
     "date": (date, "a date, such as 2030-12-31"),
@@ -111,15 +115,69 @@ def coerced(schema: Json, value: Json, root: Json = None) -> Json:
         return coerced(branches[0], value, root)
     if isinstance(value, dict):
         known = {k: v for k, v in schema.get("properties", {}).items() if isinstance(v, dict)}
-        filled = {key: part["default"] for key, part in known.items() if "default" in part} | value
+        filled = _defaults(schema) | value
         return {key: coerced(known.get(key), item, root) for key, item in filled.items()}
     if isinstance(value, list):
         return [coerced(schema.get("items"), item, root) for item in value]
     kind = _READ_AS.get(str(schema.get("format"))) or _READ_AS.get(str(schema.get("type")))
     try:
-        return value if kind is None else values.for_rules(kind.validate_python(value))
+        return value if kind is None else facts.of(kind.validate_python(value))
     except ValueError:
         return value
+
+
+def as_declared(schema: Json, value: Json, root: Json = None) -> Json:
+    """For a tool that gets its arguments unchecked. Its code or its server may read "20" as 20, or
+    may not, so a value of another type than the schema declares is unreadable."""
+    if not isinstance(schema, dict) or value is None:
+        return value
+    root = root or schema
+    branches = _branches(schema, root)
+    fitting = [branch for branch in branches if _has_type(branch, value)]
+    if not fitting:
+        mark = facts.unreadable("a value of another type than the tool declares")
+        return value | mark if isinstance(value, dict) else mark
+    if len(fitting) > 1 or not isinstance(value, dict | list):
+        return coerced(fitting[0], value, root) if fitting[0].get("format") == "decimal" else value
+    [schema] = fitting
+    if isinstance(value, list):
+        first = schema.get("prefixItems", [])
+        parts = itertools.chain(first, itertools.repeat(schema.get("items")))
+        return [as_declared(part, item, root) for part, item in zip(parts, value, strict=False)]
+    known, others = schema.get("properties", {}), schema.get("additionalProperties")
+    return {
+        key: as_declared(known.get(key, others), item, root)
+        for key, item in (_defaults(schema) | value).items()
+    }
+
+
+def _branches(schema: Json, root: Json, depth: int = 0) -> list[Json]:
+    """The schemas of which a value must fit one, with references followed."""
+    if not isinstance(schema, dict) or depth > _LONGEST_REFERENCE:
+        return [{}]
+    if found := re.fullmatch(r"#/(\$defs|definitions)/(.+)", str(schema.get("$ref"))):
+        return _branches(root.get(found[1], {}).get(found[2]), root, depth + 1)
+    parts = schema.get("anyOf") or schema.get("oneOf") or schema.get("allOf")
+    if "type" in schema or "properties" in schema or not parts:
+        return [schema]
+    shared = {"format": schema["format"]} if "format" in schema else {}
+    return [shared | branch for part in parts for branch in _branches(part, root, depth + 1)]
+
+
+def _has_type(schema: Json, value: Json) -> bool:
+    declared = schema.get("type", [])
+    names = [declared] if isinstance(declared, str) else declared
+    checker = Draft202012Validator.TYPE_CHECKER
+    return not names or any(
+        name not in _TYPE_WORDS or checker.is_type(value, name) for name in names
+    )
+
+
+def _defaults(schema: Json) -> dict[str, Json]:
+    parts = schema.get("properties", {}).items()
+    return {
+        key: part["default"] for key, part in parts if isinstance(part, dict) and "default" in part
+    }
 
 
 def closed(schema: Json) -> Json:

@@ -8,12 +8,10 @@ import hashlib
 import json
 import math
 import re
-import sys
 from collections.abc import Mapping
-from decimal import Decimal
 from typing import Any, TypeAlias
 
-from pydantic import BaseModel, SecretStr
+from pydantic import BaseModel
 
 from interlock.protocol.errors import Invalid
 
@@ -105,21 +103,6 @@ def plain(value: object, _within: tuple[int, ...] = ()) -> Json:
         return [plain(item, within) for item in value]
     # An address would make the same value look different in every process.
     return _ADDRESS.sub(">", str(value))
-
-
-def for_rules(value: object) -> Json:
-    """As `plain`, but a decimal is a number that a condition can compare, and a secret its text."""
-    if isinstance(value, BaseModel):
-        value = dict(value)
-    if isinstance(value, Mapping):
-        return {str(plain(key)): for_rules(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [for_rules(item) for item in value]
-    if isinstance(value, SecretStr):
-        return value.get_secret_value()
-    if isinstance(value, Decimal) and value.is_finite():
-        return max(-sys.float_info.max, min(float(value), sys.float_info.max))
-    return plain(value)
 
 
 def canonical(value: Json) -> str:
