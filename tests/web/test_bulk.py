@@ -92,7 +92,7 @@ def test_a_card_that_somebody_else_closed_is_reported_and_holds_none_back(client
 
 def test_the_confirmation_shows_the_rule_and_asks_for_its_reason(client, people, ruled_card):
     page = confirmation(client, "approve", ruled_card)
-    for words in ("the rule", "0 of 2", "waits for 1 more", "which a rule asks for"):
+    for words in ("the rule", "0 of 2", "waits for 1 more", "required by a rule"):
         assert words in page.text
     assert "(optional)" not in page.text
     assert confirm(client, page, message=" ").status_code == 422

@@ -18,6 +18,7 @@ from interlock.actions import people as people_actions
 from interlock.actions import receipts, sent_forms
 from interlock.models import AuditEntry, Run, Token
 from interlock.models.receipts import SentForm
+from interlock.protocol.errors import Conflict
 from interlock.web import agents
 from tests.support.console import PASSWORD
 from tests.support.forms import form_with, forms_of
@@ -26,7 +27,9 @@ from tests.web.test_access import TABLE, filled, ids  # noqa: F401
 
 # test_access.py makes sure that its table has every route.
 PAGE_ROWS = [row for row in TABLE if not re.match(r"\w+ /(api|langgraph|metrics)", row[0])]
-CARRIED_OUT = [row for row in PAGE_ROWS if row[0].startswith("POST") and len(row) < 4]
+POSTS = [row for row in PAGE_ROWS if row[0].startswith("POST")]
+# The other rows name the status with which they are refused.
+CARRIED_OUT = [row for row in POSTS if len(row) < 4]
 # A preview changes nothing, and each download is an export of its own.
 NOT_REMEMBERED = ("POST /reviews/{review}/diff", "POST /audit/export")
 
@@ -70,6 +73,20 @@ def test_each_load_of_a_page_gives_its_forms_a_new_key(client, people, ids):  # 
         keys += {form.fields["form_key"][0] for form in forms_of(client.get(path))}
     assert len(set(keys)) == len(keys) > 20
     assert all(keys)
+
+
+def test_every_route_that_takes_a_form_looks_for_an_earlier_sending(people, ids, monkeypatch):  # noqa: F811
+    def found(digest):
+        raise Conflict("Sent before.")
+
+    monkeypatch.setattr(sent_forms, "claim", found)
+    unguarded = [
+        request
+        for request, *_ in POSTS
+        if "Sent before." not in Client().post(filled(request, ids)[5:], {"form_key": "k"}).text
+    ]
+    # The second only leads to the identity provider.
+    assert unguarded == ["POST /reviews/{review}/diff", "POST /accounts/oidc/login/"]
 
 
 @pytest.mark.parametrize("row", CARRIED_OUT, ids=lambda row: row[0])

@@ -74,7 +74,7 @@ class Selected:
     @property
     def digest(self) -> str:
         """Of all that the confirmation says about the card. Its version covers the arguments."""
-        asked = [[terms.rule, terms.needs] for terms in self.review.rules]
+        asked = [[terms.rule, terms.approvals] for terms in self.review.rules]
         said = [self.obstacle, self.consequence, self.card.warnings]
         return values.digest([self.review.version, asked, said])
 
