@@ -116,6 +116,7 @@ def test_no_password_is_hashed_inside_a_transaction(committed, monkeypatch):
         "own": lambda: rosa.post("/account/password", {"old": PASSWORD} | NEW),
         "given": lambda: new_password_from(committed.ana, committed.rosa),
         "added": lambda: ana.post("/people", {"name": "ida", "role": "reviewer"}),
+        "command": lambda: set_by_command("rosa", new_password=True),
     }
     assert {name: hashes(act) for name, act in acts.items()} == {name: {False} for name in acts}
 
