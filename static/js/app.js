@@ -25,10 +25,12 @@ on("htmx:ws:after:message:incoming", () => {
 
 let leaving = false;
 window.addEventListener("pagehide", () => (leaving = true));
+// A page from the back/forward cache is out of date. `leaving` stays set until it has reloaded.
 window.addEventListener("pageshow", (event) => event.persisted && location.reload());
 
-on("htmx:ws:close", ({ detail: { code } }) => {
-  if (leaving) return;
+on("htmx:ws:close", ({ detail: { code, reason } }) => {
+  // A move to another card removes the socket, and opens one for that card.
+  if (leaving || reason === "removed") return;
   if (code === 4401) showConnection("signed-out");
   else showConnection(code >= 4400 && code < 4500 ? "refused" : "lost");
 });
@@ -89,6 +91,28 @@ function toast(text) {
   document.querySelector(".toasts").append(line);
 }
 
+on("animationend", ({ target }) => target.matches(".toast, .note") && target.remove());
+
+// Says why a key or a click did nothing. A note takes the place of the one before, and "" clears it.
+function note(text, { stays = false } = {}) {
+  document.querySelector(".note")?.remove();
+  const line = Object.assign(document.createElement("p"), { className: "note", textContent: text });
+  line.classList.toggle("stays", stays);
+  if (text) document.querySelector(".toasts").append(line);
+}
+
+// Unfolds the form of one of a row's buttons, folds the others, and returns it.
+function unfold(button, opening = true) {
+  for (const toggle of all("[aria-controls]", button.parentElement)) {
+    const open = opening && toggle === button;
+    toggle.setAttribute("aria-expanded", open);
+    document.getElementById(toggle.getAttribute("aria-controls")).hidden = !open;
+  }
+  return document.getElementById(button.getAttribute("aria-controls"));
+}
+
+const focusFirstField = (form) => form.querySelector("textarea, select, input:not([type=hidden])")?.focus();
+
 on("click", (event) => {
   const button = event.target.closest("button");
   if (!button) return;
@@ -105,13 +129,8 @@ on("click", (event) => {
   }
   if (button.hasAttribute("aria-controls")) {
     const opening = button.getAttribute("aria-expanded") !== "true";
-    for (const toggle of all("[aria-controls]", button.parentElement)) {
-      const open = opening && toggle === button;
-      const drawer = document.getElementById(toggle.getAttribute("aria-controls"));
-      toggle.setAttribute("aria-expanded", open);
-      drawer.hidden = !open;
-      if (open) drawer.querySelector("textarea, select, input:not([type=hidden])")?.focus();
-    }
+    const drawer = unfold(button, opening);
+    if (opening) focusFirstField(drawer);
   }
 });
 
@@ -124,9 +143,11 @@ on("keydown", (event) => {
   // A held Enter would go on to press whatever has the focus on the next page.
   if (event.key === "Enter" && event.repeat && !event.target.matches("textarea")) event.preventDefault();
   const inField = event.target.matches("textarea, select, input:not([type=checkbox])");
-  if (inField && event.key === "Enter" && (event.ctrlKey || event.metaKey) && !event.repeat) {
+  if (inField && event.key === "Enter" && (event.ctrlKey || event.metaKey) && !event.repeat && !event.isComposing) {
     event.preventDefault();
-    event.target.form?.querySelector("button:not([type=button])")?.click();
+    const send = event.target.form?.querySelector("button:not([type=button])");
+    if (send?.disabled && send.closest("[data-closed]")) note("This card is closed to you, so nothing was sent.");
+    else send?.click();
   }
 });
 

@@ -1,84 +1,120 @@
-// The reviewer's side: keys, drafts that outlive a move to another card, and notifications.
-// `all` and `on` come from app.js.
+// The inbox: moving between cards without a page load, the selection, and notifications.
 
-// Keys.
+// Moving.
 
-// A second press this soon after an approval was meant for the card that has just gone.
-const DOUBLED_MS = 700;
-const keysOn = document.getElementById("keys-on");
-const isField = (element) => element.matches("textarea, select, input:not([type=checkbox], [type=radio])");
+// The move that is under way: its address, the queue's row that it leads to, and how to abort it.
+let move = null;
+let addressOnShow = location.href;
 
-function move(by) {
-  const links = all(".queue li a");
-  const here = links.findIndex((link) => link.hasAttribute("aria-current"));
-  links[here < 0 ? 0 : here + by]?.click();
-}
+const rowOnShow = () => document.querySelector(".queue li:has([aria-current])");
 
-function press(key) {
-  if (key === "j" || key === "k") return move(key === "j" ? 1 : -1);
-  if (key === "x") return document.querySelector(".queue li:has([aria-current]) input")?.click();
-  // An edit that was begun and closed is shown again, not dropped in favour of the proposal.
-  if (key === "a" && document.querySelector("form[id^=edit-][data-begun][hidden]")) key = "e";
-  const control = document.querySelector(`[data-key="${CSS.escape(key)}"]:enabled`);
-  if (!control?.checkVisibility()) return;
-  if (key === "a") {
-    const since = Date.now() - Number(sessionStorage.approvedAt ?? 0);
-    sessionStorage.approvedAt = Date.now();
-    // With a form open, a stray "a" is more likely a letter than an approval.
-    if (since < DOUBLED_MS || document.querySelector(".drawer:not([hidden])")) return;
+function markMove() {
+  document.getElementById("reading")?.setAttribute("aria-busy", Boolean(move));
+  const rowId = move?.rowId ?? `queued-${document.querySelector("article")?.dataset.review}`;
+  for (const row of all(".queue li")) {
+    if (row.id === rowId) row.querySelector("a").setAttribute("aria-current", "true");
+    else row.querySelector("a").removeAttribute("aria-current");
   }
-  if (control.matches("fieldset")) control.elements[0].focus();
-  else if (isField(control)) control.focus();
-  else control.click();
 }
 
-if (keysOn) {
-  keysOn.checked = localStorage.keys !== "off";
-  keysOn.addEventListener("change", () => (localStorage.keys = keysOn.checked ? "on" : "off"));
-  document.querySelector(".queue [aria-current]")?.scrollIntoView({ block: "nearest", container: "nearest" });
+const scrollToRow = () => rowOnShow()?.scrollIntoView({ block: "nearest", container: "nearest" });
 
-  on("keydown", (event) => {
-    if (document.querySelector("dialog[open]")) return;
-    if (event.key === "Escape") {
-      document.querySelector(".choices [aria-expanded=true]")?.click();
-      return document.activeElement.blur();
-    }
-    if (isField(event.target) || event.ctrlKey || event.metaKey || event.altKey) return;
-    if (!keysOn.checked || !"jkxaesrAR/?".includes(event.key)) return;
+// Shows the inbox at `address`. Only the latest move counts, whichever answer comes first.
+async function moveTo(address, { rowId, awaited = false, remember = true } = {}) {
+  move?.controller.abort();
+  const mine = (move = { address, rowId, controller: new AbortController() });
+  markMove();
+  scrollToRow();
+  let response, text;
+  try {
+    response = await fetch(address, { headers: { "HX-Request": "true" }, signal: mine.controller.signal });
+    text = await response.text();
+  } catch {
+    // The note below reports it.
+  }
+  if (move !== mine) return;
+  if (text === undefined || response.status >= 500) {
+    move = null;
+    markMove();
+    history.replaceState(null, "", addressOnShow);
+    return note("The card could not be loaded. Try again.");
+  }
+  // A refusal, or the sign-in form, is a page of its own.
+  if (!response.ok || new URL(response.url).pathname !== location.pathname) return location.assign(address);
+
+  move = null;
+  addressOnShow = response.url;
+  if (remember && response.url !== location.href) history.pushState(null, "", response.url);
+  else history.replaceState(null, "", response.url);
+  const left = document.querySelector("article");
+  const swapped = htmx.swap({ sourceElement: document.body, target: document.body, swap: "none", text });
+  const card = document.querySelector("article");
+  if (card && card !== left) {
+    sightOf(card).awaited = awaited;
+    if (!document.activeElement.closest(".filters")) card.focus({ preventScroll: true });
+    window.scrollTo(0, 0);
+  }
+  scrollToRow();
+  await swapped;
+}
+
+const moveToRow = (row) => moveTo(row.querySelector("a").href, { rowId: row.id });
+
+// A closed card has left the queue, so its neighbours are found by age.
+function moveBy(step) {
+  const here = (rowOnShow() ?? document.querySelector("article"))?.dataset.order ?? "";
+  const rows = all(".queue li");
+  const row = step > 0 ? rows.find((each) => each.dataset.order > here) : rows.findLast((each) => each.dataset.order < here);
+  if (row) moveToRow(row);
+  else note(step > 0 ? "No card comes after this one." : "No card comes before this one.");
+}
+
+if (document.querySelector(".inbox")) {
+  scrollToRow();
+  on("htmx:before:settle", markMove);
+
+  on("click", (event) => {
+    const link = event.target.closest(".queue li a, a[data-moves]");
+    if (!link || event.ctrlKey || event.metaKey || event.shiftKey || event.altKey) return;
     event.preventDefault();
-    if (event.repeat && event.key === "a") sessionStorage.approvedAt = Date.now();
-    if (!event.repeat) press(event.key);
+    moveTo(link.href, { rowId: link.closest("li")?.id });
+  });
+
+  window.addEventListener("popstate", () => {
+    const withoutHash = (address) => address.split("#")[0];
+    if (move || withoutHash(location.href) !== withoutHash(addressOnShow)) moveTo(location.href, { remember: false });
+  });
+
+  // After a decision, the server names the next card.
+  on("htmx:before:response", (event) => {
+    const { hx, sourceElement: form, target: card } = event.detail.ctx;
+    if (!hx.redirect || !card.matches("article")) return;
+    event.preventDefault();
+    const stillHere = !move && card.isConnected;
+    // Somebody who has moved on meanwhile stays there, and only gets the receipt.
+    if (stillHere) moveTo(hx.redirect, { awaited: isFilledIn(form) });
+    else moveTo(move?.address ?? location.href, { rowId: move?.rowId });
   });
 }
 
-// Drafts last as long as the tab.
-
-on("input", ({ target }) => {
-  if (!target.id || !target.closest(".choices")) return;
-  target.form.dataset.begun = "";
-  try {
-    sessionStorage[`draft:${target.id}`] = target.value;
-  } catch {
-    // Too large to keep. It stays in its field all the same.
-  }
-});
-
-window.addEventListener("load", () => {
-  for (const field of all(".choices [id]:is(input, select, textarea)")) {
-    const draft = sessionStorage[`draft:${field.id}`];
-    if (draft === undefined) continue;
-    field.value = draft;
-    field.dispatchEvent(new Event("input", { bubbles: true }));
-  }
-});
-
-// A selection outlives a move to another card too.
+// A selection outlives a page load.
 
 if (document.querySelector("[data-bulk-results]")) sessionStorage.removeItem("chosen");
 const picks = () => all(".queue [name=chosen]");
+const picked = () => picks().filter((box) => box.checked).map((box) => box.value);
 for (const box of picks()) box.checked = (sessionStorage.chosen ?? "").includes(box.value);
 on("change", ({ target }) => {
-  if (target.closest(".queue")) sessionStorage.chosen = picks().filter((box) => box.checked).map((box) => box.value);
+  if (target.closest(".queue")) sessionStorage.chosen = picked();
+});
+
+on("submit", async (event) => {
+  const approving = event.target.closest(".queue") && event.submitter?.value === "approve";
+  const review = approving && picked().find(hasUnsentEdit);
+  if (!review) return;
+  event.preventDefault();
+  await moveToRow(document.getElementById(`queued-${review}`));
+  const card = document.getElementById(`card-${review}`);
+  if (card) pointOutEdit(card);
 });
 
 // Notifications, from any page, once the person has asked for them.

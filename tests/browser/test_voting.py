@@ -22,11 +22,12 @@ def test_an_edit_by_one_approver_is_seen_by_the_other_before_it_counts(console, 
     rosa.get_by_role("button", name="Send these arguments").click()
     expect(rosa.locator(".toast")).to_contain_text("is counted")
     expect(remy.locator(".terms")).to_contain_text("rosa, who edited it")
-    remy.get_by_role("button", name="Approve").first.click()
-    expect(remy.get_by_text("Read it again before you decide")).to_be_visible()
-    assert bench.read() == []
+    expect(remy.locator(".edited ins")).to_have_text("1500")
     remy.locator("article").get_by_role("button", name="Approve").click()
     assert (run.ending(), bench.read()) == ("succeeded", ["moved 1500"])
+    expect(remy.locator(".toast")).to_have_text("Edited by rosa and approved by remy: transfer")
+    remy.goto(path)
+    expect(remy.locator(".banner.closed")).to_contain_text("Edited by rosa and approved by remy")
 
 
 def test_a_card_counts_down_and_asks_for_the_reason(console, visit, bench):
@@ -53,3 +54,53 @@ def test_a_quorum_that_cannot_be_reached_is_a_warning_on_the_card_and_the_agents
     expect(page.get_by_text("and nobody can approve")).to_be_visible()
     page.goto("/agents")
     expect(page.get_by_text('The rule "the board" needs 3 approvals')).to_be_visible()
+
+
+def two_person_card(console, bench, **args):
+    run = console.start("open", bench.plan(bench.call("transfer", amount=2000, **args)))
+    return run, run.card()
+
+
+def test_untouched_fields_follow_a_colleagues_edit(console, visit, bench):
+    run, card = two_person_card(console, bench)
+    page = visit("rosa", f"/?review={card['id']}")
+    page.get_by_role("button", name="Edit").click()
+    page.get_by_label("memo").press_sequentially("for ")
+    console.decide(card, "edit", who="remy", args=card["args"] | {"amount": 1500})
+    expect(page.get_by_label("amount")).to_have_value("1500")
+    page.keyboard.type("March")
+    expect(page.locator("form .diff .name")).to_have_text("memo")
+    page.get_by_role("button", name="Send these arguments").click()
+    expect(page.locator(".toast")).to_contain_text("is counted")
+    console.decide(card, "approve", who="remy", version=3)
+    assert run.ending() == "succeeded"
+    assert run.list("effects")[0]["args"] == card["args"] | {"amount": 1500, "memo": "for March"}
+
+
+def test_an_edit_that_never_reached_the_page_is_not_approved(console, visit, bench):
+    run, card = two_person_card(console, bench)
+    page = visit("rosa", f"/?review={card['id']}")
+    page.route_web_socket("**/ws?*", lambda socket: None)
+    page.reload()
+    console.decide(card, "edit", who="remy", args=card["args"] | {"amount": 9000})
+    page.get_by_role("button", name="Approve").click()
+    expect(page.get_by_text("You saw version 1")).to_be_visible()
+    expect(page.locator(".edited ins")).to_have_text("9000")
+    assert bench.read() == []
+    run.cancel()
+
+
+def test_an_edit_that_arrives_out_of_sight_is_shown_before_it_counts(console, visit, bench):
+    run, card = two_person_card(console, bench)
+    page = visit("rosa", f"/?review={card['id']}", viewport={"width": 1280, "height": 200})
+    approve = page.get_by_role("article").get_by_role("button", name="Approve")
+    approve.scroll_into_view_if_needed()
+    console.decide(card, "edit", who="remy", args=card["args"] | {"amount": 9000})
+    expect(page.get_by_role("article")).to_contain_text("This call was edited by remy")
+    approve.click()
+    expect(page.get_by_text("Read it again before you decide")).to_be_visible()
+    expect(page.locator(".edited")).to_be_in_viewport()
+    assert bench.read() == []
+    page.wait_for_function("() => sightOf(document.querySelector('article')).unreadMs <= 0")
+    approve.click()
+    assert (run.ending(), bench.read()) == ("succeeded", ["moved 9000"])

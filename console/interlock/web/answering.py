@@ -37,6 +37,15 @@ class Part:
     text_name: str = ""
     fields: list[editing.Field] = field(default_factory=list)
 
+    @property
+    def is_either_or(self) -> bool:
+        """Whether its answer is one of its options or free text, and never both."""
+        return bool(self.options and self.text_name and not self.several)
+
+    @property
+    def has_a_choice(self) -> bool:
+        return any(option.checked for option in self.options)
+
 
 def parts(review: Review, draft: Mapping[str, str]) -> list[Part]:
     """Empty where any text or JSON will do."""
@@ -95,8 +104,8 @@ def _answer(part: Part, draft: Mapping[str, str]) -> str:
     typed = _typed(draft, part.text_name).strip()
     if part.several:
         return json.dumps([*chosen, typed] if typed else chosen, ensure_ascii=False)
-    # A radio button cannot be unset, so the words count as the later choice.
-    return typed or "".join(chosen)
+    # Words have a radio button of their own, and the form marks those that are not sent.
+    return "".join(chosen) or typed
 
 
 def _request(number: int, request: Json, draft: Mapping[str, str]) -> Part:

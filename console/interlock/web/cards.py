@@ -13,7 +13,7 @@ from interlock.protocol import masks
 from interlock.protocol.decisions import NOT_EXECUTED, DecisionType
 from interlock.protocol.errors import Invalid, Refusal
 from interlock.protocol.rules import Terms, Then, is_among
-from interlock.protocol.states import EffectKind, ReviewKind
+from interlock.protocol.states import EffectKind, ReviewKind, RunStatus
 from interlock.protocol.values import Json
 from interlock.queries import agents, reviews, rules
 from interlock.web import answering, diffs, editing
@@ -33,12 +33,36 @@ class Card:
 
     not_executed = NOT_EXECUTED
 
+    def __post_init__(self) -> None:
+        if self.draft.get("type") == DecisionType.EDIT:
+            self.draft = editing.carried_over(self.fields, self.draft)
+
+    @cached_property
+    def has_voted(self) -> bool:
+        return any(vote.person_id == self.person.pk for vote in rules.votes(self.review))
+
     @cached_property
     def obstacle(self) -> str:
         """Why this person cannot decide it."""
-        if any(vote.person_id == self.person.pk for vote in rules.votes(self.review)):
+        if self.has_voted:
             return "you have voted, and it waits for others"
         return access.why_barred(self.person, self.review)
+
+    @property
+    def is_closed(self) -> bool:
+        """Whether it takes no decision from this person."""
+        return not self.review.is_pending or bool(self.obstacle)
+
+    @property
+    def run_is_over(self) -> bool:
+        return self.review.run.has_ended or self.review.run.status == RunStatus.CANCELLING
+
+    @property
+    def edition(self) -> str:
+        """Empty at first, and different each time that its forms come to mean something else."""
+        if self.review.effect_id and self.run_is_over:
+            return "ended"
+        return f"v{self.review.version}" if self.review.version > 1 else ""
 
     @cached_property
     def tally(self) -> list[tuple[Terms, list[Vote]]]:
@@ -85,6 +109,8 @@ class Card:
             return found
         if review.rule_error:
             found.append(review.rule_error)
+        if review.is_pending and review.edited_by:
+            found.append(f"This call was {review.outcome_words}. An approval is for it as edited.")
         if review.rerun:
             found.append("An earlier try of this call was lost, and was settled as not done.")
         for terms in review.rules if review.is_pending else ():
@@ -180,8 +206,8 @@ class Card:
 
     @property
     def notice(self) -> str:
-        """A refusal that no field shows. The banner of a closed card already tells of a race."""
-        if self.refusal is None or not self.review.is_pending:
+        """A refusal that no field shows. A banner already tells of a decision or a vote."""
+        if self.refusal is None or not self.review.is_pending or self.has_voted:
             return ""
         rows = [*self.rows, *(row for _, rows, _, _ in self.answer_parts for row in rows)]
         shown = [problem for *_, problem in (*rows, *self.answer_parts)]
@@ -201,6 +227,26 @@ class Card:
         if "message" in self.draft:
             body["message"] = self.draft["message"].replace("\r\n", "\n")
         return body
+
+    def repeats_own_decision(self) -> bool:
+        """Whether the draft says what this person has already decided, or voted for."""
+        review = self.review
+        closed_it = not review.is_pending and review.closed_by == self.person.username
+        try:
+            body = self.decision()
+            args = body.get("args") and masks.carry_over(
+                review.open_args, body["args"], self.masked
+            )
+        except Invalid:
+            return False
+        if self.has_voted and body["type"] == DecisionType.APPROVE:
+            return True
+        if body["type"] == DecisionType.EDIT:
+            differences = diffs.changes(review.decision_args or review.args or {}, args or {})
+            return (closed_it or self.has_voted) and not differences
+        sent = [body["type"], body.get("message", ""), body.get("value")]
+        stored = [review.decision_type, review.decision_message, review.decision_value]
+        return closed_it and sent == stored
 
     def _problem(self, path: str) -> str:
         found = self.refusal.fields if self.refusal else {}

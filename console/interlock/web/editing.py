@@ -60,6 +60,16 @@ class Field:
     def name(self) -> str:
         return ".".join(self.path)
 
+    @property
+    def key(self) -> str:
+        """Names it in every version of a review. `input_name` is only its place in one form."""
+        return _short_digest(list(self.path))
+
+    @property
+    def origin(self) -> str:
+        """What a form sends beside this field, for `carried_over` to tell if it was touched."""
+        return f"{self.key} {_short_digest(_unix_lines(self.initial))}"
+
     def read(self, typed: str) -> Json:
         typed = _unix_lines(typed)
         # An untouched field keeps its exact value, whatever the browser did to its line ends.
@@ -88,6 +98,23 @@ def fields(schema: Json, proposed: dict[str, Json], masked: Sequence[str] = ()) 
         dataclasses.replace(each, input_name=f"arg-{n}", place=f"args.{each.name}")
         for n, each in enumerate(found)
     ]
+
+
+def carried_over(form: list[Field], posted: Mapping[str, str]) -> dict[str, str]:
+    """A draft from any version of a review, moved onto `form`. Untouched fields are left out."""
+    names = {each.key: each.input_name for each in form}
+    kept, touched = dict(posted), {}
+    for name, typed in posted.items():
+        if origin := posted.get(f"origin-{name}"):
+            key, _, initial = origin.partition(" ")
+            del kept[name]
+            if key in names and _short_digest(_unix_lines(typed)) != initial:
+                touched[names[key]] = typed
+    return kept | touched
+
+
+def _short_digest(value: Json) -> str:
+    return values.digest(value)[:16]
 
 
 def for_answer(schema: Json, root: str) -> list[Field]:

@@ -10,12 +10,15 @@ from django.shortcuts import redirect, render
 from django.template.loader import render_to_string
 from django.urls import reverse
 from django.utils.safestring import mark_safe
+from django.utils.text import capfirst
 from django.views.decorators.http import require_POST, require_safe
+from django.views.decorators.vary import vary_on_headers
 
 from interlock import access
 from interlock.actions import reviews as actions
 from interlock.models import Person, Review
 from interlock.protocol import values
+from interlock.protocol.decisions import DecisionType
 from interlock.protocol.errors import Conflict, Invalid
 from interlock.protocol.states import ReviewKind, Role
 from interlock.queries import agents, paging, reviews
@@ -23,6 +26,7 @@ from interlock.web import pages
 from interlock.web.cards import Card
 
 _FILTERS = ("agent", "tool", "kind")
+_LONGEST_VERSION = 9
 
 
 def live(person: Person, params: Mapping[str, str]) -> pages.Live:
@@ -43,22 +47,44 @@ def live(person: Person, params: Mapping[str, str]) -> pages.Live:
         "rows": mark_safe(rows.replace(f'data-opens-review="{shown}"', 'aria-current="true"')),
         "card": shown and Card(person, reviews.get_review(person, shown)),
         "filters": filters,
-        "back": f"{reverse('inbox')}?{urlencode(filters)}".rstrip("?"),
+        "back": _address(params, after=shown),
         "pager": pages.pager(filters, cursor, queue.next_cursor),
     }
     return pages.Live("inbox/live.html", context, [shown] if shown else [])
 
 
+def _address(params: Mapping[str, str], **more: object) -> str:
+    """Of the inbox, with the same filters and page."""
+    query = pages.filters_in(params, *_FILTERS, "cursor") | {k: v for k, v in more.items() if v}
+    return f"{reverse('inbox')}?{urlencode(query)}".rstrip("?")
+
+
+def _address_after(person: Person, params: Mapping[str, str], left: Review) -> str:
+    """Of the card that follows `left` in the queue. After the last one comes the first."""
+    filters = pages.filters_in(params, *_FILTERS)
+    waiting = reviews.inbox(person, **filters).defer("args", "value", "schema", "raised")
+    page = paging.page(waiting, cursor=params.get("cursor"), limit=pages.PAGE_SIZE)
+    for review in page.items:
+        if (review.created_at, review.pk) > (left.created_at, left.pk):
+            return _address(params, review=review.pk)
+    return _address(filters | {"cursor": page.next_cursor or ""})
+
+
 @require_safe
+@vary_on_headers("HX-Request")
 @pages.signed_in
 def show(request: HttpRequest, person: Person) -> HttpResponse:
     if not access.has_inbox(person) and "review" not in request.GET:
         return redirect("audit")
     params = request.GET.dict()
-    context = live(person, params).context | {"agents": agents.offered(), "kinds": list(ReviewKind)}
-    return pages.show(
-        request, person, "inbox/page.html", context, socket=params | {"page": "inbox"}
-    )
+    if after := pages.id_in(params, "after"):
+        return redirect(_address_after(person, params, reviews.get_review(person, after)))
+    context, socket = live(person, params).context, params | {"page": "inbox"}
+    if pages.is_htmx(request):
+        context |= {"socket_query": urlencode(socket), "may_start": access.may_start(person)}
+        return render(request, "inbox/moved.html", context)
+    context |= {"agents": agents.offered(), "kinds": list(ReviewKind)}
+    return pages.show(request, person, "inbox/page.html", context, socket=socket)
 
 
 @require_POST
@@ -67,26 +93,16 @@ def decide(request: HttpRequest, person: Person, review_id: UUID) -> HttpRespons
     draft = request.POST.dict()
     back = draft.get("back", "")
     back = back if back == "/" or back.startswith("/?") else ""
-    version = draft.get("version", "1")
     refusal = None
     try:
-        body = Card(person, reviews.get_review(person, review_id), draft).decision()
-        if not version.isdecimal():
-            raise Invalid("This form is damaged. Reload the page.")
-        review = actions.decide(person=person, review_id=review_id, body=body, version=int(version))
+        review = _decided(person, review_id, draft)
     except (Conflict, Invalid) as error:
         if not pages.is_htmx(request):
             raise
         refusal = error
     else:
         if back:
-            subject = values.storable(review.tool or f"the {review.kind} of {review.run.agent}")
-            said = f"{review.verdict.capitalize()}: {subject}"
-            if review.is_pending:
-                said = f"Your vote on {subject} is counted. It needs more."
-            elif review.closed_by != person.username:
-                said += f", by {review.closed_by}"
-            messages.success(request, said)
+            messages.success(request, _receipt(person, review))
         if back or not pages.is_htmx(request):
             return pages.go(request, back or reverse("run", args=[review.run_id]))
     card = Card(person, reviews.get_review(person, review_id), draft if refusal else {}, refusal)
@@ -94,6 +110,37 @@ def decide(request: HttpRequest, person: Person, review_id: UUID) -> HttpRespons
     response = render(request, "cards/card.html", {"card": card, "back": back}, status=status)
     response["Interlock-Card"] = str(review_id)
     return response
+
+
+def _decided(person: Person, review_id: UUID, draft: Mapping[str, str]) -> Review:
+    """Carries out a card's form. The same form from the same person again is no conflict."""
+    card = Card(person, reviews.get_review(person, review_id), draft)
+    version = draft.get("version", "1")
+    if not version.isdecimal() or len(version) > _LONGEST_VERSION:
+        raise Invalid("This form is damaged. Reload the page.")
+    if draft.get("runs_again") and card.review.is_pending and card.run_is_over:
+        raise Conflict("The run has ended meanwhile, so the call would not run again.")
+    body = card.decision()
+    try:
+        return actions.decide(person=person, review_id=review_id, body=body, version=int(version))
+    except Conflict:
+        card = Card(person, reviews.get_review(person, review_id), draft)
+        if card.repeats_own_decision():
+            return card.review
+        raise
+
+
+def _receipt(person: Person, review: Review) -> str:
+    """What a person is told of their decision once its card has gone."""
+    subject = values.storable(review.tool or f"the {review.kind} of {review.run.agent}")
+    if review.is_pending:
+        return f"Your vote on {subject} is counted. It needs more."
+    if review.closed_by != person.username or review.editors not in ([], [person.username]):
+        return f"{capfirst(review.outcome_words)}: {subject}"
+    said = f"{review.verdict.capitalize()}: {subject}"
+    if review.decision_type == DecisionType.DID_NOT_HAPPEN and review.run.has_ended:
+        return f"{said}. Its run has ended, so nothing runs."
+    return said
 
 
 @require_POST
