@@ -71,7 +71,7 @@ class PageSocket(AsyncWebsocketConsumer):  # type: ignore[misc]
                 concerns_us = person is None or person.pk == hint["person_id"]
             case "run.changed":
                 own_run = params.get("page") == "run" and hint["run_id"] == params.get("run")
-                concerns_us = hint["inbox"] or own_run or params.get("page") == "runs"
+                concerns_us = hint["inbox"] or own_run or params.get("page") in ("runs", "results")
             case other:
                 concerns_us = other == "anything"
         if concerns_us:
