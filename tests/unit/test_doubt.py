@@ -2,23 +2,34 @@
 
 import asyncio
 import http.client
+import json
 import socket
+import subprocess
 import threading
 import urllib.request
 
 import aiohttp
 import httpx
+import jsonschema
+import pydantic
 import pytest
 import requests
 import urllib3
+from asyncpg.pgproto import pgproto
 from botocore import exceptions as boto
 from botocore.awsrequest import AWSRequest
 from botocore.httpsession import URLLib3Session
+from langchain_core.tools import StructuredTool, ToolException, tool
 
 from interlock import OutcomeUnknown
-from interlock.protocol.doubt import is_in_doubt
+from interlock.protocol.doubt import Evidence, evidence
 
 WAIT = 0.3
+FAILED, IN_DOUBT, UNRECOGNISED = Evidence
+
+
+def is_in_doubt(error):
+    return evidence(error) == IN_DOUBT
 
 
 def with_aiohttp(url):
@@ -96,6 +107,18 @@ def test_only_a_request_that_was_sent_is_in_doubt(client, behaviour, url):
     with pytest.raises(Exception, match=r"|") as raised:
         CLIENTS[client](url)
     assert {is_in_doubt(error) for error in wrappings(raised.value)} == {behaviour != "refuses"}
+    assert evidence(raised.value) == (FAILED if behaviour == "refuses" else IN_DOUBT)
+
+
+@pytest.mark.parametrize("client", CLIENTS)
+def test_a_name_that_is_not_found_is_a_failure(client, monkeypatch):
+    def not_found(*_, **__):
+        raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
+
+    monkeypatch.setattr(socket, "getaddrinfo", not_found)
+    with pytest.raises(Exception, match=r"|") as raised:
+        CLIENTS[client]("http://localhost:9/")
+    assert evidence(raised.value) == FAILED
 
 
 def caused(error, *causes):
@@ -128,3 +151,72 @@ def caused(error, *causes):
 )
 def test_a_failure_to_connect_excuses_its_own_timeout_and_no_earlier_one(error, expected):
     assert is_in_doubt(error) == expected
+
+
+class VendorError(Exception):
+    pass
+
+
+def throw(error, cause=None):
+    raise error from cause
+
+
+def refuse_after(first, then):
+    try:
+        first()
+    except Exception:
+        raise then  # noqa: B904
+
+
+def refused():
+    throw(ConnectionRefusedError())
+
+
+BODIES = {
+    "refuses its input": (lambda: throw(ValueError("too much")), FAILED),
+    "refuses a type": (lambda: throw(TypeError("not a number")), FAILED),
+    "words its own error": (lambda: throw(ToolException("no"), VendorError()), FAILED),
+    "explains a lookup": (lambda: refuse_after(lambda: {}["id"], ValueError("no id")), FAILED),
+    "pydantic": (lambda: pydantic.TypeAdapter(int).validate_python("x"), FAILED),
+    "jsonschema": (lambda: jsonschema.validate(1, {"type": "string"}), FAILED),
+    "wraps a refusal": (lambda: throw(VendorError(), ConnectionRefusedError()), FAILED),
+    "only refusals": (lambda: throw(ExceptionGroup("", [ConnectionRefusedError()])), FAILED),
+    "words a timeout": (lambda: throw(ToolException("no"), TimeoutError()), IN_DOUBT),
+    "a shell timeout": (lambda: subprocess.run(["sleep", "9"], timeout=0.01), IN_DOUBT),
+    "a vendor's": (lambda: throw(VendorError()), UNRECOGNISED),
+    "runtime": (lambda: throw(RuntimeError()), UNRECOGNISED),
+    "a reply without the key": (lambda: {}["id"], UNRECOGNISED),
+    "a reply that is not JSON": (lambda: json.loads("<html>"), UNRECOGNISED),
+    "a reply that is not a number": (lambda: int("<html>"), UNRECOGNISED),
+    "a reply that is null": (lambda: json.loads("null")["id"], UNRECOGNISED),
+    "a library's ValueError": (lambda: urllib.request.Request("<html>"), UNRECOGNISED),
+    "Cython's ValueError": (lambda: pgproto.UUID("<html>"), UNRECOGNISED),
+    "explains a reply": (lambda: refuse_after(lambda: json.loads(""), ValueError()), UNRECOGNISED),
+    "wraps a parser's error": (lambda: throw(VendorError(), ValueError()), UNRECOGNISED),
+    "a fallback's": (lambda: refuse_after(refused, VendorError()), UNRECOGNISED),
+    "one of a group": (
+        lambda: throw(ExceptionGroup("", [ConnectionRefusedError(), VendorError()])),
+        UNRECOGNISED,
+    ),
+}
+
+
+@pytest.mark.parametrize("case", BODIES)
+def test_a_failure_needs_proof(case):
+    body, expected = BODIES[case]
+    with pytest.raises(Exception, match=r"|") as raised:
+        tool("t", description="d")(body).invoke({})
+    assert evidence(raised.value) == expected
+
+
+def error_of(broken):
+    """With the traceback that the guard would get, which starts at the tool's `run`."""
+    with pytest.raises(Exception, match=r"|") as raised:
+        broken.invoke({})
+    return raised.value.with_traceback(raised.tb.tb_next)
+
+
+def test_arguments_that_miss_the_signature_fail_and_a_wrong_result_proves_nothing():
+    unchecked = StructuredTool(name="t", args_schema={"properties": {}}, func=lambda needed: 1)
+    no_pair = tool("t", description="d", response_format="content_and_artifact")(lambda: 1)
+    assert [evidence(error_of(each)) for each in (unchecked, no_pair)] == [FAILED, UNRECOGNISED]

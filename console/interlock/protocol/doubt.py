@@ -91,7 +91,9 @@ def _is_a_tools_refusal(error: BaseException) -> bool:
         last = last.tb_next
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
     packages = [_package(frame) for frame in frames if _package(frame) not in _CALLERS]
-    raised = dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
+    # A compiled extension's frame has no instructions of its own.
+    instruction = last.tb_frame.f_code.co_code[last.tb_lasti :][:1] if last.tb_lasti > 0 else b""
+    raised = instruction == bytes([dis.opmap["RAISE_VARARGS"]])
     if not packages:
         # The body was never entered, because the arguments do not fit its signature.
         return isinstance(error, TypeError) and not raised
