@@ -6,12 +6,15 @@ import json
 
 import pytest
 
-from interlock.actions import audit, deadlines, reviews, workers
+from interlock.actions import audit, deadlines, notices, reviews, workers
 from interlock.actions.people import create_token
-from interlock.models import AuditEntry
+from interlock.models import AuditEntry, Delivery
+from interlock.notify import wording
 from interlock.protocol.errors import Conflict
+from interlock.protocol.notices import Channel, Destination
 from interlock.queries.audit import Filters
 from interlock.queries.figures import figures
+from interlock.queries.notices import compose
 from interlock.queries.reviews import list_reviews
 from tests.actions.test_exports import check, export
 from tests.actions.test_rules import pass_deadline, waiting
@@ -170,6 +173,15 @@ def test_the_api_says_what_was_approved_by_whom_and_why(client, people, type, ap
         "remy",
         "checked",
     ]
+
+
+def test_each_notice_names_the_editor_of_its_own_version(people):
+    hook = Destination(name="ledger", channel=Channel.WEBHOOK)
+    notices.publish(["billing"], [hook])
+    act(people, waiting(people, TWO), ("rosa", 5), ("remy", 6), ("ana", "approve"))
+    sent = [compose(each, hook, "") for each in Delivery.objects.order_by("version")]
+    assert [notice.review.edited_by for notice in sent] == [None, "rosa", "remy"]
+    assert "Edited by: rosa" in wording.body(sent[1])
 
 
 def test_a_denied_edit_is_not_put_down_to_an_earlier_editor(people):

@@ -75,6 +75,7 @@ def _payload(notice: Notice) -> Json:
             "kind": review.kind,
             "status": review.status,
             "version": review.version,
+            "edited_by": review.edited_by,
             "tool": tool or None,
             "rules": review.rules,
             "groups": review.groups,

@@ -51,6 +51,8 @@ def _facts(notice: Notice) -> list[str]:
     lines = []
     if notice.event == Event.OUTCOME_UNKNOWN:
         lines.append("Nobody knows whether it took effect. It needs an operator.")
+    if review.edited_by:
+        lines.append(f"Edited by: {inert(review.edited_by)}")
     if review.rules:
         lines.append(f"Rule: {', '.join(review.rules)}")
     if review.groups:

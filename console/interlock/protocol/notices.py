@@ -52,6 +52,8 @@ class Subject:
     rules: list[str]
     groups: list[str]
     expires_at: datetime | None
+    # Whose edit made this version.
+    edited_by: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

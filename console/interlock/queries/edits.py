@@ -39,7 +39,9 @@ def decided_as(decision: str) -> Q:
     """`AuditEntry.decision_made` as a filter on entries that are `marked`."""
     if decision == DecisionType.APPROVE:
         return Q(decision=decision) | Q(only_approved=True)
-    return Q(decision=decision, only_approved=False)
+    if decision == DecisionType.EDIT:
+        return Q(decision=decision, only_approved=False)
+    return Q(decision=decision)
 
 
 def _text(field: str | OuterRef) -> Cast:

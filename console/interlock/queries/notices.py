@@ -31,6 +31,7 @@ def compose(delivery: Delivery, destination: Destination, console_url: str) -> N
 
 def _subject(review: Review, delivery: Delivery) -> Subject:
     tool = secrets.of_thread(delivery.run.thread_id).hide(review.tool)
+    edit = review.votes.filter(version=delivery.version, edited=True)
     return Subject(
         id=str(review.pk),
         kind=review.kind,
@@ -40,6 +41,7 @@ def _subject(review: Review, delivery: Delivery) -> Subject:
         rules=[terms.rule for terms in review.rules],
         groups=review.groups,
         expires_at=review.expires_at,
+        edited_by=edit.values_list("person__username", flat=True).first(),
     )
 
 
