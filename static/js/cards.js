@@ -171,6 +171,13 @@ on("htmx:before:response", ({ detail: { ctx } }) => {
   if (toggle) unfold(toggle, false);
 });
 
+// A refusal is shown on its card, unless the person has moved on meanwhile.
+on("htmx:finally:request", ({ detail: { ctx } }) => {
+  const isLost = ctx.target?.matches("article") && !document.getElementById(ctx.target.id);
+  if (!isLost || ctx.response?.status === 200) return;
+  note("Your decision on the card that you left did not go through. Open it again.", { stays: true });
+});
+
 // A slow click counts from when the button went down.
 let pointerDownAt = 0;
 document.addEventListener("pointerdown", (event) => (pointerDownAt = event.timeStamp), true);

@@ -134,6 +134,24 @@ def test_a_move_that_fails_says_so_and_leaves_the_card(console, bench, visit):
     expect(page.locator(f"#queued-{first['id']} a")).to_have_attribute("aria-current", "true")
 
 
+def test_a_decision_that_is_answered_after_a_move_is_still_reported(console, bench, visit):
+    _, second, third = ask(console, bench, 1, 2, 3)
+    page = visit("rosa")
+    held = []
+    page.route("**/decision", lambda route: held.append(route))
+    for card in (second, third):
+        page.get_by_role("button", name="Approve").click()
+        page.keyboard.press("j")
+        showing(page, card)
+    held[0].continue_()
+    expect(page.locator(".toast")).to_have_text("Approved: transfer")
+    showing(page, third)
+    console.decide(second, "reject", who="remy")
+    held[1].continue_()
+    expect(note(page)).to_contain_text("did not go through")
+    showing(page, third)
+
+
 def test_after_a_skipped_card_comes_the_one_after(console, bench, visit):
     first, second, third = ask(console, bench, 1, 2, 3)
     page = visit("rosa")
