@@ -169,6 +169,18 @@ def test_code_that_runs_again_takes_the_path_that_it_took(console, bench, habit,
     assert (run.ending(), bench.read()) == ("succeeded", done)
 
 
+@pytest.mark.parametrize(
+    ("answer", "outcome"), [("give_up", "unknown"), ("did_not_happen", "failed")]
+)
+def test_a_fallback_after_an_unrecognised_error_is_taken_again(console, bench, answer, outcome):
+    run = with_habit(console, bench, "passes_an_odd_error")
+    doubt, question = sorted(run.cards(), key=lambda card: card["kind"] != "unknown_outcome")
+    console.decide(doubt, answer, who="otto")
+    console.decide(question, "respond", value=True)
+    assert (run.ending(), bench.read()) == ("succeeded", ["strong"])
+    assert run.effects() == [("swipe", outcome), ("swipe", "succeeded")]
+
+
 def test_an_effect_in_a_thread_pool_runs_once_in_each_run(console, bench):
     run = None
     for count in (1, 2):

@@ -11,7 +11,7 @@ from interlock import live
 from interlock.actions import audit, cards, notices, reviews, runs
 from interlock.actions.transitions import lock_run
 from interlock.models import Review, Run
-from interlock.protocol.decisions import Decision, DecisionType
+from interlock.protocol.decisions import EXPIRED, Decision, DecisionType
 from interlock.protocol.states import Owner, ReviewStatus
 
 
@@ -33,9 +33,7 @@ def enforce() -> None:
 
 def _expire(run: Run, review: Review) -> None:
     rule = min((terms for terms in review.rules if terms.expiry), key=lambda t: t.expiry or 0).rule
-    reason = (
-        f'The review expired: it was not approved within the time that the rule "{rule}" gives.'
-    )
+    reason = f'{EXPIRED}nobody decided it within the time that the rule "{rule}" gives.'
     cards.expire(review, Decision(DecisionType.REJECT, reason), rule)
     if review.question.can_refuse:
         reviews.go_on_if_decided(run, owner=Owner.POLICY, actor=None)

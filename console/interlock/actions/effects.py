@@ -33,6 +33,7 @@ def start(run: Run, attempt: Attempt, call: Begin, effect: Effect | None) -> Pro
         effect.in_doubt = effect.status == EffectStatus.UNKNOWN
     effect.run, effect.attempt, effect.entry = run, attempt, call.entry
     effect.outer_id, effect.namespace = call.outer_id, call.namespace
+    effect.checkpoint_id = call.checkpoint_id
     effect.tool, effect.args, effect.digest = call.tool, args, call.digest
     effect.kind, effect.status, effect.paused = call.kind, EffectStatus.STARTED, False
     effect.error = effect.result_format = ""

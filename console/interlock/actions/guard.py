@@ -2,7 +2,7 @@
 
 from django.db import transaction
 
-from interlock.actions import effects, rulings, vetoes
+from interlock.actions import effects, proposals, rulings, vetoes
 from interlock.actions.transitions import lock_run_for
 from interlock.database import prepared
 from interlock.models import Attempt, Effect, Run
@@ -39,10 +39,10 @@ def begin(attempt: Attempt, call: Begin) -> Verdict:
     if own and own.run_id != run.pk and own.status == EffectStatus.FAILED:
         own.doubts = 0
     twins = [] if call.kind == EffectKind.READ_ONLY else calls.twins(run, call)
-    reviews = calls.reviews_of(run.thread_id, call.call_key)
-    if run.compensates_id:
-        # Each try at undoing an effect has the same key, and is reviewed afresh.
-        reviews = [review for review in reviews if review.run_id == run.pk]
+    reviews = calls.standing_reviews(run, call.call_key)
+    if calls.has_outgrown(run, reviews, call):
+        reviews = []
+    proposals.note_at_guard(run, call)
     return (
         (own and _known(own, call))
         or vetoes.check(run, call, reviews)
@@ -65,7 +65,7 @@ def _known(own: Effect, call: Begin) -> Verdict | None:
         return TimedOut(f"{call.tool} passed its timeout and was stopped.")
     if own.status == EffectStatus.FAILED and own.doubts >= MAX_DOUBTS:
         return Tell(f"This call lost its answer {own.doubts} times, and did not take effect.")
-    if own.status == EffectStatus.FAILED and call.retries < own.tries and _was_passed(own):
+    if own.status != EffectStatus.STARTED and call.retries < own.tries and _was_passed(own):
         return Replay(own.stored)
     return None
 
@@ -73,7 +73,10 @@ def _known(own: Effect, call: Begin) -> Verdict | None:
 def _was_passed(failed: Effect) -> bool:
     """Its code caught the failure and went on to another effect, such as a fallback. Running that
     code again must take the same path, or both could happen."""
-    if not (failed.place and failed.result_format) or failed.doubts or failed.leaves_no_doubt:
+    if not (failed.place and failed.result_format) or failed.leaves_no_doubt:
+        return False
+    # The only unknown outcome that reaches the code is an irreversible call's unrecognised error.
+    if failed.doubts and failed.kind != EffectKind.IRREVERSIBLE:
         return False
     later = failed.run.effects.filter(
         place__startswith=failed.place.partition("/")[0], created_at__gt=failed.created_at

@@ -12,7 +12,7 @@ import pgtrigger
 from django.db.models import QuerySet
 
 from interlock.database import prepared
-from interlock.models import Effect, Message, Review, Ruling, Run, Secret
+from interlock.models import Effect, Message, Proposal, Review, Ruling, Run, Secret
 from interlock.protocol import masks
 from interlock.protocol.masks import Secrets
 from interlock.protocol.values import Json
@@ -57,6 +57,7 @@ def _hide_in_earlier_rows(run: Run, found: Secrets) -> None:
         (Run.objects.filter(thread=thread), "title input output error trace"),
         (Ruling.objects.filter(run__thread=thread), "facts error"),
         (Effect.objects.filter(thread=thread), "args error"),
+        (Proposal.objects.filter(thread=thread), "args"),
         (
             Review.objects.filter(run__thread=thread),
             "args description value raised problem rule_error decision_message decision_args "

@@ -7,7 +7,7 @@ from django.db.models.functions import Now
 
 from interlock import live
 from interlock.actions import audit
-from interlock.models import Attempt, Batch, Effect, Message, Run, Secret, Step, Thread
+from interlock.models import Attempt, Batch, Effect, Message, Proposal, Run, Secret, Step, Thread
 from interlock.protocol.states import Owner
 from interlock.queries.retention import prunable
 
@@ -35,6 +35,7 @@ def prune(thread_id: UUID, days: int, *, owner: Owner) -> bool:
         for table in _CHECKPOINT_TABLES:
             cursor.execute(f"DELETE FROM {table} WHERE thread_id = %s", [str(thread_id)])
     messages, _ = Message.objects.filter(thread=thread_id).only("pk").delete()
+    Proposal.objects.filter(thread=thread_id).delete()
     Step.objects.filter(thread=thread_id).delete()
     Batch.objects.filter(leg__run__thread=thread_id).delete()
     Secret.objects.filter(thread=thread_id).delete()

@@ -15,7 +15,7 @@ from interlock.protocol.interrupts import Question, Shape
 from interlock.protocol.rules import Judgement, Terms, Then, is_among, stricter
 from interlock.protocol.states import Owner, ReviewKind
 from interlock.protocol.values import Json
-from interlock.protocol.wire import Begin, Held, Tell
+from interlock.protocol.wire import Begin, Held, Proposed, Tell
 from interlock.queries import rules, secrets
 
 _ACTIONS = {Then.ALLOW: "policy.allowed", Then.REVIEW: "policy.held", Then.DENY: "policy.denied"}
@@ -30,6 +30,13 @@ def at_gate(run: Run, attempt: Attempt, question: Question) -> Ruling | None:
     earlier = rules.rulings(run.pk, question.key)
     digest = earlier[0].rulebook if earlier else attempt.rulebook
     return _rule(run, question.key, question.tool, question.facts, digest, earlier, rerun=0)
+
+
+def on_proposal(run: Run, attempt: Attempt, call: Proposed, facts: Json) -> Ruling | None:
+    """For a call that will not come to the guard."""
+    earlier = rules.rulings(run.pk, call.key)
+    digest = earlier[0].rulebook if earlier else attempt.rulebook
+    return _rule(run, call.key, call.tool, facts, digest, earlier, rerun=0)
 
 
 def at_guard(
@@ -96,6 +103,9 @@ def _floor(
     if call.outer_id is None and (undone := run.compensates):
         original = rules.rulings(undone.run_id, undone.call_key)
         return original[-1].judgement if original else None
+    if earlier and earlier[0].then == Then.REVIEW and not is_reviewed:
+        # Middleware has changed the call since a rule held it.
+        return earlier[0].judgement
     allowed = earlier[0] if earlier and earlier[0].then == Then.ALLOW else None
     if (
         allowed

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from django.db import transaction
+from django.db.models import QuerySet
 
 from interlock import live
 from interlock.actions import budgets, legs, masking
@@ -34,6 +35,9 @@ def note(attempt: Attempt, news: wire.Note) -> None:
                 prepared.insert(step, unless_there=True)
             else:
                 _note_messages(run, item, secrets, times)
+    if news.dropped:
+        _active(run).filter(key__in=news.dropped).update(dropped=True)
+        live.run_changed(run.pk)
     if said:
         model = next((each.model for each in reversed(said) if each.model), None)
         prepared.later(
@@ -60,11 +64,21 @@ def _note_messages(
             for call in said.tool_calls
         ]
         fields = vars(said) | {"text": secrets.hide(said.text), "tool_calls": calls}
-        del fields["model"]
+        del fields["model"], fields["is_revision"]
+        if said.is_revision:
+            # What a subagent does to its own copy of a message leaves the root graph's as it is.
+            own = {"namespace": said.namespace} if said.namespace else {}
+            changes = {name: fields[name] for name in ("text", "tool_calls", "is_error")}
+            _active(run).filter(key=said.key, **own).update(**changes, dropped=False)
+            continue
         row = Message(
             thread_id=run.thread_id, run=run, step_at=step_at, created_at=next(times), **fields
         )
         prepared.insert(row, unless_there=True)
+
+
+def _active(run: Run) -> QuerySet[Message]:
+    return Message.objects.filter(thread=run.thread_id, active=True)
 
 
 def typing(attempt: Attempt, text: str) -> None:

@@ -24,9 +24,12 @@ MAX_REPEATS = 3
 
 def check(run: Run, call: Begin, reviews: list[Review]) -> Tell | Amend | Halt | None:
     """A call's own review comes first: of two identical calls, a person may approve just one."""
-    if reviews:
-        if isinstance(refusal := calls.refusal(run, reviews, call), Tell):
-            record(run, call, refusal.text, Owner.EXECUTOR)
+    refusal: Tell | Amend | None = _forgery(call) or calls.refusal_at_gate(run, call)
+    if reviews and not refusal:
+        refusal = calls.refusal(run, reviews, call)
+    if isinstance(refusal, Tell):
+        record(run, call, refusal.text, Owner.EXECUTOR)
+    if refusal or reviews:
         return refusal
     veto = _remember(run, call, call.digest)
     return _insisting(veto) or Tell(veto.decision.rejection) if veto else None
@@ -65,6 +68,14 @@ def record(run: Run, call: Begin | Question, reason: str, owner: Owner, **more: 
     }
     audit.record("call.refused", owner=owner, run=run, tool=call.tool, detail=detail)
     live.run_changed(run.pk)
+
+
+def _forgery(call: Begin) -> Tell | None:
+    """No card and no rule sees an injected argument, so a model may not supply one."""
+    if not call.forged:
+        return None
+    names = ", ".join(call.forged)
+    return Tell(f"The application sets {names}, so leave that out. The tool was not executed.")
 
 
 @prepared.query

@@ -182,6 +182,7 @@ class MessageOut(Schema):
     text: str
     tool_calls: Any
     active: bool = Field(description="False once it has been rewound.")
+    dropped: bool = Field(description="True if the graph has taken it out of its state.")
     can_be_rewound: bool
     created_at: datetime
 

@@ -9,6 +9,7 @@ from interlock import project
 from interlock.cli.output import line, table, text
 from interlock.graphs import load
 from interlock.policy.rules import matches
+from interlock.protocol import coverage
 from interlock.protocol.values import Json
 from interlock.protocol.wire import AgentInfo
 
@@ -21,7 +22,7 @@ def run(options: Namespace) -> int:
         loaded = load.load(found)
     failed = [agent.name for agent in loaded.infos if agent.error]
     if options.json:
-        agents = [{name: getattr(agent, name) for name in _SHOWN} for agent in loaded.infos]
+        agents = [_as_json(agent) for agent in loaded.infos]
         print(json.dumps({"agents": agents, "warnings": loaded.warnings}, indent=2))
         return 1 if failed else 0
     for agent in loaded.infos:
@@ -32,18 +33,23 @@ def run(options: Namespace) -> int:
     return 1 if failed else 0
 
 
+def _as_json(agent: AgentInfo) -> Json:
+    points = [] if agent.error else coverage.of(agent.outline)
+    return {name: getattr(agent, name) for name in _SHOWN} | {"coverage": list(map(vars, points))}
+
+
 def _lines(agent: AgentInfo) -> list[str]:
     if agent.error:
         return text(f"Error: {agent.error}").splitlines()
     rows = [[tool["name"], _gate(tool), tool["kind"], _more(tool)] for tool in agent.tools]
-    lines = table(["TOOL", "GATE", "EFFECT", ""], rows) if rows else ["No tools were found."]
+    lines = table(["TOOL", "GATE", "EFFECT", ""], rows) if rows else ["Its graph has no tool node."]
     for rule in agent.rules:
         if matches(rule.agents, agent.name):
             when = f" when {rule.when}" if rule.when else ""
             lines.append(line(f'Rule "{rule.name}": {", ".join(rule.tools)}{when}: {rule.words}'))
     if breakpoints := (agent.outline or {}).get("breakpoints"):
         lines.append(text(f"Breakpoints: {', '.join(breakpoints)}"))
-    return lines
+    return lines + [line(f"{each.label}: {each.text}") for each in coverage.of(agent.outline)]
 
 
 def _gate(tool: Json) -> str:

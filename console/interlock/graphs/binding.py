@@ -1,20 +1,17 @@
-"""Names a tool call, so that its review, its effect and its healing all mean the same one.
-
-Call ids alone will not do: models reuse them across turns, and some send none.
-"""
+"""Names a tool call, so that its review, its effect and its healing all mean the same one."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool
 from langgraph.types import Interrupt
 
-from interlock.graphs import arguments, tools
+from interlock.graphs import arguments, histories, tools
 from interlock.graphs.declared import Declarations
 from interlock.graphs.factories import Graph
+from interlock.graphs.proposals import call_key
 from interlock.protocol import interrupts, schemas, values
 from interlock.protocol.interrupts import Question, Shape
 from interlock.protocol.states import ReviewKind
@@ -24,11 +21,8 @@ class Unbindable(Exception):
     """A decision could hit the wrong call, so none is asked for."""
 
 
-def call_key(namespace: str, messages: Sequence[Any], index: int, call_id: str) -> str:
-    return values.digest([namespace, messages[index].id or index, call_id])[:32]
-
-
 def messages_in(state: Any) -> list[Any]:
+    """The list that LangChain's gates read, and by which calls are keyed."""
     found = state.get("messages") if isinstance(state, Mapping) else state
     return found if isinstance(found, list) else []
 
@@ -45,7 +39,7 @@ def running_call(config: RunnableConfig, call_id: str) -> tuple[str, int] | None
     channels = read.args[1]
     name = next((name for name in ("messages", "__root__") if name in channels), None)
     messages = messages_in(read(name)) if name else []
-    index = _last_ai(messages)
+    index = histories.last_reply(messages)
     ids = [] if index is None else [call["id"] for call in messages[index].tool_calls]
     if index is None or ids.count(call_id) != 1:
         return None
@@ -64,7 +58,9 @@ def questions(
         return found
 
     messages = messages_in(state)
-    index = _last_ai(messages)
+    if not messages and found[0].shape == Shape.AGENT_INBOX:
+        messages = next(iter(histories.histories_in(state).values()), [])
+    index = histories.last_reply(messages)
     calls = [] if index is None else messages[index].tool_calls
     ids = [call["id"] for call in calls]
     if not all(ids) or len(set(ids)) < len(ids):
@@ -86,6 +82,10 @@ def questions(
         if tool and question.shape == Shape.AGENT_INBOX and not _takes(tool, question.args):
             # Its action is any name, which may be that of a tool by chance.
             tool = None
+        if tool and question.shape != Shape.AGENT_INBOX:
+            # `ToolNode` drops what the model has put in an injected argument.
+            asked_for = arguments.of_tool(tool, question.args or {})
+            question = dataclasses.replace(question, args=asked_for)
         # The interrupt's own schema is the surer, but only the tool's marks decimals.
         schema = tools.schema_of(tool) if tool and not namespace else None
         schema = schema or question.schema or (tool and tools.schema_of(tool))
@@ -107,8 +107,3 @@ def questions(
 def _takes(tool: BaseTool, args: Any) -> bool:
     schema = tools.schema_of(tool) or {}
     return set(schema.get("required", ())) <= set(args) <= set(schema.get("properties", ()))
-
-
-def _last_ai(messages: Sequence[BaseMessage]) -> int | None:
-    backwards = reversed(range(len(messages)))
-    return next((index for index in backwards if isinstance(messages[index], AIMessage)), None)

@@ -8,15 +8,16 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
-from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, ToolException
-from langgraph.errors import GraphBubbleUp, GraphInterrupt, ParentCommand, is_invalid_resume
+from langgraph._internal._config import patch_configurable
+from langgraph.errors import GraphInterrupt
 from langgraph.types import Interrupt
 
-from interlock.graphs import arguments, asking, results, reviewing
+from interlock.graphs import arguments, asking, outcomes, results, reviewing, tripwire
 from interlock.graphs.guard import Guard, Halted
-from interlock.protocol import doubt, wire
+from interlock.graphs.proposals import Proposal
+from interlock.protocol import wire
 from interlock.protocol.states import EffectKind, EffectStatus
 from interlock.protocol.values import Json
 from interlock.sdk import decorator
@@ -68,6 +69,9 @@ class Call:
     # A function's arguments for the rules. A tool's are worked out from its schema.
     facts: Json = None
     call_id: str | None = None
+    proposal: Proposal | None = None
+    # It has come in through a method that its tool's class overrides.
+    has_own_entry: bool = False
     outer: "Call | None" = None
     # What tells it from other calls of this name, where `args` does not show all of that.
     identity: Json = None
@@ -92,9 +96,14 @@ class Call:
     # The `@effect` marks of a tool's own body, which must not be journalled a second time.
     own_marks: list[Declaration] = field(default_factory=list)
 
+    @property
+    def namespace(self) -> str:
+        """Of the graph that its task belongs to."""
+        return self.task.rpartition("|")[0]
+
     def steps(self) -> Iterator[RunBody | Sleep | wire.Reconcile]:
         """What the caller must do, blocking or awaiting as it likes, until there is a `result`."""
-        retries = self.guard.count(f"entries {self.scope}", self.key)
+        retries = self._count_entry()
         if self._follows_a_caught_pause(retries):
             raise Halted("This code has caught the guard's pause, and may not go on.")
         while not self.done:
@@ -102,17 +111,9 @@ class Call:
             request = self._request(retries)
             match verdict := self.guard.host.ask(request):
                 case wire.Amend(args):
-                    self.tool_input = reviewing.edited_input(self.tool_input, self.args, args)
-                    self.args, self.edited = args, True
-                    self.digest = arguments.digest(self.name, self.tool, args)
+                    self._amend(args)
                 case wire.Held(effect_id=""):
-                    question = reviewing.question(
-                        request,
-                        self.tool,
-                        editable=isinstance(self.tool_input, dict),
-                        answerable=self.call_id is not None,
-                    )
-                    raise self._pause(dataclasses.replace(verdict, question=question))
+                    raise self._pause_for_review(verdict, request)
                 case wire.Proceed(effect_id):
                     self.effect_id = effect_id
                     yield RunBody()
@@ -126,6 +127,41 @@ class Call:
                     self.result = self._instead(verdict)
                     self.done = self.succeeded = True
 
+    def screen(self, *, is_gated: bool) -> None:
+        """Before the project's own middleware. A call that may not go on to it is then `done`."""
+        request = self._request(0)
+        match verdict := self.guard.host.ask(wire.Screen(request, is_gated)):
+            case wire.Amend(args):
+                self._amend(args)
+            case wire.Held():
+                raise self._pause_for_review(verdict, request)
+            case wire.Tell() | wire.Halt():
+                self.result, self.done = self._instead(verdict), True
+
+    def _count_entry(self) -> int:
+        """How often the agent's own code has tried this call before.
+
+        A declared effect counts afresh when the code around it runs again, so that a failure which
+        led that code to a fallback is replayed. Of a model's calls, none is another's fallback.
+        """
+        is_declared = self.tool is None or self.declaration.kind != EffectKind.UNDECLARED
+        scope = self.scope if is_declared and not self.proposal else ""
+        return self.guard.count(f"entries {scope}", self.key)
+
+    def _amend(self, args: Json) -> None:
+        self.tool_input = reviewing.edited_input(self.tool_input, self.args, args)
+        self.args, self.edited = args, True
+        self.digest = arguments.digest(self.name, self.tool, args)
+
+    def _pause_for_review(self, held: wire.Held, request: wire.Begin) -> GraphInterrupt:
+        question = reviewing.question(
+            request,
+            self.tool,
+            editable=isinstance(self.tool_input, dict),
+            answerable=self.call_id is not None,
+        )
+        return self._pause(dataclasses.replace(held, question=question))
+
     def _follows_a_caught_pause(self, retries: int) -> bool:
         """A fallback must not pay where the first payment may have gone through."""
         if self.outer and self.outer.task == self.task:
@@ -137,7 +173,7 @@ class Call:
         return wire.Begin(
             entry=self.entry,
             call_key=self.key,
-            namespace=self.task.rpartition("|")[0],
+            namespace=self.namespace,
             tool=self.name,
             args=self.args,
             digest=self.digest,
@@ -149,7 +185,16 @@ class Call:
             retries=retries,
             outer_id=self.outer.effect_id if self.outer else None,
             place=self.place,
+            proposal=self.proposal.for_worker() if self.proposal else None,
+            forged=self._forged(),
+            checkpoint_id=self.guard.tasks.checkpoint_id,
         )
+
+    def _forged(self) -> tuple[str, ...]:
+        task = self.guard.tasks.get(self.task)
+        if not (self.tool and self.proposal and task and task.is_own_code):
+            return ()
+        return tuple(arguments.forged(self.tool, self.proposal.first_args, self.tool_input))
 
     def _facts(self) -> Json:
         if self.facts is not None:
@@ -165,14 +210,24 @@ class Call:
                 return results.replayed(stored, self.name, self.call_id)
             case wire.Tell() if self.call_id is not None:
                 return results.told(verdict, self.name, self.call_id)
-            case wire.Tell(text, unknown=unknown):
-                raise GivenUp(text) if unknown else ToolException(text)
+            case wire.Tell():
+                return self._refuse(verdict)
             case wire.TimedOut(error):
                 raise TimeoutError(error)
             case wire.Held():
                 raise self._pause(verdict)
         lost = wire.Halt(f"{self.name} has run, and its result could not be stored.")
         return self.guard.meter.halt(verdict if isinstance(verdict, wire.Halt) else lost)
+
+    def _refuse(self, tell: wire.Tell) -> str:
+        """Code that carries out a model's call, and has let this error through once, gets its text
+        to pass on as the result."""
+        error = GivenUp(tell.text) if tell.unknown else ToolException(tell.text)
+        if self.proposal and (task := self.guard.tasks.get(self.task)):
+            if task.takes_refusals_as_results:
+                return tell.text
+            task.refusals.append(error)
+        raise error
 
     def _pause(self, held: wire.Held) -> GraphInterrupt:
         self.guard.held[held] = self.task
@@ -188,46 +243,76 @@ class Call:
 
     @contextmanager
     def journalled(self) -> Iterator[RunnableConfig]:
-        """Around the body. An error that leaves the outcome unknown goes no further than here."""
+        """Around the body. An error that puts the outcome in doubt goes no further than here."""
         guard, self.hidden_error = self.guard, None
+        entered = self._entered()
         try:
             with (
                 setting(current_call, self),
                 setting(decorator.current_key, self.effect_id),
-                asking.own_answers(self.config, self.key, guard.answers, guard.asked) as config,
+                asking.own_answers(entered, self.key, guard.answers, guard.asked) as config,
             ):
                 yield config
         except BaseException as error:
-            self._finish(*_outcome(self.hidden_error or error), raised=error)
+            self._finish(outcomes.of_error(self.hidden_error or error, self.declaration, error))
             if not isinstance(error, Exception):
                 raise
             if self.done and not isinstance(self.hidden_error, GraphInterrupt):
                 raise
         else:
             if self.hidden_error:
-                self._finish(*_outcome(self.hidden_error))
-            elif isinstance(self.result, ToolMessage) and self.result.status == "error":
-                self._finish(EffectStatus.FAILED, self.result.text)
+                self._finish(outcomes.of_error(self.hidden_error, self.declaration))
             else:
-                if self.edited:
-                    self.result = reviewing.with_notice(self.result, self.args)
-                self._finish(EffectStatus.SUCCEEDED, self.result)
+                self.result = self.with_edit_notice(self.result)
+                self._finish(outcomes.of_result(self.result, self.tool, self.call_id))
         # A call that this one made is held. Whatever the tool made of that, it has paused too.
         if isinstance(self.hidden_error, GraphInterrupt):
             raise self.hidden_error
 
-    def _finish(
-        self, status: EffectStatus, outcome: Any, raised: BaseException | None = None
-    ) -> None:
-        self.succeeded = status == EffectStatus.SUCCEEDED
-        failure = results.dump_error(raised) if raised and status == EffectStatus.FAILED else None
+    def _entered(self) -> RunnableConfig:
+        """Notes that the body starts, and returns its config. If this is a retry, a subagent that
+        the body had started goes on from its checkpoint."""
+        tasks, is_retry = self.guard.tasks, self.guard.count("bodies", self.key) > 0
+        go_on = is_retry and tasks.must_go_on(self.task)
+        if is_retry:
+            task = None if self.first_subgraph else tasks.get(self.task)
+            (task.subgraphs if task else self.guard.subagents[self.key]).try_again(go_on=go_on)
+        if self.proposal:
+            tripwire.remove(self.proposal.id)
+        return (
+            patch_configurable(self.config, {"__pregel_resuming": True}) if go_on else self.config
+        )
+
+    @contextmanager
+    def handed_on(self) -> Iterator[None]:
+        """Around the entry point to which the tool's override passes this call. An override that
+        catches a lost answer may neither try again nor hide it."""
+        if self.hidden_error and outcomes.is_unknown(self.hidden_error, self.declaration):
+            raise self.hidden_error
+        self.hidden_error = None
+        try:
+            yield
+        except Exception as error:
+            if outcomes.is_unknown(error, self.declaration):
+                self.hidden_error = error
+            raise
+
+    def with_edit_notice(self, result: Any) -> Any:
+        return reviewing.with_notice(result, self.args, self.call_id) if self.edited else result
+
+    def _finish(self, outcome: outcomes.Outcome) -> None:
+        self.succeeded = outcome.status == EffectStatus.SUCCEEDED
+        leaves_no_trace = self.container or self.declaration.kind == EffectKind.READ_ONLY
+        if outcome.status != EffectStatus.FAILED and not leaves_no_trace:
+            self.guard.tasks.note_effect(self.task)
         finish = wire.Finish(
             effect_id=self.effect_id,
-            status=status,
-            result=results.dump(outcome) if self.succeeded else failure,
-            error="" if self.succeeded else str(outcome),
+            status=outcome.status,
+            result=outcome.result,
+            error=outcome.error,
         )
-        self.done = self.guard.host.ask(finish) != EffectStatus.UNKNOWN
+        recorded = self.guard.host.ask(finish)
+        self.done = recorded != EffectStatus.UNKNOWN or outcome.reaches_the_agent
 
     def about(self, past: wire.Past) -> EffectCall:
         args = arguments.as_received(self.tool, past.args)
@@ -267,17 +352,6 @@ def admit_subgraph(guard: Guard, task: str) -> None:
         caught = task in guard.held_tasks()
     if caught:
         raise Halted("This code has caught the guard's pause, and may not go on.")
-
-
-def _outcome(error: BaseException) -> tuple[EffectStatus, Any]:
-    if isinstance(error, ParentCommand):
-        return EffectStatus.SUCCEEDED, results.Raised(error.args[0])
-    if isinstance(error, GraphBubbleUp | Halted) or is_invalid_resume(error):
-        return EffectStatus.STARTED, ""
-    if not isinstance(error, Exception):
-        return EffectStatus.UNKNOWN, f"The tool was cut short by {type(error).__name__}."
-    status = EffectStatus.UNKNOWN if doubt.is_in_doubt(error) else EffectStatus.FAILED
-    return status, results.describe(error)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain_core.tools import BaseTool
 from langgraph.pregel import Pregel
 
-from interlock.graphs import tools
+from interlock.graphs import own_code, tools
 from interlock.graphs.declared import Declarations
 from interlock.protocol import durations, masks
 from interlock.protocol.values import Json
@@ -25,7 +25,21 @@ def outline(graph: Pregel[Any, Any, Any, Any]) -> Json:
         "edges": [[edge.source, edge.target, edge.conditional] for edge in edges],
         "breakpoints": [*graph.interrupt_before_nodes, *graph.interrupt_after_nodes],
         "recursion_limit": (graph.config or {}).get("recursion_limit"),
+        **_own_code(graph),
     }
+
+
+def _own_code(graph: Pregel[Any, Any, Any, Any]) -> Json:
+    """The nodes and the middleware that could carry out a call without the guard."""
+    nodes: list[str] = []
+    middleware: list[str] = []
+    for each in _with_subagents(graph, set()):
+        for name, node in each.nodes.items():
+            if own_code.is_own_node(node) and not isinstance(node.bound, Pregel):
+                nodes.append(name)
+            if tool_node := own_code.tool_node(node):
+                middleware += own_code.own_middleware(tool_node)
+    return {"own_nodes": sorted(set(nodes)), "own_middleware": sorted(set(middleware))}
 
 
 def tool_table(graph: Pregel[Any, Any, Any, Any], declarations: Declarations) -> list[Json]:

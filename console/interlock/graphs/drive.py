@@ -10,13 +10,24 @@ from typing import Any
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.errors import GraphDrained, NodeTimeoutError, is_invalid_resume
+from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel._task_status import read_task_statuses
 from langgraph.runtime import RunControl
 from langgraph.store.base import BaseStore
 from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command, Interrupt
 
-from interlock.graphs import asking, binding, breakpoints, factories, hook, results, settings
+from interlock.graphs import (
+    asking,
+    binding,
+    breakpoints,
+    factories,
+    handover,
+    histories,
+    hook,
+    results,
+    settings,
+)
 from interlock.graphs.calls import HELD
 from interlock.graphs.checkpoints import RUN_MARK, FencedSaver
 from interlock.graphs.compensate import compensate
@@ -99,6 +110,7 @@ class _Driver:
         self.answers = dict(job.answers or {})
         self.guard = Guard(meter, declarations, self.answers)
         self.recorder = recorder
+        recorder.transcript.shows_all_it_keeps = isinstance(graph, CompiledStateGraph)
         self.thread: RunnableConfig = {"configurable": {"thread_id": job.thread_id}}
 
     async def ending(self) -> Ending:
@@ -128,9 +140,10 @@ class _Driver:
             self.host.ask(wire.Rewound())
         saved = await self.saver.aget_tuple(self.thread)
         if saved is None or saved.metadata.get(RUN_MARK) != self.job.run_id:
+            input = self.job.input
             if saved:
-                await heal(self.graph, self.job.thread_id, self.host, self.job.input)
-            return await self._until_ending(self.job.input, {})
+                input = await heal(self.graph, self.job.thread_id, self.host, input, saved)
+            return await self._until_ending(input, {})
         # An answer whose interrupt is no longer pending would answer the node's next one.
         statuses = read_task_statuses(saved.pending_writes or []).values()
         pending = {raised.id for status in statuses for raised in status.pending_interrupts}
@@ -227,8 +240,9 @@ class _Driver:
             unfinished := (await self.graph.aget_state(self.thread)).next
         ):
             return Failed(f"The graph stopped before {', '.join(unfinished)} without saying why.")
+        handover.after_pass(self.guard)
         output = seen.states.get("")
-        match binding.messages_in(output):
+        match next(iter(histories.histories_in(output).values()), []):
             case [*_, AIMessage(invalid_tool_calls=[call, *_], tool_calls=[])]:
                 problem = call["error"] or "its arguments are not valid JSON"
                 return Failed(

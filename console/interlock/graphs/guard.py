@@ -4,11 +4,13 @@ import asyncio
 import itertools
 import os
 import threading
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
 from interlock.graphs.declared import Declarations
+from interlock.graphs.proposals import Proposals
+from interlock.graphs.tasks import Numbers, Tasks
 from interlock.protocol import values
 from interlock.protocol.values import Json
 from interlock.protocol.wire import Failed, Halt, Held, Host, Spend
@@ -67,8 +69,10 @@ class Guard:
         self.held: dict[Held, str] = {}
         # The namespaces of subgraphs that keep no checkpoints.
         self.unresumable: list[str] = []
-        # For each `@task`, the task that called it. Their namespaces do not show that.
-        self._callers: dict[str, str] = {}
+        self.tasks = Tasks()
+        self.proposals = Proposals()
+        # By call key: what numbers the subagents that the call starts.
+        self.subagents: defaultdict[str, Numbers] = defaultdict(Numbers)
         # The tasks that were called by code which had already been told to pause.
         self._late: list[str] = []
         self._lock = threading.Lock()
@@ -85,14 +89,10 @@ class Guard:
     def held_tasks(self) -> list[str]:
         """Those that wait for a person, and all that could catch their pause and fall back."""
         waiting = list(self.held.values())
-        return [*waiting, *(each for task in waiting for each in self._around(task)), *self._late]
+        around = [each for task in waiting for each in self.tasks.around(task)]
+        return [*waiting, *around, *self._late]
 
-    def _around(self, task: str) -> Iterator[str]:
-        while task := self._callers.get(task) or task.rpartition("|")[0]:
-            yield task
-
-    def note_task(self, task: str, *, caller: str) -> None:
-        self._callers[task] = caller
+    def note_subtask(self, task: str, *, caller: str) -> None:
         if caller in self.held_tasks():
             self._late.append(task)
 

@@ -1,139 +1,131 @@
-"""Mends a thread's messages before a new run, so that every provider accepts them.
+"""Readies a thread for a new run: it gets the truth about the run before, and nothing else."""
 
-Providers want each tool call answered, once, straight after the message that made it.
-"""
-
-import uuid
 from collections.abc import Mapping
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, ToolMessage, convert_to_messages
+from langchain_core.messages import BaseMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.channels import LastValue
-from langgraph.constants import END
-from langgraph.types import Overwrite, StateSnapshot
-from pydantic import ValidationError
+from langgraph.checkpoint.base import CheckpointTuple
+from langgraph.pregel import Pregel
+from langgraph.pregel._task_status import read_task_statuses
+from langgraph.types import Overwrite
 
-from interlock.graphs import binding, checkpoints, results
+from interlock.graphs import checkpoints, histories, leftovers, mending, provider_calls, results
 from interlock.graphs.factories import Graph
 from interlock.protocol.values import Json
-from interlock.protocol.wire import Host, Recall, Tell
+from interlock.protocol.wire import Host, LostCall, LostCalls, Replay, Stored
 
-_ROOT = "__root__"
+# Where an `@entrypoint` keeps what it gets as `previous`.
+_PREVIOUS = "__previous__"
 
 
-async def heal(graph: Graph, thread_id: str, host: Host, input: Json) -> None:
-    """`input` is what is about to be sent."""
-    # An agent may end on a tool call on purpose, for its caller to answer.
-    coming = map(_as_message, binding.messages_in(input))
-    promised = {message.tool_call_id for message in coming if isinstance(message, ToolMessage)}
+async def heal(
+    graph: Graph, thread_id: str, host: Host, input: Json, latest: CheckpointTuple
+) -> Any:
+    """Returns the input that is about to be sent, less any result that the record contradicts."""
+    lost = await _lost_calls(graph, host, latest)
+    coming = histories.channels_of(input)
+    settled: dict[str, ToolMessage] = {}
     for each, config in checkpoints.histories(graph, thread_id):
-        await _heal_one(each, config, host, promised)
+        settled |= await _heal_one(each, config, host, coming, lost if each is graph else [])
+    cleaned = {
+        name: mending.without_false_results(value, settled) if isinstance(value, list) else value
+        for name, value in coming.items()
+    }
+    return cleaned if isinstance(input, Mapping) else cleaned[histories.ROOT]
 
 
-async def _readable_state(graph: Graph, config: RunnableConfig) -> StateSnapshot:
-    """A Pydantic state is checked only once it is saved, so the step that spoilt it is undone."""
-    try:
-        return await graph.aget_state(config)
-    except ValidationError:
-        saver: Any = config["configurable"].get("__pregel_checkpointer", graph.checkpointer)
-        parent = (await saver.aget_tuple(config)).parent_config
-        if parent is None:
-            raise
-    before: RunnableConfig = {"configurable": config["configurable"] | parent["configurable"]}
-    await graph.aget_state(before)
-    await graph.aupdate_state(before, None, as_node="__copy__")
-    return await graph.aget_state(config)
+async def _lost_calls(graph: Graph, host: Host, saved: CheckpointTuple) -> list[LostCall]:
+    """The calls of the step that was cut short, which no finished task has accounted for."""
+    saver: Any = graph.checkpointer
+    # An earlier try at healing has left checkpoints without the mark. A fork is a rewind.
+    while checkpoints.RUN_MARK not in saved.metadata:
+        if saved.metadata.get("source") == "fork" or saved.parent_config is None:
+            return []
+        saved = await saver.aget_tuple(saved.parent_config)
+    statuses = read_task_statuses(saved.pending_writes or [])
+    finished = [task_id for task_id, status in statuses.items() if status.output]
+    lost = host.ask(LostCalls(saved.checkpoint["id"]))
+    return [call for call in lost if not any(task_id in call.namespace for task_id in finished)]
 
 
-async def _without_tasks(graph: Graph, config: RunnableConfig) -> StateSnapshot:
-    try:
-        state = await _readable_state(graph, config)
-        if not state.tasks:
-            return state
-        # A new input would drop the results of the tasks that did finish. This keeps them.
-        await graph.aupdate_state(config, None, as_node=END)
-    except Exception:
-        # A channel refuses what a task wrote, as it did when that run failed. A copy of the
-        # checkpoint has no pending writes.
-        await graph.aupdate_state(config, None, as_node="__copy__")
-        await graph.aupdate_state(config, None, as_node=END)
-    return await graph.aget_state(config)
-
-
-async def _heal_one(graph: Graph, config: RunnableConfig, host: Host, promised: set[str]) -> None:
-    state = await _without_tasks(graph, config)
+async def _heal_one(
+    graph: Graph,
+    config: RunnableConfig,
+    host: Host,
+    coming: Mapping[str, Any],
+    lost: list[LostCall],
+) -> dict[str, ToolMessage]:
+    state = await _cleared_state(graph, config)
     namespace = config["configurable"].get("checkpoint_ns", "")
-    channels = state.values if isinstance(state.values, Mapping) else {_ROOT: state.values}
-    writes = {}
-    for name, messages in channels.items():
-        if name in graph.channels and isinstance(messages, list) and _is_history(name, messages):
-            mended = _mend(messages, namespace, host, promised)
-            if list(map(id, mended)) != list(map(id, messages)):
-                plain = isinstance(graph.channels[name], LastValue)
-                writes[name] = mended if plain else Overwrite(mended)
-    if writes:
-        # Written as input, because writing as a node would run that node's routers.
-        writer = graph.copy({"input_channels": list(writes), "auto_validate": False})
-        await writer.aupdate_state(config, writes, as_node="__input__")
+    conversations = {n: m for n, m in histories.histories_in(state).items() if n in graph.channels}
+    for stored in conversations.values():
+        lost = mending.missing_from(stored, lost)
+    items = [item for value in coming.values() if isinstance(value, list) for item in value]
+    arriving = [m for m in map(histories.as_message, items) if isinstance(m, BaseMessage)]
+    # A result must follow its call at once, and the lost calls would come between them.
+    offered = [] if lost else [m.tool_call_id for m in arriving if isinstance(m, ToolMessage)]
+
+    changed: dict[str, Any] = {}
+    settled: dict[str, ToolMessage] = {}
+    restored = [c.known.result for c in lost if isinstance(c.known, Replay) and _shares(graph, c)]
+    for name, stored in conversations.items():
+        mended = mending.mend(stored, namespace, host, offered)
+        settled |= mended.settled
+        restored += mended.restored
+        messages = _with_provider_calls_closed(mended, arriving)
+        messages, lost = mending.with_lost_calls(messages, lost), []
+        if list(map(id, messages)) != list(map(id, stored)):
+            changed[name] = messages
+    if changed:
+        others = {n: value for n, value in state.items() if n not in conversations}
+        await _write(graph, config, _updated(graph, others, restored, conversations) | changed)
+    return settled
 
 
-def _is_history(name: str, items: list[Any]) -> bool:
-    """Other lists may hold tool results without their calls, on purpose."""
-    return name == "messages" or (
-        any(isinstance(item, AIMessage) for item in items)
-        and any(isinstance(item, BaseMessage) and item.type == "human" for item in items)
-    )
+async def _cleared_state(graph: Graph, config: RunnableConfig) -> Mapping[str, Any]:
+    snapshot = await leftovers.clear(graph, config)
+    if _PREVIOUS not in graph.channels:
+        return histories.channels_of(snapshot.values)
+    saved = await leftovers.saver_of(graph, config).aget_tuple(config)
+    return {_PREVIOUS: saved.checkpoint["channel_values"].get(_PREVIOUS) if saved else None}
 
 
-def _mend(stored: list[Any], namespace: str, host: Host, promised: set[str]) -> list[Any]:
-    messages = [_as_message(item) for item in stored]
-    # A result belongs to the latest call with its id before it. One with no call is dropped.
-    callers: dict[str, int] = {}
-    found: dict[int, dict[str, Any]] = {}
-    for index, message in enumerate(messages):
-        callers |= dict.fromkeys(_calls(message), index)
-        if isinstance(message, ToolMessage) and message.tool_call_id in callers:
-            answers = found.setdefault(callers[message.tool_call_id], {})
-            answers.setdefault(message.tool_call_id, stored[index])
-
-    mended = []
-    last = max((i for i, m in enumerate(messages) if not isinstance(m, ToolMessage)), default=0)
-    for index, message in enumerate(messages):
-        if isinstance(message, ToolMessage):
-            continue
-        answers = found.get(index, {})
-        mended += [stored[index], *answers.values()]
-        for call_id, tool in _calls(message).items():
-            if call_id not in answers and not (index == last and call_id in promised):
-                key = binding.call_key(namespace, messages, index, call_id)
-                mended.append(_truth(host, key, tool, call_id))
-    return mended
+def _with_provider_calls_closed(mended: mending.Mended, arriving: list[Any]) -> list[Any]:
+    """An input with nothing but results carries the model's turn on, and so closes nothing."""
+    if arriving and all(isinstance(message, ToolMessage) for message in arriving):
+        return mended.messages
+    return provider_calls.closed([*mended.messages, *arriving])[: len(mended.messages)]
 
 
-def _calls(message: Any) -> dict[str, str]:
-    if not isinstance(message, AIMessage):
-        return {}
-    # Providers are sent a call whose arguments did not parse too, and want it answered.
-    calls: list[Any] = [*message.tool_calls, *message.invalid_tool_calls]
-    return {call["id"]: call["name"] or "" for call in calls if call["id"] is not None}
+def _shares(graph: Graph, call: LostCall) -> bool:
+    """Whether it was made in a subgraph that is a node, whose state would have come back here."""
+    node = graph.nodes.get(call.namespace.partition(":")[0])
+    return node is not None and isinstance(node.bound, Pregel)
 
 
-def _truth(host: Host, key: str, tool: str, call_id: str) -> ToolMessage:
-    known = host.ask(Recall(key))
-    if isinstance(known, Tell):
-        message = results.told(known, tool, call_id)
-    else:
-        message = results.healed(known.result, tool, call_id)
-    message.id = message.id or str(uuid.uuid4())
-    return message
+def _updated(
+    graph: Graph, state: Mapping[str, Any], restored: list[Stored], skipped: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The values that the restored results' commands give to the keys that are no conversation."""
+    changed: dict[str, Any] = {}
+    for name, update in (pair for result in restored for pair in results.updates_in(result)):
+        if name in graph.channels and name not in skipped:
+            channel: Any = graph.channels[name]
+            channel = channel.copy()
+            if name in changed or name in state:
+                channel = channel.from_checkpoint(changed[name] if name in changed else state[name])
+            channel.update([update])
+            changed[name] = channel.get()
+    return changed
 
 
-def _as_message(item: Any) -> Any:
-    """A reducer other than `add_messages` leaves dicts as they came."""
-    if not isinstance(item, dict):
-        return item
-    try:
-        return convert_to_messages([item])[0]
-    except (ValueError, KeyError, TypeError, NotImplementedError):
-        return item
+async def _write(graph: Graph, config: RunnableConfig, changed: dict[str, Any]) -> None:
+    """As input, because writing as a node would run that node's routers."""
+    writes = {
+        name: value if isinstance(graph.channels[name], LastValue) else Overwrite(value)
+        for name, value in changed.items()
+    }
+    writer = graph.copy({"input_channels": list(writes), "auto_validate": False})
+    await writer.aupdate_state(config, writes, as_node="__input__")

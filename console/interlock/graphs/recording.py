@@ -18,9 +18,10 @@ _BATCH_SECONDS = 0.05
 class Recorder:
     def __init__(self, host: Host, job: Job, *, has_masks: bool) -> None:
         self._host, self._has_masks = host, has_masks
-        self._transcript = Transcript(self, job.noted)
+        self.transcript = Transcript(self, job.noted, is_rewound=job.rewind is not None)
         self._events = Events(job.stream_modes, subgraphs=job.stream_subgraphs)
         self._items: list[list[Said] | Step] = []
+        self._dropped: list[str] = []
         self._state: Json = None
         self._tokens = 0
         # Not on the event loop, which an agent's `async` node may block.
@@ -44,13 +45,11 @@ class Recorder:
     def see(self, namespace: str, mode: str, data: Any) -> None:
         with self._lock:
             if mode == "messages":
-                self._transcript.hear(data[0])
-            elif mode == "values" and (new := self._transcript.new_in(namespace, data)):
-                self._items.append([said for _, said in new])
-                for message, _ in new if self._has_masks else ():
-                    if message.type != "human":
-                        self._events.add(namespace, "messages", (message, {}))
+                self.transcript.hear(data[0])
+            elif mode == "values":
+                self._see_messages(namespace, data)
             elif mode == "checkpoints" and not namespace:
+                self._start_from(data["values"])
                 tasks: list[Any] = [(task["id"], task["name"], []) for task in data["tasks"]]
                 self._items.append(
                     self._step(data["config"], data["metadata"], data["values"], tasks)
@@ -61,6 +60,21 @@ class Recorder:
                 self._flush_messages()
             if self._items or self._events.are_waiting:
                 self._close_soon()
+
+    def _start_from(self, state: Any) -> None:
+        if restored := self.transcript.start_from(state):
+            self._items.append(restored)
+
+    def _see_messages(self, namespace: str, state: Any) -> None:
+        if not namespace:
+            # A resumed graph shows its state before its first checkpoint.
+            self._start_from(state)
+            self._dropped += self.transcript.dropped_from(state)
+        if new := self.transcript.new_in(namespace, state):
+            self._items.append([said for _, said in new])
+        for message, said in new if self._has_masks else ():
+            if message.type != "human" and not said.is_revision:
+                self._events.add(namespace, "messages", (message, {}))
 
     def count(self, tokens: int) -> None:
         with self._lock:
@@ -91,8 +105,9 @@ class Recorder:
         with self._lock:
             items, events, self._items = self._items, self._events.take(), []
             tokens, self._tokens = self._tokens, 0
-            if items or events or tokens:
-                self._host.ask(Note(items, events, tokens))
+            dropped, self._dropped = self._dropped, []
+            if items or events or tokens or dropped:
+                self._host.ask(Note(items, events, tokens, dropped))
 
     def close(self) -> None:
         """Ends a batch."""

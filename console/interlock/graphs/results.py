@@ -3,6 +3,7 @@
 import operator
 import sys
 import traceback
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,7 @@ from langgraph.errors import ParentCommand
 from langgraph.types import Command
 from pydantic import ValidationError
 
+from interlock.graphs import histories
 from interlock.protocol import values
 from interlock.protocol.wire import TYPED, Stored, Tell
 
@@ -92,40 +94,64 @@ def replayed(stored: Stored, tool: str, call_id: str | None) -> Any:
 
 def content_of(stored: Stored) -> Any:
     """The part of a stored result that answers the model, or all of it if none does."""
-    result = load(stored) if is_kept(stored) else None
-    message = _message_in(result)
+    result = _loaded(stored)
+    message = message_in(result)
     return message.content if message else result
 
 
 def healed(stored: Stored, tool: str, call_id: str) -> ToolMessage:
-    result = load(stored) if is_kept(stored) else None
-    message = _message_in(result)
-    if message and message.tool_call_id == call_id:
-        return message
+    result = _loaded(stored)
+    if message := message_in(result, call_id) or message_in(result):
+        return message.model_copy(update={"tool_call_id": call_id})
     return told(Tell(_words(result) or "This tool call succeeded.", False), tool, call_id)
 
 
 def already_executed(stored: Stored) -> Tell:
     """Text only: a stored `Command` would change the graph's state a second time."""
-    first = _words(load(stored) if is_kept(stored) else None)
+    first = _words(_loaded(stored))
     text = "ALREADY_EXECUTED: an identical call has already succeeded, so this one was not run."
     return Tell(f"{text} The first result: {first}" if first else text, is_error=False)
 
 
+def updates_in(stored: Stored) -> list[tuple[str, Any]]:
+    """What a stored result writes to the state of the graph that made the call, key by key."""
+    commands = [part for part in _parts(_loaded(stored)) if isinstance(part, Command)]
+    return [pair for each in commands if each.graph is None for pair in each._update_as_tuples()]
+
+
+def message_in(result: Any, call_id: str | None = None) -> ToolMessage | None:
+    """The message that answers the call, also inside a `Command`, under any key of its update.
+
+    A handoff's update may hold the whole history, so without a call id the last one counts.
+    """
+    found = [histories.as_message(item) for item in items_in(result)]
+    found = [each for each in found if isinstance(each, ToolMessage)]
+    return next((each for each in reversed(found) if call_id in (None, each.tool_call_id)), None)
+
+
+def items_in(result: Any) -> Iterator[Any]:
+    """The result's messages, and all that its commands write, some of which may be messages."""
+    for part in _parts(result):
+        if isinstance(part, ToolMessage):
+            yield part
+        elif isinstance(part, Command):
+            for _, value in part._update_as_tuples():
+                yield from value if isinstance(value, list) else [value]
+
+
+def _parts(result: Any) -> list[Any]:
+    result = result.command if isinstance(result, Raised) else result
+    return result if isinstance(result, list) else [result]
+
+
+def _loaded(stored: Stored) -> Any:
+    return load(stored) if is_kept(stored) else None
+
+
 def _words(result: Any) -> str:
-    if message := _message_in(result):
+    if message := message_in(result):
         return str(message.text)
     return "" if result is None or isinstance(result, Command | Raised) else str(result)
-
-
-def _message_in(result: Any) -> ToolMessage | None:
-    for part in result if isinstance(result, list) else [result]:
-        update = part.update if isinstance(part, Command) else None
-        said = update.get("messages") if isinstance(update, dict) else [part]
-        for message in reversed(said if isinstance(said, list) else [said]):
-            if isinstance(message, ToolMessage):
-                return message
-    return None
 
 
 def describe(error: BaseException) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool
 
-from interlock.graphs import tools
+from interlock.graphs import results, tools
 from interlock.protocol import schemas, values
 from interlock.protocol.interrupts import Question, Shape
 from interlock.protocol.values import Json
@@ -46,12 +46,18 @@ def edited_input(tool_input: dict[str, Any], proposed: Json, approved: Json) -> 
     return {**approved, **kept}
 
 
-def with_notice(result: Any, approved: Json) -> Any:
+def with_notice(result: Any, approved: Json, call_id: str | None) -> Any:
     """The model's own message still has the arguments that it proposed."""
-    if isinstance(result, ToolMessage):
-        notice = f"A reviewer changed the arguments of this call to {values.canonical(approved)}."
-        if isinstance(result.content, str):
-            result.content = f"{notice}\n\nTool response:\n{result.content}"
-        else:
-            result.content = [{"type": "text", "text": notice}, *result.content]
+    notice = f"A reviewer changed the arguments of this call to {values.canonical(approved)}."
+    for item in results.items_in(result):
+        if isinstance(item, ToolMessage) and call_id in (None, item.tool_call_id):
+            item.content = _after(notice, item.content)
+        elif call_id and isinstance(item, dict) and item.get("tool_call_id") == call_id:
+            item["content"] = _after(notice, item.get("content", ""))
     return result
+
+
+def _after(notice: str, content: str | list[Any]) -> str | list[Any]:
+    if isinstance(content, str):
+        return f"{notice}\n\nTool response:\n{content}"
+    return [{"type": "text", "text": notice}, *content]

@@ -6,7 +6,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, empty_checkpoint
 from langgraph.types import StateSnapshot
 
-from interlock.graphs import binding, checkpoints, transcript
+from interlock.graphs import checkpoints, transcript
 from interlock.graphs.factories import Graph
 from interlock.protocol.wire import Rewind
 
@@ -29,8 +29,7 @@ async def _last_without(graph: Graph, config: RunnableConfig, to: Rewind) -> Sta
     history = graph.aget_state_history(config, filter={checkpoints.RUN_MARK: to.run_id})
     last = None
     for state in reversed([state async for state in history]):
-        messages = enumerate(binding.messages_in(state.values))
-        if last and to.message_key in (transcript.key_of(*each) for each in messages):
+        if last and to.message_key in transcript.messages_by_key(state.values):
             break
         last = state
     return last

@@ -7,7 +7,7 @@ from langchain_core.tools import StructuredTool
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
 
-from interlock.graphs import binding, hook, results
+from interlock.graphs import hook, proposals, results
 from interlock.graphs.declared import Declarations
 from interlock.graphs.guard import Guard, Meter
 from interlock.protocol.wire import Begin, Request, Tell
@@ -52,6 +52,6 @@ async def problem() -> str:
         return results.describe(error)
     if ran:
         return "a refused tool ran"
-    if host.keys != {binding.call_key("", [proposal], 0, tool.name) for tool in tools}:
+    if host.keys != {proposals.call_key("", [proposal], 0, tool.name) for tool in tools}:
         return "a call could not be tied to the message that proposed it"
     return ""

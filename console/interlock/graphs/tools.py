@@ -6,11 +6,11 @@ from typing import Any
 
 from langchain_core.tools import BaseTool
 from langchain_core.utils.pydantic import model_json_schema
-from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
 from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
+from interlock.graphs import own_code
 from interlock.graphs.declared import Declarations
 from interlock.protocol import values
 from interlock.protocol.values import Json
@@ -34,10 +34,8 @@ def remember_made() -> None:
 
 
 def of_graph(graph: Pregel[Any, Any, Any, Any]) -> dict[str, BaseTool]:
-    nodes = [node.bound for node in graph.nodes.values()]
-    return {
-        n: t for node in nodes if isinstance(node, ToolNode) for n, t in node.tools_by_name.items()
-    }
+    nodes = filter(None, map(own_code.tool_node, graph.nodes.values()))
+    return {name: tool for node in nodes for name, tool in node.tools_by_name.items()}
 
 
 def known() -> list[BaseTool]:

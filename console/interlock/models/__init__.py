@@ -1,9 +1,9 @@
 from interlock.models.audit import AuditEntry, Verification
 from interlock.models.deliveries import Delivery, Subscription
-from interlock.models.effects import Effect
+from interlock.models.effects import Effect, Proposal
 from interlock.models.legs import Batch, Leg, Showing, Step
 from interlock.models.people import Person, Token
-from interlock.models.receipts import Receipt
+from interlock.models.receipts import BulkResult, Receipt, SentForm
 from interlock.models.reviews import Review, Veto
 from interlock.models.rules import Rulebook, Ruling, Vote
 from interlock.models.runs import Attempt, Message, Run, Secret, Thread
@@ -14,17 +14,20 @@ __all__ = [
     "Attempt",
     "AuditEntry",
     "Batch",
+    "BulkResult",
     "Delivery",
     "Effect",
     "Leg",
     "Message",
     "Person",
+    "Proposal",
     "Receipt",
     "Review",
     "Rulebook",
     "Ruling",
     "Run",
     "Secret",
+    "SentForm",
     "Showing",
     "Step",
     "Stop",

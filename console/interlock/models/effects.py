@@ -16,6 +16,8 @@ class Effect(Record):
     outer = models.ForeignKey("self", models.CASCADE, null=True, related_name="inner")
     call_key = models.TextField()
     place = models.TextField(default="")
+    # The root graph's checkpoint, from which the step that made it had started.
+    checkpoint_id = models.TextField(default="", db_default="")
     namespace = AnyText()
     tool = AnyText()
     args = ExactJson()
@@ -70,3 +72,33 @@ class Effect(Record):
     def leaves_no_doubt(self) -> bool:
         """Cut short, it can simply be entered again."""
         return self.container or self.kind == EffectKind.READ_ONLY
+
+
+class Proposal(Record):
+    """A tool call in a model's reply, and who has had it.
+
+    A call has not run if it has no effect and has never been with code that the guard cannot see.
+    """
+
+    thread = models.ForeignKey(Thread, models.CASCADE, related_name="+", db_index=False)
+    run = models.ForeignKey(Run, models.CASCADE, related_name="+")
+    # From its message and its call id, so it is the same in every graph that has the message.
+    identity = models.TextField()
+    # The key of its reviews at a gate, and that of the call which has brought it to the guard.
+    key = models.TextField()
+    call_key = models.TextField(default="")
+    namespace = AnyText()
+    tool = AnyText()
+    is_guardable = models.BooleanField(default=False)
+    # The project's own code has had it, in the step from this checkpoint, with these arguments.
+    was_handed_over = models.BooleanField(default=False)
+    checkpoint_id = models.TextField(default="")
+    args = ExactJson(default=None)
+    # The attempt that gave it to that code last, and the step of its own graph in which it did.
+    attempt = models.ForeignKey(Attempt, models.CASCADE, null=True, related_name="+")
+    step = models.TextField(default="")
+    # The audit trail says that it did not pass the guard.
+    is_recorded = models.BooleanField(default=False)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["thread", "identity"], name="proposed_once")]

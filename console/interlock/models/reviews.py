@@ -10,7 +10,13 @@ from interlock.models.effects import Effect
 from interlock.models.fields import AnyText, ExactJson, Record
 from interlock.models.runs import Attempt, Run
 from interlock.protocol import values
-from interlock.protocol.decisions import VERDICTS, Decision, DecisionType
+from interlock.protocol.decisions import (
+    EXPIRED_BEFORE,
+    REJECTED_BEFORE,
+    VERDICTS,
+    Decision,
+    DecisionType,
+)
 from interlock.protocol.interrupts import Question, Shape
 from interlock.protocol.rules import Terms
 from interlock.protocol.states import ReviewStatus
@@ -228,7 +234,7 @@ class Veto(Record):
     @property
     def decision(self) -> Decision:
         reason = self.rejection.decision_message
-        said = "A reviewer has already rejected this same call, so policy refuses it."
+        said = f"{REJECTED_BEFORE}, so policy refuses it."
         if self.rejection.status == ReviewStatus.EXPIRED:
-            said, reason = "The review of this same call has expired, so policy refuses it.", ""
+            said, reason = f"{EXPIRED_BEFORE}, so policy refuses it.", ""
         return Decision(DecisionType.REJECT, f"{said} Their reason: {reason}" if reason else said)

@@ -187,6 +187,8 @@ class Message(Record):
     # The same for all messages of one step, which can only be rewound together.
     step_at = models.DateTimeField(db_default=TransactionNow())
     active = models.BooleanField(default=True)
+    # The graph has taken it out of its state, as a summary or a guardrail does.
+    dropped = models.BooleanField(default=False, db_default=False)
 
     class Meta:
         constraints = [

@@ -13,6 +13,24 @@ NOT_EXECUTED = (
     "The tool was not executed. Do not retry this tool call unless the user explicitly requests it."
 )
 
+# How each refusal that no person made begins.
+EXPIRED = "The review expired: "
+EXPIRED_BEFORE = "The review of this same call has expired"
+REJECTED_BEFORE = "A reviewer has already rejected this same call"
+
+
+def is_by_policy(rejection: str) -> bool:
+    first = rejection.partition("\n")[0]
+    is_denial = first.startswith('The rule "') and first.endswith('" denies this call.')
+    return is_denial or first.startswith((EXPIRED, EXPIRED_BEFORE, REJECTED_BEFORE))
+
+
+def could_repeat(tool: str) -> str:
+    return (
+        f"The graph's own code may already have carried out a call of {tool}, which has no "
+        "journal. Running that code again could repeat it, so it was not run again."
+    )
+
 
 class DecisionType(StrEnum):
     APPROVE = "approve"

@@ -29,10 +29,6 @@ def evidence(error: BaseException) -> Evidence:
     return Evidence.FAILED if _has_failed(error) else Evidence.UNRECOGNISED
 
 
-def is_in_doubt(error: BaseException) -> bool:
-    return evidence(error) == Evidence.IN_DOUBT
-
-
 def _has_doubt(error: BaseException, excused: bool, seen: set[int]) -> bool:
     """`excused`: a library has said that it could not connect, and this is why. That excuses one
     error of the operating system, but not an earlier timeout that was being handled."""

@@ -60,6 +60,10 @@ class EffectKind(StrEnum):
     IDEMPOTENT = "idempotent"
     READ_ONLY = "read_only"
 
+    @property
+    def is_safe_to_repeat(self) -> bool:
+        return self in (EffectKind.READ_ONLY, EffectKind.IDEMPOTENT)
+
     @classmethod
     def declarable(cls) -> list[str]:
         return [kind.value for kind in cls if kind != cls.UNDECLARED]

@@ -52,6 +52,19 @@ class Past:
     result: Stored | None = None
 
 
+@dataclass(frozen=True, kw_only=True)
+class Proposed:
+    """A tool call in a model's reply."""
+
+    # The same in every graph that its message is passed to.
+    id: str
+    # The call's key, if a tool node of the model's own graph runs it.
+    key: str
+    namespace: str
+    tool: str
+    args: Json
+
+
 @dataclass(frozen=True)
 class Rewind:
     """The thread goes back to before this message of this run."""
@@ -161,6 +174,13 @@ class Halt:
     owner: Owner = Owner.EXECUTOR
 
 
+@dataclass(frozen=True)
+class Barred:
+    """As things stand, the guard would not let this proposed call start."""
+
+    reason: str
+
+
 Verdict: TypeAlias = (
     Proceed | Replay | Duplicate | Tell | TimedOut | Wait | Reconcile | Held | Amend | Halt
 )
@@ -195,6 +215,44 @@ class Begin(Request[Verdict]):
     outer_id: str | None = None
     # For a call that no model proposed: its task, and its place in that task's order.
     place: str = ""
+    # The model's proposal that it carries out.
+    proposal: Proposed | None = None
+    # The arguments that the application should inject, and that have come from the model.
+    forged: tuple[str, ...] = ()
+    # The root graph's checkpoint, from which this step has started.
+    checkpoint_id: str = ""
+
+
+@dataclass(frozen=True)
+class Screen(Request[Tell | Held | Amend | Halt | None]):
+    """May the project's own middleware have this call? If `is_gated`, a gate will ask first."""
+
+    call: Begin
+    is_gated: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class HandOver(Request[Barred | Halt | None]):
+    """A hand-written node is about to get this call."""
+
+    call: Proposed
+    facts: Json
+    checkpoint_id: str
+    # There is a tool or an `@effect` function of that name for the guard to stand before.
+    is_guardable: bool
+    # From now on, a missing effect does not prove that it has not run.
+    may_run: bool
+    # The checkpoint from which its own graph starts a step. Empty for a reply that is just in.
+    step: str = ""
+    is_safe_to_repeat: bool = False
+
+
+@dataclass(frozen=True)
+class Unguarded(Request[None]):
+    """The graph's own code, or the model's provider, has dealt with a call without the guard."""
+
+    call: Proposed
+    by_provider: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -244,6 +302,8 @@ class Said:
     is_error: bool
     tool_calls: list[Json]
     model: str
+    # The transcript has this message already, and the state now has it like this.
+    is_revision: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -268,6 +328,8 @@ class Note(Request[None]):
     events: list[tuple[str, Json]] = field(default_factory=list)
     # The attempt's total, if that has grown within the budget.
     tokens: int = 0
+    # The keys of messages that the root graph's state no longer holds.
+    dropped: list[str] = field(default_factory=list)
     key: str = field(default_factory=lambda: uuid.uuid4().hex)
 
 
@@ -283,11 +345,30 @@ class Rewound(Request[None]):
     """The job's rewind is in the checkpoints."""
 
 
-@dataclass(frozen=True)
-class Recall(Request[Replay | Tell]):
-    """What became of this call of an earlier run?"""
+@dataclass(frozen=True, kw_only=True)
+class Recall(Request[Replay | Tell | None]):
+    """What became of this call? If its result `is_offered` by the next input, None accepts that."""
 
     call_key: str
+    proposal_id: str
+    is_offered: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class LostCall:
+    key: str
+    proposal_id: str
+    namespace: str
+    tool: str
+    args: Json
+    known: Replay | Tell
+
+
+@dataclass(frozen=True)
+class LostCalls(Request[list[LostCall]]):
+    """Which calls may have had an effect in the step that started from this checkpoint?"""
+
+    checkpoint_id: str
 
 
 @dataclass(frozen=True)

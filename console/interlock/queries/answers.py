@@ -59,6 +59,7 @@ def stored_decision(run_id: UUID, question: Question) -> Decision | None:
     ]
     stored = prepared.first(same) or prepared.first(_veto(run_id, question.key))
     decision = stored.decision if stored else _by_rule(run_id, question)
+    decision = decision or _approved_before_the_gate(run_id, question)
     if decision is None or decision.type in question.allowed:
         return decision
     # The gate does not offer this decision. A refusal still stands where the guard enforces it.
@@ -71,6 +72,20 @@ def _by_rule(run_id: UUID, question: Question) -> Decision | None:
         return None
     if ruling.then == Then.DENY:
         return Decision(DecisionType.REJECT, ruling.judgement.denial)
+    return _yes(question)
+
+
+def _approved_before_the_gate(run_id: UUID, question: Question) -> Decision | None:
+    """A rule's review comes before the project's own middleware, and so before a gate inside it."""
+    if question.shape != Shape.PER_CALL or not question.call_key:
+        return None
+    for review in _approved_for_a_rule(run_id, question.call_key):
+        if calls.has_args(review.run, review.approved_args, question.args):
+            return _yes(question)
+    return None
+
+
+def _yes(question: Question) -> Decision:
     if DecisionType.APPROVE in question.allowed:
         return Decision(DecisionType.APPROVE)
     return Decision(DecisionType.EDIT, args=question.args)
@@ -98,6 +113,12 @@ def _answerable(run_id: UUID, revision: str) -> QuerySet[Review]:
 def _decided(run_id: UUID, kind: str, digest: str) -> QuerySet[Review]:
     found = Review.objects.filter(run=run_id, kind=kind, digest=digest)
     return found.exclude(decision_type="").exclude(shape=Shape.RULE).order_by("-created_at")
+
+
+@prepared.query
+def _approved_for_a_rule(run_id: UUID, call_key: str) -> QuerySet[Review]:
+    found = Review.objects.filter(run=run_id, call_key=call_key, shape=Shape.RULE)
+    return found.filter(decision_type__in=[DecisionType.APPROVE, DecisionType.EDIT])
 
 
 @prepared.query

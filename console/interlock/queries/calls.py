@@ -16,10 +16,11 @@ from interlock.protocol.values import Json
 from interlock.protocol.wire import Amend, Begin, Past, Replay, Tell
 from interlock.queries import secrets
 
-_UNKNOWN = (
+UNKNOWN = (
     "Outcome unknown: this tool call may or may not have taken effect. "
     "Do not repeat it before a person has checked."
 )
+NOT_STARTED = Tell("This tool call was not executed: its run ended before it started.")
 
 
 @prepared.query
@@ -53,24 +54,50 @@ def last_attempt(run: Run) -> Attempt | None:
     return prepared.first(last_attempts(run.pk))
 
 
+def standing_reviews(run: Run, call_key: str) -> list[Review]:
+    """The call's reviews. A later run may meet the same key, as when a model's reply is cached or
+    an effect is undone again. An earlier run's approval is not for that run."""
+    found = reviews_of(run.thread_id, call_key)
+    if run.compensates_id:
+        return [review for review in found if review.run_id == run.pk]
+    return [review for review in found if review.run_id == run.pk or said_instead([review])]
+
+
+def has_outgrown(run: Run, reviews: list[Review], call: Begin) -> bool:
+    """A rule's review was approved before middleware changed the call, so it needs another."""
+    if len(reviews) != 1 or reviews[0].shape != Shape.RULE or reviews[0].decision is None:
+        return False
+    return reviews[0].decision.lets_it_run and isinstance(refusal(run, reviews, call), Tell)
+
+
+def refusal_at_gate(run: Run, call: Begin) -> Tell | None:
+    """Hand-written code asks about a proposed call, and then makes it under another key."""
+    if call.proposal is None or call.proposal.key == call.call_key:
+        return None
+    return said_instead(standing_reviews(run, call.proposal.key))
+
+
+def has_args(run: Run, shown: Json, args: Json) -> bool:
+    """Whether a review's masked arguments are these."""
+    return values.canonical(secrets.of_run(run).reveal(shown)) == values.canonical(args)
+
+
 def refusal(run: Run, reviews: list[Review], call: Begin) -> Tell | Amend | None:
     """Why a reviewed call may not run as it is."""
     latest = reviews[-1]
-    if said := _said_instead(reviews):
+    if said := said_instead(reviews):
         return said
     if latest.decision is None:
         return Tell(f"No reviewer has approved this call. {NOT_EXECUTED}")
-    reveal = secrets.of_run(run).reveal
 
     def is_this_call(review: Review, args: Json) -> bool:
-        same_args = values.canonical(reveal(args)) == values.canonical(call.args)
-        return same_args and review.tool == values.storable(call.tool)
+        return has_args(run, args, call.args) and review.tool == values.storable(call.tool)
 
     if is_this_call(latest, latest.approved_args):
         return None
     # No gate has applied the edit, since the review was the guard's own.
     if any(each.shape == Shape.RULE and is_this_call(each, each.args) for each in reviews):
-        return Amend(reveal(latest.approved_args))
+        return Amend(secrets.of_run(run).reveal(latest.approved_args))
     return Tell(f"These are not the arguments that the reviewer approved. {NOT_EXECUTED}")
 
 
@@ -103,25 +130,30 @@ def past(effect: Effect) -> Past:
 
 
 def given_up(card: Review) -> Tell:
-    return Tell(f"{_UNKNOWN} {card.decision_message}".strip(), unknown=True)
+    return Tell(f"{UNKNOWN} {card.decision_message}".strip(), unknown=True)
 
 
 def recall(thread_id: UUID, call_key: str) -> Replay | Tell:
-    """The truth about a call that an earlier run left unanswered."""
-    effect = prepared.first(effect_of(thread_id, call_key))
-    if effect is None:
-        if veto := Veto.objects.filter(run__thread=thread_id, call_key=call_key).first():
-            return Tell(veto.decision.rejection)
-        denied = Ruling.objects.filter(run__thread=thread_id, call_key=call_key, then=Then.DENY)
-        if ruling := denied.first():
-            return Tell(f"{ruling.judgement.denial} {NOT_EXECUTED}")
-        return _said_instead(reviews_of(thread_id, call_key)) or Tell(
-            "This tool call was not executed: its run ended before it started."
-        )
+    """For a call that could run only by way of the guard."""
+    if effect := prepared.first(effect_of(thread_id, call_key)):
+        return fate_of(effect)
+    return refused(thread_id, call_key) or NOT_STARTED
+
+
+def refused(thread_id: UUID, call_key: str) -> Tell | None:
+    if veto := Veto.objects.filter(run__thread=thread_id, call_key=call_key).first():
+        return Tell(veto.decision.rejection)
+    denied = Ruling.objects.filter(run__thread=thread_id, call_key=call_key, then=Then.DENY)
+    if ruling := denied.first():
+        return Tell(f"{ruling.judgement.denial} {NOT_EXECUTED}")
+    return said_instead(reviews_of(thread_id, call_key))
+
+
+def fate_of(effect: Effect) -> Replay | Tell:
     if effect.status == EffectStatus.SUCCEEDED:
         return Replay(effect.stored)
     failed = effect.status == EffectStatus.FAILED
-    lines = [f"{'This tool call did not complete.' if failed else _UNKNOWN} {effect.error}"]
+    lines = [f"{'This tool call did not complete.' if failed else UNKNOWN} {effect.error}"]
     if inner := _inner_calls(effect):
         lines += ["It made these calls:", *inner]
     return Tell("\n".join(lines))
@@ -135,7 +167,7 @@ def _inner_calls(effect: Effect) -> list[str]:
     return lines
 
 
-def _said_instead(reviews: list[Review]) -> Tell | None:
+def said_instead(reviews: list[Review]) -> Tell | None:
     for review in reviews:
         # Hand-written code may ask about one call again, and then its last answer counts.
         if review.shape == Shape.AGENT_INBOX and review is not reviews[-1]:

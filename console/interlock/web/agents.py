@@ -9,7 +9,7 @@ from interlock.actions.runs import start_run
 from interlock.actions.vetoes import MAX_REPEATS
 from interlock.models import Person
 from interlock.policy.rules import matches
-from interlock.protocol import durations, values
+from interlock.protocol import coverage, durations, values
 from interlock.protocol.budgets import Budgets
 from interlock.protocol.errors import Invalid
 from interlock.protocol.values import Json
@@ -55,6 +55,7 @@ def show(request: HttpRequest, person: Person, name: str) -> HttpResponse:
         "agent": agent,
         "drawing": drawing.draw((agent.outline or {}).get("edges", [])),
         "rules": [rule for rule in rules.book(agent.rulebook) if matches(rule.agents, name)],
+        "coverage": coverage.of(agent.outline),
         "budgets": budgets,
         "active_time": durations.words(budgets.active_time),
         "lasting": [t for t in agent.tools if t["kind"] != "read_only" and not t["compensates"]],

@@ -97,6 +97,7 @@ class Step:
     nested: bool = False
     can_be_rewound: bool = False
     rewound: bool = False
+    dropped: bool = False
     damaged: bool = False
 
 
@@ -125,6 +126,7 @@ def _said(message: Message) -> Step:
         nested=bool(message.namespace),
         can_be_rewound=message.can_be_rewound,
         rewound=not message.active,
+        dropped=message.dropped,
     )
 
 

@@ -2,10 +2,19 @@
 
 from typing import Any
 
-from interlock.actions import budgets, effects, guard, settling, transcript, undoing, vetoes
+from interlock.actions import (
+    budgets,
+    effects,
+    guard,
+    proposals,
+    settling,
+    transcript,
+    undoing,
+    vetoes,
+)
 from interlock.models import Attempt
 from interlock.protocol import wire
-from interlock.queries import calls
+from interlock.queries import fates
 
 
 def serve(attempt: Attempt, request: wire.Request[Any]) -> object:
@@ -18,8 +27,16 @@ def serve(attempt: Attempt, request: wire.Request[Any]) -> object:
             return budgets.spend(attempt, request)
         case wire.Answers(questions):
             return vetoes.answer(attempt, questions)
-        case wire.Recall(call_key):
-            return calls.recall(attempt.run.thread_id, call_key)
+        case wire.Screen():
+            return proposals.screen(attempt, request)
+        case wire.HandOver():
+            return proposals.hand_over(attempt, request)
+        case wire.Recall():
+            return fates.answer(attempt.run.thread_id, request)
+        case wire.LostCalls(checkpoint_id):
+            return fates.lost_calls(attempt.run.thread_id, checkpoint_id)
+        case wire.Unguarded():
+            proposals.note_unguarded(attempt, request)
         case wire.Reconciled():
             settling.reconciled(attempt, request)
         case wire.RunsSubagent(effect_id):

@@ -212,14 +212,20 @@ retried_node.add_node(pay_then_stumble, retry_policy=RetryPolicy(initial_interva
 retried_node.add_edge(START, "pay_then_stumble")
 
 
-class Declined(Exception):
+class Declined(ValueError):
     pass
+
+
+class Garbled(Exception):
+    """Nothing says whether the card was charged."""
 
 
 @effect(kind="irreversible")
 def swipe(bench, card):
     if card.startswith("weak") and mark(bench, "try", card) == 1:
         raise Declined(card)
+    if card == "odd" and mark(bench, "try", card) == 1:
+        raise Garbled(card)
     mark(bench, card)
 
 
@@ -262,6 +268,14 @@ def tries_another_card(bench):
     try:
         swipe(bench, "weak")
     except Declined:
+        swipe(bench, "strong")
+    interrupt("Go on?")
+
+
+def passes_an_odd_error(bench):
+    try:
+        swipe(bench, "odd")
+    except Garbled:
         swipe(bench, "strong")
     interrupt("Go on?")
 

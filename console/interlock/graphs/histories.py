@@ -1,0 +1,57 @@
+"""Finds the conversations in a graph's state, under whichever keys it keeps them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage, convert_to_messages
+
+# The one channel of a graph whose state is a list, and not a table.
+ROOT = "__root__"
+
+
+def channels_of(state: Any) -> Mapping[str, Any]:
+    return state if isinstance(state, Mapping) else {ROOT: state}
+
+
+def histories_in(state: Any) -> dict[str, list[Any]]:
+    """The lists that a model is sent, by key. `messages` comes first."""
+    found = {name: value for name, value in channels_of(state).items() if _is_history(name, value)}
+    return dict(sorted(found.items(), key=lambda item: item[0] != "messages"))
+
+
+def _is_history(name: str, value: Any) -> bool:
+    """Other lists may hold replies or tool results without the rest, on purpose."""
+    if not isinstance(value, list):
+        return False
+    if name == "messages":
+        return True
+    if not any(isinstance(item, BaseMessage) for item in value):
+        return False
+    types = {getattr(as_message(item), "type", None) for item in value}
+    return "ai" in types and ("human" in types or "system" in types)
+
+
+def message_lists_in(state: Any) -> list[list[Any]]:
+    """Every list that has a message, whether or not it is a whole conversation yet."""
+    return [
+        [as_message(item) for item in value]
+        for name, value in channels_of(state).items()
+        if isinstance(value, list)
+        and (name == "messages" or any(isinstance(item, BaseMessage) for item in value))
+    ]
+
+
+def as_message(item: Any) -> Any:
+    """A reducer other than `add_messages` leaves dicts and pairs as they came."""
+    if not isinstance(item, dict | tuple | list):
+        return item
+    try:
+        return convert_to_messages([item])[0]
+    except (ValueError, KeyError, TypeError, NotImplementedError):
+        return item
+
+
+def last_reply(messages: Sequence[Any]) -> int | None:
+    """The index of the model's latest message."""
+    backwards = reversed(range(len(messages)))
+    return next((index for index in backwards if isinstance(messages[index], AIMessage)), None)

@@ -1,0 +1,75 @@
+"""Tells a project's own nodes and middleware from the libraries', which never carry out a call
+without its tool."""
+
+import inspect
+from collections.abc import Iterator
+from typing import Any
+
+from langchain.agents.middleware import HumanInTheLoopMiddleware
+from langchain_core.runnables import RunnableBinding, RunnableWithFallbacks
+from langgraph.prebuilt import ToolNode
+from langgraph.pregel._read import DEFAULT_BOUND
+
+_LIBRARIES = ("langchain", "langgraph", "deepagents")
+# Decorators such as `@after_model` put their wrapper around the project's function here.
+_DECORATORS = "langchain.agents.middleware.types"
+
+
+def tool_node(node: Any) -> ToolNode | None:
+    """LangGraph's own, also under `with_fallbacks`, `with_retry` or `with_config`."""
+    runnable = node.bound
+    while isinstance(runnable, RunnableBinding | RunnableWithFallbacks):
+        runnable = runnable.bound if isinstance(runnable, RunnableBinding) else runnable.runnable
+    return runnable if isinstance(runnable, ToolNode) else None
+
+
+def is_own_node(node: Any) -> bool:
+    if found := tool_node(node):
+        return _is_own(type(found))
+    if node.bound is DEFAULT_BOUND:
+        return False
+    return _is_own(getattr(node.bound, "func", None) or getattr(node.bound, "afunc", None))
+
+
+def own_middleware(node: ToolNode) -> list[str]:
+    """The names of those around the node's calls."""
+    return [_name(layer) for layer in _layers(node) if _is_own(layer)]
+
+
+def is_gated_first(node: ToolNode, tool: str) -> bool:
+    """Whether a per-call gate asks about each call of the tool before own middleware gets it."""
+    for layer in _layers(node):
+        if _is_own(layer):
+            return False
+        gate = getattr(layer, "__self__", None)
+        if isinstance(gate, HumanInTheLoopMiddleware) and gate.interrupt_mode == "per_call":
+            settings = gate.interrupt_on.get(tool)
+            if settings and not settings.get("when"):
+                return True
+    return False
+
+
+def _is_own(code: Any) -> bool:
+    module = getattr(code, "__module__", None) or ""
+    return module.partition(".")[0] not in _LIBRARIES or module == _DECORATORS
+
+
+def _name(layer: Any) -> str:
+    owner = getattr(layer, "__self__", None)
+    return str(getattr(owner, "name", None) or getattr(layer, "__name__", type(layer).__name__))
+
+
+def _layers(node: ToolNode) -> list[Any]:
+    """From the outermost to the innermost."""
+    wrapper = node._awrap_tool_call or node._wrap_tool_call
+    return list(_parts(wrapper)) if wrapper else []
+
+
+def _parts(wrapper: Any) -> Iterator[Any]:
+    """`create_agent` joins its middleware two at a time, and traces each."""
+    if getattr(wrapper, "__qualname__", "").endswith("compose_two.<locals>.composed"):
+        joined = inspect.getclosurevars(wrapper).nonlocals
+        yield from _parts(joined["outer"])
+        yield from _parts(joined["inner"])
+    else:
+        yield inspect.unwrap(wrapper, stop=inspect.ismethod)
