@@ -22,6 +22,8 @@ JOURNALLED = [
     "one_node",
     "functional",
     "handoff",
+    "fanning",
+    "scratchpad",
 ]
 UNJOURNALLED = [("by_arguments", "note"), ("nested_by_hand", "note"), ("middleware", "send")]
 
@@ -102,6 +104,53 @@ def test_a_node_is_not_retried_if_that_could_repeat_a_plain_function(talk, bench
     assert (run.ending(), bench.read()) == ("failed", ["first", "before"])
     assert "could repeat" in run["error"]
     assert_true(talk.told(), bench.read())
+
+
+@pytest.mark.parametrize("stop", ["retry", "kill"])
+@pytest.mark.parametrize(("agent", "tool"), [("by_function", "send"), ("one_node", "note")])
+def test_no_retry_or_crash_repeats_a_call_that_has_no_journal(talk, bench, agent, tool, stop):
+    run = talk.say(agent, [talk.send("before", tool=tool), talk.send("troubled", stop, tool)])
+    assert (run.ending(), "could repeat" in run["error"]) == ("failed", True)
+    assert bench.read() == (["before", "troubled"] if stop == "kill" else ["before"])
+    assert_true(talk.told(), bench.read())
+
+
+@pytest.mark.parametrize("agent", ["by_arguments", "one_node"])
+@pytest.mark.parametrize(("what", "trouble"), [("large", ""), ("lost", "timeout")])
+def test_nor_does_a_pause_for_the_call_beside_it(talk, bench, agent, what, trouble):
+    run = talk.say(agent, [talk.send("before", tool="note"), talk.send(what, trouble)])
+    assert (run.ending(), "could repeat" in run["error"]) == ("failed", True)
+    cards = [card["kind"] for card in run.list("reviews", status="pending")]
+    assert (cards, bench.read()) == (
+        (["unknown_outcome"], ["before", "lost"]) if trouble else ([], ["before"])
+    )
+    assert_true(talk.told(), bench.read())
+
+
+@pytest.mark.parametrize("agent", ["fanning", "functional"])
+def test_a_plain_function_in_a_task_of_its_own_does_not_stand_in_the_way_of_a_card(
+    talk, bench, agent
+):
+    run = talk.say(agent, [talk.send("before", tool="note"), talk.send("large")])
+    run.decide("approve")
+    assert (run.ending(), bench.read()) == ("succeeded", ["before", "large"])
+
+
+def test_each_task_of_a_fan_out_answers_for_its_own_call(talk, bench):
+    calls = [talk.send("a", tool="note"), talk.send("b", "retry", "note"), talk.send("secret")]
+    first, second, third = talk.say("fanning", calls).results()
+    assert (first, second, "denies" in third) == ("receipt for a", "receipt for b", True)
+    assert sorted(bench.read()) == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("agent", "ending", "ran"), [("extracting", "succeeded", ["b"]), ("planning", "failed", ["a"])]
+)
+def test_an_earlier_reply_bars_a_retry_only_of_a_node_that_gets_its_calls(
+    talk, bench, agent, ending, ran
+):
+    run = talk.say(agent, [talk.send("a", tool="note"), talk.send("b", "retry", "note")])
+    assert (run.ending(), bench.read()) == (ending, ran)
 
 
 def test_a_node_whose_only_call_has_failed_is_retried(talk, bench):

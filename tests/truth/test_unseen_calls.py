@@ -20,7 +20,7 @@ def entries(run, action):
 
 
 @pytest.mark.parametrize(
-    "agent", [*OWN_ENTRIES, *OWN_NODES, *OWN_MIDDLEWARE, "one_node", "batched"]
+    "agent", [*OWN_ENTRIES, *OWN_NODES, *OWN_MIDDLEWARE, "one_node", "batched", "falling_back"]
 )
 def test_a_denied_call_does_not_run_and_the_model_reads_why(talk, bench, agent):
     run = talk.say(agent, talk.send("secret"))

@@ -24,6 +24,8 @@ from interlock.protocol.wire import (
 )
 from interlock.queries import calls, fates, rules, secrets
 
+_CUT_SHORT = ("lost", "crashed")
+
 
 def note_at_guard(run: Run, call: Begin) -> None:
     """From here on, the journal tells what became of the proposal."""
@@ -46,19 +48,22 @@ def hand_over(attempt: Attempt, request: HandOver) -> Barred | Halt | None:
     row = _row(run, call)
     # A tool that a node makes for itself was found in an earlier attempt, and is not there yet.
     row.is_guardable |= request.is_guardable
+    could_be_repeated = not request.is_safe_to_repeat and _was_had_before(run, request)
     if not row.is_guardable:
         ruling = rulings.on_proposal(run, attempt, call, request.facts)
         if ruling and ruling.then != Then.ALLOW:
             return Halt(_unguardable(call.tool, ruling.judgement), Owner.POLICY)
-        is_again = request.step and row.step == request.step and _was_cut_short(row)
-        if is_again and not request.is_safe_to_repeat:
+        if could_be_repeated:
             return Halt(could_repeat(call.tool))
         _record(run, row, call, "call.unguarded")
     if request.may_run:
         _mark_handed_over(run, row, call, request.checkpoint_id)
         row.attempt, row.step = attempt, request.step
     row.save()
-    return _barred(run, attempt, request) if row.is_guardable else None
+    if not row.is_guardable:
+        return None
+    barred = _barred(run, attempt, request)
+    return barred or (Barred(could_repeat(call.tool)) if could_be_repeated else None)
 
 
 @transaction.atomic
@@ -123,8 +128,17 @@ def _barred(run: Run, attempt: Attempt, request: HandOver) -> Barred | None:
     return None if is_approved else Barred(_verdict(call.tool, judgement))
 
 
+def _was_had_before(run: Run, request: HandOver) -> bool:
+    """Whether this step had a call of the tool, outside the guard, in an attempt that was cut
+    short. A node that asks its model again gets new ids, so those are not compared."""
+    earlier = Proposal.objects.filter(
+        run=run, step=request.step, tool=values.storable(request.call.tool), call_key=""
+    )
+    return bool(request.step) and earlier.filter(attempt__ending__in=_CUT_SHORT).exists()
+
+
 def _was_cut_short(row: Proposal) -> bool:
-    return row.attempt is not None and row.attempt.ending in ("lost", "crashed")
+    return row.attempt is not None and row.attempt.ending in _CUT_SHORT
 
 
 def _verdict(tool: str, judgement: Judgement) -> str:

@@ -14,7 +14,15 @@ from langgraph._internal._config import patch_configurable
 from langgraph.errors import GraphInterrupt
 from langgraph.types import Interrupt
 
-from interlock.graphs import arguments, asking, outcomes, results, reviewing, tripwire
+from interlock.graphs import (
+    arguments,
+    asking,
+    outcomes,
+    results,
+    reviewing,
+    tripwire,
+    unjournalled,
+)
 from interlock.graphs.guard import Guard, Halted
 from interlock.graphs.proposals import Proposal
 from interlock.protocol import wire
@@ -230,6 +238,7 @@ class Call:
         raise error
 
     def _pause(self, held: wire.Held) -> GraphInterrupt:
+        self._stop_if_a_resume_could_repeat()
         self.guard.held[held] = self.task
         pause = GraphInterrupt([Interrupt(f"{self.name} waits for a person.", HELD)])
         outer = self.outer
@@ -240,6 +249,24 @@ class Call:
         while outer:
             outer.hidden_error, outer = pause, outer.outer
         return pause
+
+    def _stop_if_a_resume_could_repeat(self) -> None:
+        """Its task would start from the top, and carry out the calls beside this one again. Those
+        that were made in a subgraph or in another tool are replayed."""
+        task = self.guard.tasks.get(self.task)
+        if not (task and task.is_own_code):
+            return
+        around, outer = {""}, self.outer
+        while outer:
+            around, outer = around | {outer.key}, outer.outer
+        beside = [
+            each
+            for each in unjournalled.calls_of(self.guard, task)
+            if each.namespace == self.namespace and each.outer_key in around
+        ]
+        # A task's only call is taken to be the one that pauses.
+        if len(beside) > 1:
+            unjournalled.stop_before_repeating(self.guard, beside)
 
     @contextmanager
     def journalled(self) -> Iterator[RunnableConfig]:

@@ -93,7 +93,7 @@ def _named_in(tool: BaseTool) -> Iterator[Any]:
 def _gates(graph: Pregel[Any, Any, Any, Any]) -> dict[str, Json]:
     gates = {}
     for node in graph.nodes.values():
-        method = getattr(node.bound, "func", None) or getattr(node.bound, "afunc", None)
+        method = own_code.function_of(node)
         if isinstance(middleware := getattr(method, "__self__", None), HumanInTheLoopMiddleware):
             for name, gate in middleware.interrupt_on.items():
                 gates[name] = {"allowed": gate["allowed_decisions"], "conditional": "when" in gate}

@@ -35,7 +35,7 @@ def before_step(guard: Guard, loop: Any, *, has_own_code: bool) -> None:
     """Brings the open proposals up to date with the state of a graph that starts a step."""
     namespace = "|".join(loop.checkpoint_ns)
     state = {name: each.get() for name, each in loop.channels.items() if each.is_available()}
-    conversations = histories.histories_in(state)
+    conversations = histories.histories_in(state, own_code.keys_of_tool_nodes(loop))
     still_open = [guard.proposals.add(each) for each in _open_in(namespace, conversations)]
     for proposal in guard.proposals.of_graph(namespace):
         if proposal in still_open:
@@ -63,6 +63,8 @@ def after_reply(guard: Guard, task_namespace: str, reply: AIMessage, offered: An
     if task and not task.is_own_code and not in_a_tool:
         return
     made = [guard.proposals.add(_placed(each)) for each in proposals.made_by(namespace, [reply], 0)]
+    for proposal in made:
+        proposal.asked_in = task_namespace
     if task and not in_a_tool and offered and _tool_nodes(task.loop):
         # The model has made this name up, and the tool node will tell it so.
         made = [each for each in made if repr(each.name) in str(offered)]
@@ -80,6 +82,12 @@ def note_unguarded(guard: Guard, proposal: Proposal) -> None:
     """Records a call that own code has had, and that it has not brought to the guard."""
     if proposal.is_handed_over and not proposal.taken_by:
         guard.host.ask(wire.Unguarded(proposal.for_worker()))
+
+
+def bar(guard: Guard, proposal: Proposal, reason: str) -> None:
+    """The call may still come to the guard, but not go straight to its tool's function."""
+    stop = functools.partial(_stop_unless_guarded, guard, proposal.name, reason)
+    tripwire.set_for(proposal.id, proposal.tools, stop)
 
 
 def _open_in(namespace: str, conversations: dict[str, list[Any]]) -> Iterator[Proposal]:
@@ -135,15 +143,14 @@ def _hand_over(guard: Guard, loop: Any, open_ones: list[Proposal], *, is_reply: 
             checkpoint_id=guard.tasks.checkpoint_id,
             is_guardable=proposal.is_guardable,
             may_run=may_run,
-            step="" if is_reply else loop.checkpoint["id"],
+            step=proposal.asked_in if is_reply else loop.checkpoint["id"],
             is_safe_to_repeat=proposal.is_safe_to_repeat,
         )
         match guard.host.ask(request):
             case wire.Halt() as halt:
                 guard.meter.halt(halt)
             case wire.Barred(reason):
-                stop = functools.partial(_stop_unless_guarded, guard, proposal.name, reason)
-                tripwire.set_for(proposal.id, proposal.tools, stop)
+                bar(guard, proposal, reason)
 
 
 def _tool_nodes(loop: Any) -> list[Any]:

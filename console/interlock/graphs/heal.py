@@ -11,7 +11,15 @@ from langgraph.pregel import Pregel
 from langgraph.pregel._task_status import read_task_statuses
 from langgraph.types import Overwrite
 
-from interlock.graphs import checkpoints, histories, leftovers, mending, provider_calls, results
+from interlock.graphs import (
+    checkpoints,
+    histories,
+    leftovers,
+    mending,
+    own_code,
+    provider_calls,
+    results,
+)
 from interlock.graphs.factories import Graph
 from interlock.protocol.values import Json
 from interlock.protocol.wire import Host, LostCall, LostCalls, Replay, Stored
@@ -59,7 +67,8 @@ async def _heal_one(
 ) -> dict[str, ToolMessage]:
     state = await _cleared_state(graph, config)
     namespace = config["configurable"].get("checkpoint_ns", "")
-    conversations = {n: m for n, m in histories.histories_in(state).items() if n in graph.channels}
+    found = histories.histories_in(state, own_code.keys_of_tool_nodes(graph))
+    conversations = {name: stored for name, stored in found.items() if name in graph.channels}
     for stored in conversations.values():
         lost = mending.missing_from(stored, lost)
     items = [item for value in coming.values() if isinstance(value, list) for item in value]

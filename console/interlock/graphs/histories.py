@@ -1,6 +1,6 @@
 """Finds the conversations in a graph's state, under whichever keys it keeps them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, convert_to_messages
@@ -13,18 +13,18 @@ def channels_of(state: Any) -> Mapping[str, Any]:
     return state if isinstance(state, Mapping) else {ROOT: state}
 
 
-def histories_in(state: Any) -> dict[str, list[Any]]:
+def histories_in(state: Any, known_keys: Collection[str] = ()) -> dict[str, list[Any]]:
     """The lists that a model is sent, by key. `messages` comes first."""
-    found = {name: value for name, value in channels_of(state).items() if _is_history(name, value)}
+    found = {
+        name: value
+        for name, value in channels_of(state).items()
+        if isinstance(value, list) and (name in ("messages", *known_keys) or _is_history(value))
+    }
     return dict(sorted(found.items(), key=lambda item: item[0] != "messages"))
 
 
-def _is_history(name: str, value: Any) -> bool:
+def _is_history(value: list[Any]) -> bool:
     """Other lists may hold replies or tool results without the rest, on purpose."""
-    if not isinstance(value, list):
-        return False
-    if name == "messages":
-        return True
     if not any(isinstance(item, BaseMessage) for item in value):
         return False
     types = {getattr(as_message(item), "type", None) for item in value}

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from langchain.agents.middleware import HumanInTheLoopMiddleware
-from langchain_core.runnables import RunnableBinding, RunnableWithFallbacks
+from langchain_core.runnables import RunnableWithFallbacks
+from langchain_core.runnables.base import RunnableBindingBase
 from langgraph.prebuilt import ToolNode
 from langgraph.pregel._read import DEFAULT_BOUND
 
@@ -17,10 +18,29 @@ _DECORATORS = "langchain.agents.middleware.types"
 
 def tool_node(node: Any) -> ToolNode | None:
     """LangGraph's own, also under `with_fallbacks`, `with_retry` or `with_config`."""
-    runnable = node.bound
-    while isinstance(runnable, RunnableBinding | RunnableWithFallbacks):
-        runnable = runnable.bound if isinstance(runnable, RunnableBinding) else runnable.runnable
+    runnable = _bare(node)
     return runnable if isinstance(runnable, ToolNode) else None
+
+
+def keys_of_tool_nodes(graph: Any) -> set[str]:
+    """The keys of the state in which they look for calls. `graph` may be a graph's loop."""
+    return {found._messages_key for node in graph.nodes.values() if (found := tool_node(node))}
+
+
+def function_of(node: Any) -> Any:
+    """Not asked of a wrapper: `with_fallbacks` evaluates a method's annotations, which may fail."""
+    runnable = _bare(node)
+    return getattr(runnable, "func", None) or getattr(runnable, "afunc", None)
+
+
+def _bare(node: Any) -> Any:
+    runnable = node.bound
+    while isinstance(runnable, RunnableBindingBase | RunnableWithFallbacks):
+        if isinstance(runnable, RunnableWithFallbacks):
+            runnable = runnable.runnable
+        else:
+            runnable = runnable.bound
+    return runnable
 
 
 def is_own_node(node: Any) -> bool:
@@ -28,7 +48,7 @@ def is_own_node(node: Any) -> bool:
         return _is_own(type(found))
     if node.bound is DEFAULT_BOUND:
         return False
-    return _is_own(getattr(node.bound, "func", None) or getattr(node.bound, "afunc", None))
+    return _is_own(function_of(node))
 
 
 def own_middleware(node: ToolNode) -> list[str]:

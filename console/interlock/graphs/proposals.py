@@ -43,6 +43,8 @@ class Proposal:
     outer_key: str = ""
     # The key of the state that holds its message. Empty while it is only in the model's reply.
     channel: str = ""
+    # The task that got the model's reply. Empty if it was first seen in a state.
+    asked_in: str = ""
 
     # Worked out when hand-written code first gets it.
     is_handed_over: bool = False

@@ -11,12 +11,11 @@ from langgraph.channels import LastValue
 from langgraph.pregel import _retry
 from langgraph.types import RetryPolicy
 
-from interlock.graphs import binding, histories, mending
+from interlock.graphs import binding, handover, histories, mending, unjournalled
 from interlock.graphs.guard import Guard
 from interlock.graphs.proposals import Proposal
 from interlock.graphs.tasks import Task
 from interlock.protocol.decisions import could_repeat
-from interlock.protocol.wire import Halt
 
 
 def install(current_guard: Callable[[], Guard | None]) -> None:
@@ -41,17 +40,12 @@ def _stop_if_it_could_repeat(guard: Guard, task: Task) -> None:
     """A task's only call is taken to be the one that failed. Of several, any may have succeeded."""
     if not task.is_own_code or task.is_answered_for:
         return
-    graph, namespace = (
-        "|".join(task.loop.checkpoint_ns),
-        binding.task_namespace(task.running.config),
-    )
-    proposed = [p for p in guard.proposals.all() if p.namespace == graph or _is_in(p, namespace)]
-    if len(proposed) > 1 and (risky := [each for each in proposed if each.could_be_repeated]):
-        guard.meter.halt(Halt(could_repeat(risky[0].name)))
-
-
-def _is_in(proposal: Proposal, task_namespace: str) -> bool:
-    return proposal.namespace.startswith(task_namespace)
+    proposed = unjournalled.calls_of(guard, task)
+    if len(proposed) > 1:
+        unjournalled.stop_before_repeating(guard, proposed)
+        for each in proposed:
+            if each.is_handed_over and not (each.taken_by or each.is_safe_to_repeat):
+                handover.bar(guard, each, could_repeat(each.name))
 
 
 def prepare(guard: Guard, task: Task) -> None:
@@ -76,11 +70,11 @@ def _passes_refusal_on(guard: Guard, task: Task, error: Exception) -> bool:
         return False
     task.refusals.clear()
     namespace = "|".join(task.loop.checkpoint_ns)
-    proposed = guard.proposals.of_graph(namespace)
-    unjournalled = any(each.could_be_repeated for each in proposed)
+    proposed = [each for each in unjournalled.calls_of(guard, task) if each.namespace == namespace]
+    could_repeat_one = any(each.could_be_repeated for each in proposed)
     # Asked again, a model could put a payment that is already made into other words.
     asks_again = task.has_effects and any(not each.channel for each in proposed)
-    if not (unjournalled or asks_again):
+    if not (could_repeat_one or asks_again):
         task.takes_refusals_as_results = True
         return True
     in_state = [each for each in proposed if each.channel]

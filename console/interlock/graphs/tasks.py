@@ -52,6 +52,11 @@ class Task:
     is_answered_for: bool = False
 
     @property
+    def is_pushed(self) -> bool:
+        """A `Send` or an `@task`, which gets an input of its own and not the graph's state."""
+        return self.running.path[0] == "__pregel_push"
+
+    @property
     def has_finished(self) -> bool:
         channels = {channel for channel, _ in self.running.writes}
         return bool(channels) and channels.isdisjoint(_TROUBLE)

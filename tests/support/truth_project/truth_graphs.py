@@ -15,11 +15,12 @@ from langchain.agents.middleware import (
     wrap_tool_call,
 )
 from langchain_core.messages import AIMessage, RemoveMessage, ToolMessage, convert_to_messages
+from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import InjectedToolCallId, ToolException, tool
 from langgraph.func import entrypoint, task
 from langgraph.graph import END, START, MessagesState, StateGraph, add_messages
 from langgraph.prebuilt import InjectedState, ToolNode, tools_condition
-from langgraph.types import Command, RetryPolicy, interrupt
+from langgraph.types import Command, RetryPolicy, Send, interrupt
 from truth_tools import (
     HandsOn,
     MixedIn,
@@ -104,6 +105,54 @@ async def all_at_once(state):
 
 
 gathering = loop(all_at_once)
+
+
+class Pad(MessagesState):
+    pad: Annotated[list, operator.add]
+
+
+def from_the_pad(state):
+    """The calls and their results are kept apart from what the person has said."""
+    first, *later = state["messages"]
+    return {"pad": [Reader().invoke([first, *state["pad"], *later])]}
+
+
+scratchpad = StateGraph(Pad).add_node("model", from_the_pad).add_edge(START, "model")
+scratchpad.add_node("tools", ToolNode([send], messages_key="pad"), retry_policy=RETRY)
+scratchpad.add_edge("tools", "model")
+scratchpad.add_conditional_edges("model", lambda state: tools_condition(state, "pad"))
+
+
+def one_call(call):
+    return {"messages": [ToolMessage(with_arguments(call), tool_call_id=call["id"])]}
+
+
+fanning = StateGraph(MessagesState).add_node(one_call, retry_policy=RETRY)
+fanning.add_node("model", lambda state: {"messages": [Reader().invoke(state["messages"])]})
+fanning.add_edge(START, "model").add_edge("one_call", "model").add_conditional_edges(
+    "model", lambda state: [Send("one_call", call) for call in state["messages"][-1].tool_calls]
+)
+
+
+class Found(MessagesState):
+    found: list
+
+
+def in_two_steps(keep, use):
+    """The model's reply never enters the history."""
+
+    def ask(state):
+        return {"found": list(map(keep, Reader().invoke(state["messages"]).tool_calls))}
+
+    graph = StateGraph(Found).add_node(ask).add_edge(START, "ask").add_edge("ask", "use")
+    return graph.add_node("use", lambda state: use(state["found"]) and None, retry_policy=RETRY)
+
+
+extracting = in_two_steps(lambda call: call["args"], lambda found: act(**found[-1]))
+planning = in_two_steps(lambda call: call, lambda found: list(map(with_arguments, found)))
+# As in LangGraph's customer support tutorial.
+_apology = RunnableLambda(each_call(lambda call: "Please fix your mistakes."))
+falling_back = loop(ToolNode([send]).with_fallbacks([_apology], exception_key="error"))
 
 
 def whole_loop(state):
