@@ -7,10 +7,11 @@ BIN := .venv/bin
 run: .venv/.installed
 	@exec $(BIN)/interlock up $(ARGS)
 
+# Three processes keep two cores busy, since much of a test's time is waiting.
 test: .venv/.installed-dev
 	$(BIN)/python -m tests.support.chromium
 	$(BIN)/python -m tests.support.programs
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses=3 $(ARGS)
 
 check: .venv/.installed-dev
 	$(BIN)/ruff check .

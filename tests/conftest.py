@@ -1,4 +1,3 @@
-import os
 import shutil
 import uuid
 from types import SimpleNamespace
@@ -10,10 +9,33 @@ from django.db import connection, transaction
 from interlock import config
 from interlock.actions import people as people_actions
 from interlock.actions import workers
-from interlock.local import parts, services
 from interlock.protocol.states import Role
-from tests.support import rows
-from tests.support.console import PASSWORD, PROJECT, ROLES, Bench, Console
+from tests.support import rows, stores
+from tests.support.console import PASSWORD, ROLES, Bench
+from tests.support.consoles import Consoles, project
+
+# The fixtures below that give a console which many files share.
+SHARED_CONSOLES = ("kit", "ruled", "forms", "browsed", "truth")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a console, or a file, run in one process and one after the other.
+
+    Those with a console come first. The quick ones then fill whichever process is free.
+    """
+    groups = {}
+    for item in items:
+        shared = [name for name in SHARED_CONSOLES if name in item.fixturenames]
+        group = shared[0] if shared else f"{item.path.parent.name}-{item.path.stem}"
+        item.add_marker(pytest.mark.xdist_group(group))
+        groups.setdefault(group, []).append(item)
+
+    def rank(group):
+        has_console = any("consoles" in item.fixturenames for item in groups[group])
+        return group not in SHARED_CONSOLES, not has_console
+
+    items[:] = [item for group in sorted(groups, key=rank) for item in groups[group]]
 
 
 def pytest_unconfigure():
@@ -23,15 +45,8 @@ def pytest_unconfigure():
 @pytest.fixture(scope="session")
 def django_db_modify_db_settings():
     """pytest-django asks for this before it creates the test database."""
-    lock = os.open(config.make_data_dir() / "parts.lock", os.O_CREAT | os.O_RDWR)
-    postgres, redis = services.postgres(lock), services.redis(lock)
-    try:
-        for part, ready in (postgres, services.postgres_is_ready), (redis, services.redis_is_ready):
-            part.start()
-            part.wait_until(ready)
+    with stores.running():
         yield
-    finally:
-        parts.stop([postgres, redis], 10)
 
 
 def empty_tables():
@@ -70,29 +85,60 @@ def committed(django_db_setup, django_db_blocker):
             empty_tables()
 
 
-@pytest.fixture(scope="session")
-def console(tmp_path_factory):
-    """Shared by the tests that leave it whole."""
-    with Console(tmp_path_factory.mktemp("console"), INTERLOCK_SECRET_KEY=uuid.uuid4().hex) as up:
-        yield up
-
-
 @pytest.fixture
-def bench(tmp_path):
-    made = Bench(tmp_path / "bench")
+def bench(tmp_path_factory):
+    """With a short path, so that a card shows it in a field of one line."""
+    made = Bench(tmp_path_factory.mktemp("bench"))
     yield made
     made.touch("release")
 
 
 @pytest.fixture(scope="session")
-def ruled(tmp_path_factory):
-    """A console with rules. ana, rosa and remy are in finance, and nico is a manager."""
-    config = PROJECT.with_name("rules_project") / "langgraph.json"
-    with Console(tmp_path_factory.mktemp("ruled"), config) as up:
-        up.command("user", "add", "nico", "--role", "reviewer", "--group", "managers")
-        up.tokens["nico"] = up.command("token", "create", "nico").stdout.strip()
-        up.sql(
+def consoles(tmp_path_factory):
+    made = Consoles(tmp_path_factory)
+    yield made
+    made.stop_shared()
+
+
+@pytest.fixture
+def console(kit):
+    """Folders and files that need another console override this."""
+    return kit
+
+
+@pytest.fixture
+def kit(consoles):
+    return consoles.shared("kit", project("project"), INTERLOCK_SECRET_KEY=uuid.uuid4().hex)
+
+
+@pytest.fixture
+def browsed(consoles):
+    """Its inbox is emptied after each test."""
+    return consoles.shared("browsed", project("project"))
+
+
+@pytest.fixture
+def forms(consoles):
+    """Its project has a graph in each form that LangGraph offers."""
+    return consoles.shared("forms", project("forms_project"))
+
+
+@pytest.fixture
+def truth(consoles):
+    """Its project has one agent in each form in which people write it."""
+    return consoles.shared("truth", project("truth_project"))
+
+
+@pytest.fixture
+def ruled(consoles):
+    """Its project has rules. ana, rosa and remy are in finance, and nico is a manager."""
+
+    def add_groups(console):
+        console.command("user", "add", "nico", "--role", "reviewer", "--group", "managers")
+        console.tokens["nico"] = console.command("token", "create", "nico").stdout.strip()
+        console.sql(
             "UPDATE interlock_person SET groups = '{finance}' WHERE username = ANY(%s)",
             ["ana", "rosa", "remy"],
         )
-        yield up
+
+    return consoles.shared("ruled", project("rules_project"), add_groups)

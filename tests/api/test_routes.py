@@ -56,7 +56,7 @@ def test_a_browser_session_is_no_token(client, people):
         (json.dumps(NEW | {"agent": "biling"}), 404, "Choose from: billing"),
         (json.dumps(NEW | {"agent": "a\0"}), 404, "Choose from: billing"),
         (json.dumps(NEW | {"agent": "broken"}), 409, "ImportError"),
-        (json.dumps(NEW | {"thread_id": str(uuid.uuid4())}), 404, "no thread"),
+        (json.dumps(NEW | {"thread_id": str(uuid.UUID(int=1))}), 404, "no thread"),
         (json.dumps(NEW | {"thread": "x"}), 422, "thread: Extra"),
         (json.dumps(NEW | {"input": None}), 422, "must not be null"),
         (json.dumps(NEW | {"input": "\0"}), 422, "U+0000"),

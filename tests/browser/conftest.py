@@ -2,7 +2,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.support import chromium
-from tests.support.console import PASSWORD, Console
+from tests.support.console import PASSWORD
 
 expect.set_options(timeout=20_000)
 
@@ -24,10 +24,9 @@ def browser(playwright):
     launched.close()
 
 
-@pytest.fixture(scope="session")
-def own(tmp_path_factory):
-    with Console(tmp_path_factory.mktemp("browser")) as up:
-        yield up
+@pytest.fixture
+def own(browsed):
+    return browsed
 
 
 @pytest.fixture
@@ -45,18 +44,26 @@ def console(own):
 
 @pytest.fixture
 def visit(console, browser):
-    """Signs a person in, in a browser of their own. A script error or a CSP breach fails."""
-    complaints = []
+    """Signs a person in, in a browser of their own. A script error or a CSP breach fails.
+
+    Checking a password is slow on purpose, so a person's first browser in each test goes on with
+    their session from an earlier test, if that has not ended.
+    """
+    complaints, earlier = [], dict(console.cookies)
 
     def open_as(name, path=None, password=PASSWORD, **options):
-        page = browser.new_context(base_url=console.url, **options).new_page()
+        context = browser.new_context(base_url=console.url, **options)
+        context.add_cookies(earlier.pop(name, []))
+        page = context.new_page()
         page.on("pageerror", lambda error: complaints.append(error.message))
         page.on("console", lambda m: "Content Security" in m.text and complaints.append(m.text))
         page.goto(path or "/")
-        page.get_by_label("Username").fill(name)
-        page.get_by_label("Password").fill(password)
-        page.get_by_role("button", name="Sign in").click()
+        if "/accounts/login/" in page.url:
+            page.get_by_label("Username").fill(name)
+            page.get_by_label("Password").fill(password)
+            page.get_by_role("button", name="Sign in").click()
         expect(page.locator("html")).to_have_attribute("data-connection", "open")
+        console.cookies[name] = context.cookies()
         return page
 
     yield open_as

@@ -5,7 +5,7 @@ import json
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.console import PASSWORD, PROJECT, Console
+from tests.support.console import PASSWORD, PROJECT
 
 AGENT, TOOL, FIELD, RULE, GROUP, PERSON = (
     what + "w" * 56 for what in ("agent", "tool", "field", "rule", "group", "person")
@@ -62,7 +62,7 @@ STICKING_OUT = """() => [...document.querySelectorAll("html, body :not(svg *, in
 
 
 @pytest.fixture(scope="module")
-def console(tmp_path_factory):
+def console(consoles, tmp_path_factory):
     folder = tmp_path_factory.mktemp("long")
     graphs = {
         AGENT: {"path": "./long.py:graph", "description": WORD},
@@ -73,7 +73,7 @@ def console(tmp_path_factory):
     (folder / "langgraph.json").write_text(json.dumps(document))
     (folder / "long.py").write_text(SOURCE)
     (folder / "interlock.toml").write_text(POLICY)
-    with Console(folder, folder / "langgraph.json") as up:
+    with consoles.in_folder(folder, folder / "langgraph.json") as up:
         words = ("user", "add", PERSON, "--role", "admin", "--group", GROUP, "--password-stdin")
         added = up.command(*words, stdin=PASSWORD)
         assert added.returncode == 0, added.stderr

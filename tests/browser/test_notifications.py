@@ -3,7 +3,8 @@ from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from tests.support import receivers
-from tests.support.console import PROJECT, Console, eventually, free_port
+from tests.support.console import eventually, free_port
+from tests.support.consoles import project
 
 
 @pytest.fixture(scope="module")
@@ -13,15 +14,15 @@ def web():
 
 
 @pytest.fixture(scope="module")
-def own(tmp_path_factory, web):
+def own(consoles, web):
     variables = receivers.Mailbox().variables | {
         "INTERLOCK_NOTIFY_CHAT": f"json://{web.host}/chat",
         "INTERLOCK_NOTIFY_LEDGER": f"http://{web.host}/ledger/t0ken",
         "INTERLOCK_NOTIFY_SLOW": f"http://127.0.0.1:{free_port()}/t0ken",
         "INTERLOCK_NOTIFY_SECRET": receivers.SECRET,
     }
-    config = PROJECT.with_name("notify_project") / "langgraph.json"
-    with Console(tmp_path_factory.mktemp("notifications"), config, **variables) as up:
+    config = project("notify_project")
+    with consoles.own("notifications", config, **variables) as up:
         yield up
 
 

@@ -6,7 +6,7 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
-from tests.support.console import PASSWORD, Console, clean_environment
+from tests.support.console import PASSWORD, clean_environment
 from tests.support.sign_on import CLIENT_SECRET, code_of, identity_provider, variables
 
 WCAG = {"runOnly": ["wcag2a", "wcag2aa", "wcag21a", "wcag21aa", "wcag22aa"]}
@@ -19,10 +19,10 @@ def provider():
 
 
 @pytest.fixture(scope="module")
-def console(tmp_path_factory, provider):
+def console(consoles, provider):
     # By another name than the console's, so that the way back is a visit from another site.
     issuer = f"http://localhost:{provider.base_url.port}"
-    with Console(tmp_path_factory.mktemp("sign-on"), **variables(issuer)) as up:
+    with consoles.own("sign-on", **variables(issuer)) as up:
         yield up
 
 

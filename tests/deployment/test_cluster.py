@@ -21,8 +21,9 @@ SIDES = ("left", "right")
 
 
 @pytest.fixture(scope="module")
-def cluster(tmp_path_factory, django_db_modify_db_settings):
+def cluster(consoles, tmp_path_factory, django_db_modify_db_settings):
     """Each worker has an agent of its own name. Both name `fragile`, and `right` cannot load it."""
+    consoles.stop_shared()
     with Cluster(tmp_path_factory.mktemp("cluster"), INTERLOCK_RETENTION_DAYS="30") as made:
         assert not any(map(made.is_healthy, ["web", "worker"]))
         made.add_web()

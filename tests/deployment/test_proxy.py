@@ -65,8 +65,9 @@ def nginx(folder, port, web):
 
 
 @pytest.fixture(scope="module")
-def cluster(tmp_path_factory, django_db_modify_db_settings):
+def cluster(consoles, tmp_path_factory, django_db_modify_db_settings):
     """Of its two webs, each behind an nginx, only one has been told to trust the proxy."""
+    consoles.stop_shared()
     folder, port = tmp_path_factory.mktemp("proxy"), free_port()
     with Cluster(folder, INTERLOCK_URL=f"https://localhost:{port}") as made, ExitStack() as stack:
         told, untold = made.add_web(INTERLOCK_TRUSTED_PROXIES="127.0.0.1"), made.add_web()

@@ -3,9 +3,10 @@
 import pytest
 
 from tests.support import receivers
-from tests.support.console import PROJECT, Console, eventually, kill
+from tests.support.console import eventually, kill
+from tests.support.consoles import project
 
-CONFIG = PROJECT.with_name("notify_project") / "langgraph.json"
+CONFIG = project("notify_project")
 TOKEN = "t0ken-in-the-url"
 
 
@@ -22,14 +23,14 @@ def box():
 
 
 @pytest.fixture(scope="module")
-def own(tmp_path_factory, web, box):
+def own(consoles, web, box):
     variables = box.variables | {
         "INTERLOCK_NOTIFY_CHAT": f"json://{web.host}/chat/{TOKEN}",
         "INTERLOCK_NOTIFY_LEDGER": f"http://{web.host}/ledger/{TOKEN}",
         "INTERLOCK_NOTIFY_SLOW": f"http://{web.host}/slow/{TOKEN}",
         "INTERLOCK_NOTIFY_SECRET": receivers.SECRET,
     }
-    with Console(tmp_path_factory.mktemp("notify"), CONFIG, **variables) as up:
+    with consoles.own("notify", CONFIG, **variables) as up:
         up.sql("UPDATE interlock_person SET email = username || '@example.com'")
         up.sql("UPDATE interlock_person SET email = '' WHERE username = 'admin'")
         yield up

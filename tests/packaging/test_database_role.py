@@ -6,16 +6,16 @@ import sys
 import psycopg
 import pytest
 
+from tests.support import stores
 from tests.support.console import PROJECT, Console, clean_environment, eventually
 
 
 def test_a_role_that_owns_nothing_runs_interlock_and_cannot_touch_the_trail(
-    console, bench, tmp_path
+    django_db_modify_db_settings, bench, tmp_path
 ):
-    with psycopg.connect(console.database_url, autocommit=True) as server:
-        server.execute("CREATE ROLE runner LOGIN")
-        server.execute("CREATE DATABASE split")
-    as_owner = console.database_url.replace("///interlock", "///split")
+    as_owner = stores.new_database("split")
+    with psycopg.connect(as_owner) as database:
+        database.execute("CREATE ROLE runner LOGIN")
     as_runner = as_owner.replace("user=interlock", "user=runner")
     migrate = [sys.executable, "-Pm", "interlock", "migrate", "--grant", "runner"]
     subprocess.run(migrate, env=clean_environment(INTERLOCK_DATABASE_URL=as_owner), check=True)

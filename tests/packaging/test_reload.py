@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from langgraph_sdk.errors import ConflictError
 
-from tests.support.console import Console, eventually, sdk_of
+from tests.support.console import eventually, sdk_of
 
 PAGE = Path(__file__).parents[2] / "docs" / "own-agent.md"
 [EXAMPLE] = re.findall(r"```python\n(# analyst\.py.*?)```", PAGE.read_text(), re.DOTALL)
@@ -14,11 +14,11 @@ CONFIG = '{"graphs": {"analyst": "./analyst.py:graph"}}'
 
 
 @pytest.fixture(scope="module")
-def console(tmp_path_factory):
+def console(consoles, tmp_path_factory):
     folder = tmp_path_factory.mktemp("reload")
     (folder / "analyst.py").write_text(EXAMPLE)
     (folder / "langgraph.json").write_text(CONFIG)
-    made = Console(folder, config=None, INTERLOCK_REQUIRE_INTERRUPT_IDS="true")
+    made = consoles.in_folder(folder, None, INTERLOCK_REQUIRE_INTERRUPT_IDS="true")
     made.config = ["--reload"]
     with made as up:
         yield up

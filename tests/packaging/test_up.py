@@ -29,7 +29,8 @@ def site(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def newcomer(tmp_path_factory, site):
+def newcomer(consoles, tmp_path_factory, site):
+    consoles.stop_shared()
     # Closed to others, with spaces, and too long for a socket's path.
     folder = tmp_path_factory.mktemp("newcomer") / ("my projects " * 8).strip()
     folder.mkdir(mode=0o700)

@@ -8,17 +8,17 @@ import gzip
 import psycopg
 import pytest
 
+from tests.support import stores
 from tests.support.console import PROJECT, Console, Run, sdk_of
 
 DUMPS = sorted(PROJECT.with_name("stored").glob("*.sql.gz"))
 
 
 @pytest.mark.parametrize("dump", DUMPS, ids=lambda dump: dump.name)
-def test_an_older_database_opens_whole_and_its_runs_go_on(console, tmp_path, dump):
-    name = f"stored_{dump.name[:4]}"
-    with psycopg.connect(console.database_url, autocommit=True) as server:
-        server.execute(f"CREATE DATABASE {name}")
-    url = console.database_url.replace("///interlock", f"///{name}")
+def test_an_older_database_opens_whole_and_its_runs_go_on(
+    django_db_modify_db_settings, tmp_path, dump
+):
+    url = stores.new_database(f"stored_{dump.name[:4]}")
     with psycopg.connect(url) as old:
         old.execute(gzip.decompress(dump.read_bytes()))
     with (

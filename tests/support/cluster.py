@@ -13,10 +13,9 @@ import uuid
 from pathlib import Path
 
 import httpx
-import psycopg
 
 from interlock import config
-from tests.support import programs
+from tests.support import programs, stores
 from tests.support.console import PROJECT, Console, eventually, free_port
 
 ROOT = Path(__file__).parents[2]
@@ -51,10 +50,7 @@ class Cluster(Console):
     """It starts on empty services, with no process. Its own API calls go to the first web."""
 
     def __init__(self, folder, **variables):
-        name = f"cluster_{uuid.uuid4().hex}"
-        with psycopg.connect(config.private_database_url("postgres"), autocommit=True) as server:
-            server.execute(f"CREATE DATABASE {name}")
-        self.database_url = config.private_database_url(name)
+        self.database_url = stores.new_database(f"cluster_{uuid.uuid4().hex}")
         shared = {
             "INTERLOCK_DATABASE_URL": self.database_url,
             "INTERLOCK_REDIS_URL": f"{config.redis_url()}?db={next(_redis_databases)}",

@@ -1,5 +1,6 @@
 """A real `interlock up`, driven from outside."""
 
+import functools
 import json
 import os
 import socket
@@ -8,12 +9,14 @@ import sys
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from unittest import mock
 
 import httpx
 import psutil
 import psycopg
 from langgraph_sdk import get_sync_client
 
+from interlock import config
 from interlock.protocol.states import ENDED
 
 PROJECT = Path(__file__).with_name("project")
@@ -30,25 +33,27 @@ ROLES = {
 _ADD_PEOPLE = """
 import contextlib, django, json, sys
 django.setup()
-from interlock import config
 from interlock.actions import people
 roles, password = json.loads(sys.argv[1])
 for name, role in roles.items():
     with contextlib.suppress(people.Conflict):
-        people.add_person(name, roles=[people.Role(role)], password=password)
-print(json.dumps([config.database_url(), {name: people.create_token(name) for name in roles}]))
+        people.add_person(name, roles=[people.Role(role)], password=None)
+people.Person.objects.filter(username__in=roles).update(password=people.hash_password(password))
+print(json.dumps({name: people.create_token(name) for name in roles}))
 """
 
 
 def eventually(look, seconds=30):
     """The first true thing that `look` returns."""
-    give_up = time.monotonic() + seconds
+    began = time.monotonic()
     while True:
         if found := look():
             return found
-        if time.monotonic() > give_up:
+        waited = time.monotonic() - began
+        if waited > seconds:
             raise AssertionError(f"Still {found!r} after {seconds} s")
-        time.sleep(0.02)
+        # Looking takes processor time from whatever is being waited for.
+        time.sleep(min(0.03 + waited / 3, 0.25))
 
 
 def is_running(pid):
@@ -71,8 +76,18 @@ def free_port():
 
 
 def clean_environment(**more):
-    ours = ("INTERLOCK_", "DJANGO_")
+    # Without cached bytecode, each process would compile Interlock again.
+    ours = ("INTERLOCK_", "DJANGO_", "PYTHONDONTWRITEBYTECODE")
     return {name: value for name, value in os.environ.items() if not name.startswith(ours)} | more
+
+
+def add_people(environment):
+    """Returns each person's token."""
+    said = subprocess.check_output(
+        [sys.executable, "-c", _ADD_PEOPLE, json.dumps([ROLES, PASSWORD])],
+        env={**environment, "DJANGO_SETTINGS_MODULE": "interlock.settings"},
+    )
+    return json.loads(said)
 
 
 def sdk_of(console, who):
@@ -88,18 +103,22 @@ class Console:
         self.http = httpx.Client(base_url=self.url, trust_env=False, timeout=30)
         self.program = [sys.executable, "-Pm", "interlock"]
         self.process = None
+        self.tokens = {}
+        # By person: a browser's cookies from an earlier sign-in.
+        self.cookies = {}
+
+    @functools.cached_property
+    def database_url(self):
+        with mock.patch.dict(os.environ, self.env, clear=True):
+            return config.database_url()
 
     def __enter__(self):
         try:
             self.up()
-            said = subprocess.check_output(
-                [sys.executable, "-c", _ADD_PEOPLE, json.dumps([ROLES, PASSWORD])],
-                env=self.env | {"DJANGO_SETTINGS_MODULE": "interlock.settings"},
-            )
+            self.tokens = self.tokens or add_people(self.env)
         except BaseException:
             self.__exit__()
             raise
-        self.database_url, self.tokens = json.loads(said)
         return self
 
     def __exit__(self, *_):

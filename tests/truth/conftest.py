@@ -2,15 +2,10 @@ import json
 
 import pytest
 
-from tests.support.console import PROJECT, Console
 
-
-@pytest.fixture(scope="package")
-def console(tmp_path_factory):
-    """For the project that has one agent in each form in which people write it."""
-    config = PROJECT.with_name("truth_project") / "langgraph.json"
-    with Console(tmp_path_factory.mktemp("truth"), config) as up:
-        yield up
+@pytest.fixture
+def console(truth):
+    return truth
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 import psycopg
 import pytest
 
-from tests.support.console import Console, eventually, kill
+from tests.support.console import eventually, kill
 
 GATE = """
 CREATE OR REPLACE FUNCTION gate() RETURNS trigger LANGUAGE plpgsql AS
@@ -23,8 +23,8 @@ TIMINGS = {"before": "NOT DEFERRABLE", "after": "INITIALLY DEFERRED"}
 
 
 @pytest.fixture(scope="module")
-def console(tmp_path_factory):
-    with Console(tmp_path_factory.mktemp("boundaries")) as up:
+def console(consoles):
+    with consoles.own("boundaries") as up:
         yield up
 
 

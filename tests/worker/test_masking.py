@@ -5,19 +5,19 @@ import shutil
 import httpx
 import pytest
 
-from tests.support.console import PASSWORD, PROJECT, Console, sdk_of
+from tests.support.console import PASSWORD, PROJECT, sdk_of
 
 CARD, SPACED, DOOR = "4242987612345555", "4242 9876 1234 5555", "open-sesame"
 
 
 @pytest.fixture(scope="module")
-def console(tmp_path_factory):
+def console(consoles, tmp_path_factory):
     folder = tmp_path_factory.mktemp("masking")
     shutil.copytree(PROJECT, folder / "project")
     (folder / "project" / "interlock.toml").write_text(
         '[tools.ship]\nmask = ["card", "to.door_code", "crad"]'
     )
-    with Console(folder, folder / "project" / "langgraph.json") as up:
+    with consoles.in_folder(folder, folder / "project" / "langgraph.json") as up:
         token = re.search(
             r'csrfmiddlewaretoken" value="(\w+)', up.http.get("/accounts/login/").text
         )[1]

@@ -2,15 +2,16 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.console import PROJECT, Console, is_running
+from tests.support.console import is_running
+from tests.support.consoles import project
 
 agents = pytest.mark.parametrize("agent", ["by_factory", "at_import"])
 
 
 @pytest.fixture(scope="module")
-def console(tmp_path_factory):
-    config = PROJECT.with_name("mcp_project") / "langgraph.json"
-    with Console(tmp_path_factory.mktemp("mcp"), config) as up:
+def console(consoles):
+    config = project("mcp_project")
+    with consoles.own("mcp", config) as up:
         yield up
 
 

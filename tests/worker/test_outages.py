@@ -5,12 +5,12 @@ import time
 import psutil
 import pytest
 
-from tests.support.console import Console, eventually, is_running, kill
+from tests.support.console import eventually, is_running, kill
 
 
 @pytest.fixture(scope="module")
-def own(tmp_path_factory):
-    with Console(tmp_path_factory.mktemp("outages"), INTERLOCK_MAX_RUNS="2") as up:
+def own(consoles):
+    with consoles.own("outages", INTERLOCK_MAX_RUNS="2") as up:
         yield up
 
 

@@ -5,7 +5,8 @@ import json
 import httpx
 import pytest
 
-from tests.support.console import PROJECT, Console, eventually
+from tests.support.console import eventually
+from tests.support.consoles import project
 from tests.support.providers import (
     FORMATS,
     INPUT_TOKENS,
@@ -29,10 +30,10 @@ def server():
 
 
 @pytest.fixture(scope="module")
-def console(tmp_path_factory, server):
-    config = PROJECT.with_name("provider_project") / "langgraph.json"
+def console(consoles, server):
+    config = project("provider_project")
     variables = server.variables | {"INTERLOCK_MODEL": "openai:local-1"}
-    with Console(tmp_path_factory.mktemp("providers"), config, **variables) as up:
+    with consoles.own("providers", config, **variables) as up:
         yield up
 
 

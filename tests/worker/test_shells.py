@@ -6,7 +6,8 @@ import psutil
 import pytest
 
 from interlock.protocol.states import ENDED
-from tests.support.console import PROJECT, Console, kill
+from tests.support.console import kill
+from tests.support.consoles import project
 
 REFUSED = "This command was not executed."
 
@@ -17,9 +18,9 @@ def root(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def console(tmp_path_factory, root):
-    config = PROJECT.with_name("shell_project") / "langgraph.json"
-    with Console(tmp_path_factory.mktemp("shells"), config, SHELL_WORKSPACE=str(root)) as up:
+def console(consoles, root):
+    config = project("shell_project")
+    with consoles.own("shells", config, SHELL_WORKSPACE=str(root)) as up:
         yield up
 
 
