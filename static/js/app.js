@@ -59,9 +59,10 @@ document.addEventListener("formdata", ({ target, formData }) => {
 
 on("htmx:config:request", ({ detail: { ctx } }) => {
   sign(ctx.request.body);
-  // A request that no form sends, such as for the diff of an edit, changes nothing.
-  if (!ctx.sourceElement.matches("form")) ctx.request.body.delete("form_key");
-  problemOf(ctx.sourceElement)?.replaceChildren();
+  // A request that no form sends, such as for the diff of an edit, changes nothing, and so it
+  // answers no warning either.
+  if (ctx.sourceElement.matches("form")) problemOf(ctx.sourceElement)?.replaceChildren();
+  else ctx.request.body.delete("form_key");
 });
 
 on("htmx:after:request", (event) => {

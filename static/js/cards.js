@@ -163,9 +163,12 @@ function refuses(card, at) {
   return true;
 }
 
+// An answer may name another target, which htmx then keeps as a selector.
+const isForCard = ({ target }) => target instanceof Element && target.matches("article");
+
 // What was sent and accepted is no longer a draft.
 on("htmx:before:response", ({ detail: { ctx } }) => {
-  if (!ctx.target?.matches("article") || ctx.response.status !== 200) return;
+  if (!isForCard(ctx) || ctx.response.status !== 200) return;
   forgetDraft(ctx.target.dataset.review);
   const toggle = ctx.target.querySelector("[aria-expanded=true]");
   if (toggle) unfold(toggle, false);
@@ -173,7 +176,7 @@ on("htmx:before:response", ({ detail: { ctx } }) => {
 
 // A refusal is shown on its card, unless the person has moved on meanwhile.
 on("htmx:finally:request", ({ detail: { ctx } }) => {
-  const isLost = ctx.target?.matches("article") && !document.getElementById(ctx.target.id);
+  const isLost = isForCard(ctx) && !document.getElementById(ctx.target.id);
   if (!isLost || ctx.response?.status === 200) return;
   note("Your decision on the card that you left did not go through. Open it again.", { stays: true });
 });

@@ -88,7 +88,7 @@ if (document.querySelector(".inbox")) {
   // After a decision, the server names the next card.
   on("htmx:before:response", (event) => {
     const { hx, sourceElement: form, target: card } = event.detail.ctx;
-    if (!hx.redirect || !card.matches("article")) return;
+    if (!hx.redirect || !isForCard(event.detail.ctx)) return;
     event.preventDefault();
     const stillHere = !move && card.isConnected;
     // Somebody who has moved on meanwhile stays there, and only gets the receipt.

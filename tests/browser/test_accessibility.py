@@ -63,6 +63,7 @@ def every_page(console, bench, page):
     page.get_by_label("to.street").fill("Oak")
     expect(page.locator(".diff")).to_be_visible()
     yield "an edit"
+    page.get_by_role("button", name="Discard changes").click()
     page.keyboard.press("Escape")
     page.keyboard.press("?")
     yield "the keys"

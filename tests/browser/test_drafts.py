@@ -29,8 +29,8 @@ def test_an_unsent_edit_is_pointed_out_before_an_approval(console, bench, visit)
         box.check()
     press(page, "Bulk approve")
     showing(page, edited)
-    expect(warning).to_be_visible()
     expect(page.locator(".diff ins")).to_have_text("90")
+    expect(warning).to_be_visible()
     assert sent == []
 
     press(page, "Discard changes")

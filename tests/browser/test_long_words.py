@@ -118,6 +118,7 @@ def every_page(console, bench, page):
     page.get_by_label(FIELD).fill("Oak")
     expect(page.locator(".diff")).to_be_visible()
     yield "an edit"
+    page.get_by_role("button", name="Discard changes").click()
     for path, button in (("/", "Bulk approve"), ("/runs", "Cancel selected")):
         page.goto(path)
         for box in page.locator("[name=chosen]").all():
