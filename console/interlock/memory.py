@@ -1,4 +1,4 @@
-"""Tunes the garbage collector of a process that lives long."""
+"""Tunes the garbage collector for processes that import large libraries."""
 
 import gc
 
@@ -6,7 +6,11 @@ import gc
 _YOUNG_OBJECTS = 5000
 
 
+def collect_less_often() -> None:
+    """Call it before the imports, which make many objects and hardly any garbage."""
+    gc.set_threshold(_YOUNG_OBJECTS)
+
+
 def settle() -> None:
     """Call it once all is imported. No later collection looks at that, or copies it in a fork."""
     gc.freeze()
-    gc.set_threshold(_YOUNG_OBJECTS)

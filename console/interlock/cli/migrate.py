@@ -9,7 +9,7 @@ from psycopg.sql import SQL, Identifier
 
 from interlock import config
 from interlock.actions import people
-from interlock.graphs import checkpoints
+from interlock.graphs import tables
 from interlock.protocol.errors import SetupError
 
 # An arbitrary key for Postgres's advisory locks.
@@ -24,7 +24,7 @@ def run(options: Namespace) -> None:
         try:
             call_command("migrate", verbosity=0)
             call_command("createcachetable", verbosity=0)
-            checkpoints.create_tables(config.database_url())
+            tables.create_tables(config.database_url())
             if options.grant:
                 _grant(lock, options.grant)
         except (DatabaseError, psycopg.Error) as error:

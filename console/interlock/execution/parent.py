@@ -30,6 +30,7 @@ _LIBRARIES = (
 
 
 def main(descriptor: int) -> None:
+    memory.collect_less_often()
     os.set_inheritable(descriptor, False)
     with Connection(os.dup(descriptor)) as worker:
         setup: Setup = worker.recv()

@@ -2,7 +2,7 @@
 
 import builtins
 from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext
 from typing import Any, cast
 
 import psycopg
@@ -11,9 +11,7 @@ from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.pregel import Pregel
 from langgraph.pregel._loop import PregelLoop
-from langgraph.store.postgres import PostgresStore
 from psycopg.rows import DictRow
-from psycopg.sql import SQL, Identifier
 
 from interlock.database.batches import Batch
 from interlock.graphs import hook
@@ -32,23 +30,6 @@ SELECT 1 / count(*) FROM (
 ) AS held
 """
 _PLACE = ("thread_id", "checkpoint_ns", "checkpoint_id")
-
-
-def create_tables(database_url: str) -> None:
-    for kind, table in (
-        (PostgresSaver, "checkpoint_migrations"),
-        (PostgresStore, "store_migrations"),
-    ):
-        # `setup` needs the right to create tables even when there is nothing to do.
-        if _migrations_done(database_url, table) < len(kind.MIGRATIONS):
-            with kind.from_conn_string(database_url) as tables:
-                tables.setup()
-
-
-def _migrations_done(database_url: str, table: str) -> int:
-    with psycopg.connect(database_url) as database, suppress(psycopg.errors.UndefinedTable):
-        return database.execute(SQL("SELECT FROM {}").format(Identifier(table))).rowcount
-    return 0
 
 
 def histories(graph: Graph, thread_id: str) -> list[tuple[Graph, RunnableConfig]]:
