@@ -41,12 +41,18 @@ def test_cancelling_a_queued_run_leaves_the_rest_of_its_thread_alone(console, be
     assert third.results() == ["released", "moved 3"]
 
 
-def test_a_cancel_at_any_early_moment_is_not_lost(console, bench):
-    runs = [console.start("open", bench.plan(bench.call("hold"))) for _ in range(3)]
-    for run in runs:
-        run.cancel()
-    assert [run.ending() for run in runs] == ["cancelled"] * 3
-    assert not any(map(is_running, bench.read("pids")))
+def test_a_run_that_is_cancelled_on_its_way_to_a_worker_never_starts(console, bench):
+    worker = console.part("worker")
+    worker.suspend()
+    try:
+        run = console.start("open", bench.plan(bench.call("hold")))
+        assert run.cancel()["status"] == "cancelled"
+    finally:
+        worker.resume()
+    # The worker has had the first run's message by the time that it has done this one.
+    later = console.start("open", bench.plan(bench.call("transfer", amount=1)), after=run)
+    assert later.results() == bench.read() == ["moved 1"]
+    assert run.actions() == ["run.created", "run.cancel_requested", "run.cancelled"]
 
 
 def test_a_run_that_blocks_its_event_loop_keeps_its_transcript(console, bench):

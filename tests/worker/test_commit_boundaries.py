@@ -11,7 +11,7 @@ from contextlib import contextmanager
 import psycopg
 import pytest
 
-from tests.support.console import eventually, kill
+from tests.support.console import eventually, is_running, kill
 
 GATE = """
 CREATE OR REPLACE FUNCTION gate() RETURNS trigger LANGUAGE plpgsql AS
@@ -20,6 +20,7 @@ CREATE CONSTRAINT TRIGGER gate AFTER INSERT ON interlock_auditentry {timing}
     FOR EACH ROW WHEN (NEW.action = '{action}') EXECUTE FUNCTION gate();
 """
 TIMINGS = {"before": "NOT DEFERRABLE", "after": "INITIALLY DEFERRED"}
+AT_THE_GATE = "FROM pg_locks WHERE objid = 7 AND NOT granted"
 
 
 @pytest.fixture(scope="module")
@@ -29,19 +30,25 @@ def console(consoles):
 
 
 @contextmanager
-def killed_at(console, action, moment, part):
+def gated(console, action, moment):
+    """The transaction that records this action waits until the block ends."""
     console.wait_until_ready()
     console.sql(GATE.format(timing=TIMINGS[moment], action=action))
     with psycopg.connect(console.database_url, autocommit=True) as holder:
         holder.execute("SELECT pg_advisory_lock(7)")
         yield
-        waiting = "FROM pg_locks WHERE objid = 7 AND NOT granted"
-        eventually(lambda: console.sql(f"SELECT 1 {waiting}"))
+    console.sql("DROP TRIGGER gate ON interlock_auditentry")
+
+
+@contextmanager
+def killed_at(console, action, moment, part):
+    with gated(console, action, moment):
+        yield
+        eventually(lambda: console.sql(f"SELECT 1 {AT_THE_GATE}"))
         victim = console.part(part)
         kill(victim, *victim.children(recursive=True))
         if moment == "before":
-            console.sql(f"SELECT pg_terminate_backend(pid, 10000) {waiting}")
-    console.sql("DROP TRIGGER gate ON interlock_auditentry")
+            console.sql(f"SELECT pg_terminate_backend(pid, 10000) {AT_THE_GATE}")
     # As if the dead worker's 15 s had passed.
     console.sql("UPDATE interlock_attempt SET lease_expires_at = now() WHERE ended_at IS NULL")
     console.wait_until_ready()
@@ -92,3 +99,19 @@ def test_an_approved_call_runs_exactly_once(console, bench, action, moment, trut
         run.settle(truth)
     assert (run.ending(), bench.read()) == ("succeeded", ["moved 2"])
     assert len(run.list("reviews")) == (2 if truth else 1)
+
+
+@pytest.mark.parametrize("action", ["run.running", "effect.started"])
+def test_a_cancel_that_is_next_in_line_after_a_commit_is_not_lost(console, bench, action):
+    behind_it = "SELECT 1 FROM pg_locks WHERE locktype = 'transactionid' AND NOT granted"
+    with ThreadPoolExecutor() as pool, gated(console, action, "after"):
+        run = console.start("open", bench.plan(bench.call("hold")))
+        eventually(lambda: console.sql(f"SELECT 1 {AT_THE_GATE}"))
+        cancelled = pool.submit(run.cancel)
+        eventually(lambda: console.sql(behind_it))
+    assert cancelled.result()["status"] == "cancelling"
+    assert (run.ending(), run["stop_confirmed"]) == ("cancelled", True)
+    trail = run.actions()
+    assert trail[trail.index(action) + 1] == "run.cancel_requested"
+    assert run.effects() == ([("hold", "unknown")] if action == "effect.started" else [])
+    assert not any(map(is_running, bench.read("pids")))

@@ -1,7 +1,5 @@
 """Parts die, freeze and restart. These tests have a console of their own."""
 
-import time
-
 import psutil
 import pytest
 
@@ -16,8 +14,18 @@ def own(consoles):
 
 @pytest.fixture
 def console(own):
+    """Whatever a test has done to it, the audit chain is whole afterwards, and has grown."""
     own.wait_until_ready()
-    return own
+    before = verified_entries(own)
+    yield own
+    own.wait_until_ready()
+    assert verified_entries(own) > before
+
+
+def verified_entries(console):
+    checked = console.api("POST", "audit/verify")
+    assert checked["problem"] == ""
+    return checked["entries"]
 
 
 def in_a_node(console, bench):
@@ -124,13 +132,14 @@ def test_an_attempt_that_lost_its_lease_writes_no_checkpoint(console, bench):
 
 def test_a_graph_takes_no_step_past_a_message_that_is_not_on_record(console, bench):
     run = console.start("summarising", {"messages": [["user", str(bench.folder)]]})
-    bench.pids()
+    [executor] = bench.pids()
     worker = console.part("worker")
     worker.suspend()
     try:
         bench.touch("release")
-        time.sleep(1)
-        assert bench.read() == []
+        # It has had all the time that it will ever get once its warden has stopped it.
+        eventually(lambda: not is_running(executor))
+        assert (bench.read("passed"), bench.read()) == (["released"], [])
     finally:
         kill(worker)
     console.wait_until_ready()
@@ -195,8 +204,3 @@ def test_a_waiting_run_survives_any_restart(console, bench, how):
     assert not any(is_running(process.pid) for process in everything)
     console.decide(card, "approve")
     assert run.results() == ["moved 3"]
-
-
-def test_the_audit_chain_is_whole_after_all_that(console):
-    checked = console.command("audit", "verify")
-    assert (checked.returncode, checked.stdout[:24]) == (0, "The audit chain is whole")

@@ -93,6 +93,7 @@ async def greet(state):
 
 async def block_the_loop(state):
     until_released(state["messages"][0].content)
+    mark(state["messages"][0].content, "released", "passed")
 
 
 async def summarise(state):
