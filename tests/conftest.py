@@ -6,9 +6,9 @@ import pytest
 from django.apps import apps
 from django.db import connection, transaction
 
-from interlock import config
 from interlock.actions import people as people_actions
 from interlock.actions import workers
+from interlock.conf import variables
 from interlock.protocol.states import Role
 from tests.support import rows, stores
 from tests.support.console import PASSWORD, ROLES, Bench
@@ -39,7 +39,7 @@ def pytest_collection_modifyitems(items):
 
 
 def pytest_unconfigure():
-    shutil.rmtree(config.data_dir(), ignore_errors=True)
+    shutil.rmtree(variables.data_dir(), ignore_errors=True)
 
 
 @pytest.fixture(scope="session")

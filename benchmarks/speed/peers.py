@@ -11,7 +11,7 @@ import psutil
 
 from benchmarks.speed.common import CONFIG
 from benchmarks.speed.environments import AEGRA
-from interlock import config
+from interlock.conf import variables
 from interlock.local import parts, services
 from tests.support.console import clean_environment, eventually, free_port
 
@@ -20,11 +20,11 @@ from tests.support.console import clean_environment, eventually, free_port
 def postgres(folder: Path) -> Iterator[str]:
     """Set up exactly as Interlock's own."""
     os.environ["INTERLOCK_DATA_DIR"] = str(folder)
-    server = services.postgres(os.open(config.make_data_dir() / "lock", os.O_CREAT | os.O_RDWR))
+    server = services.postgres(os.open(variables.make_data_dir() / "lock", os.O_CREAT | os.O_RDWR))
     server.start()
     try:
         server.wait_until(services.postgres_is_ready)
-        yield config.database_url()
+        yield variables.database_url()
     finally:
         parts.stop([server], 10)
 
@@ -35,7 +35,7 @@ def aegra(folder: Path) -> Iterator[str]:
     port = str(free_port())
     environment = clean_environment(
         DATABASE_URL="postgresql://interlock@/interlock",
-        PGHOST=f"{config.socket_dir()}/postgres",
+        PGHOST=f"{variables.socket_dir()}/postgres",
         REDIS_BROKER_ENABLED="false",
         OTEL_SDK_DISABLED="true",
         LANGSMITH_TRACING="false",

@@ -8,7 +8,7 @@ from django.conf import settings
 from django.core.asgi import get_asgi_application
 from django.urls import get_resolver
 
-from interlock import memory
+from interlock.system import garbage_collection
 from interlock.web import lean, proxy
 from interlock.web.sockets import PageSocket
 
@@ -23,4 +23,4 @@ _router = ProtocolTypeRouter({"http": _http, "websocket": CookieMiddleware(PageS
 application = proxy.behind(settings.TRUSTED_PROXIES, _router)
 # This imports every view.
 get_resolver().check()
-memory.settle()
+garbage_collection.settle()

@@ -1,4 +1,4 @@
-"""Django's settings. All that a user may change comes from `interlock.config`."""
+"""Django's settings. All that a user may change comes from `interlock.conf.variables`."""
 
 import hashlib
 from urllib.parse import urlsplit
@@ -6,19 +6,19 @@ from urllib.parse import urlsplit
 from redis.asyncio.retry import Retry
 from redis.backoff import ExponentialBackoff
 
-from interlock import config, logs, oidc
+from interlock.conf import logs, oidc, variables
 from interlock.protocol.values import MAX_BODY
 
 DEBUG = False
-SECRET_KEY = config.secret_key()
+SECRET_KEY = variables.secret_key()
 ALLOWED_HOSTS = [
     "localhost",
     "127.0.0.1",
     "[::1]",
-    *config.text("ALLOWED_HOSTS").replace(",", " ").split(),
+    *variables.text("ALLOWED_HOSTS").replace(",", " ").split(),
 ]
 # Without the variable, a person comes back from single sign-on to the address that they used.
-PUBLIC_URL = config.public_url() if config.text("URL") else ""
+PUBLIC_URL = variables.public_url() if variables.text("URL") else ""
 if PUBLIC_URL:
     ALLOWED_HOSTS.append(urlsplit(PUBLIC_URL).hostname or "")
     # Behind a proxy that ends TLS, the browser's origin is not the one that Django sees.
@@ -31,15 +31,15 @@ if PUBLIC_URL.startswith("https:"):
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
     SECURE_HSTS_SECONDS = 365 * 24 * 3600
     SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
-TRUSTED_PROXIES = config.trusted_proxies()
+TRUSTED_PROXIES = variables.trusted_proxies()
 ROOT_URLCONF = "interlock.urls"
 ASGI_APPLICATION = "interlock.asgi.application"
 USE_I18N = False
 TIME_ZONE = "UTC"
 DATA_UPLOAD_MAX_MEMORY_SIZE = MAX_BODY
-MAX_QUEUED = config.number("MAX_QUEUED", 1000, least=1, most=10_000_000)
-RATE_LIMIT = config.number("RATE_LIMIT", 200, least=0)
-REQUIRE_INTERRUPT_IDS = config.flag("REQUIRE_INTERRUPT_IDS")
+MAX_QUEUED = variables.number("MAX_QUEUED", 1000, least=1, most=10_000_000)
+RATE_LIMIT = variables.number("RATE_LIMIT", 200, least=0)
+REQUIRE_INTERRUPT_IDS = variables.flag("REQUIRE_INTERRUPT_IDS")
 
 INSTALLED_APPS = [
     "interlock",
@@ -76,7 +76,7 @@ MIDDLEWARE = [
 TEMPLATES = [
     {
         "BACKEND": "django.template.backends.django.DjangoTemplates",
-        "DIRS": [config.shipped("templates")],
+        "DIRS": [variables.shipped("templates")],
         "APP_DIRS": True,
         "OPTIONS": {
             "builtins": ["django.templatetags.static", "interlock.web.tags"],
@@ -91,10 +91,10 @@ TEMPLATES = [
 
 # Served from where they are installed, so that there is no collectstatic step.
 STATIC_URL = "/static/"
-STATICFILES_DIRS = [config.shipped("static")]
+STATICFILES_DIRS = [variables.shipped("static")]
 SERVESTATIC_USE_FINDERS = True
 
-_database = config.database_options()
+_database = variables.database_options()
 DATABASES = {
     "default": {
         "ENGINE": "interlock.database",
@@ -104,11 +104,11 @@ DATABASES = {
         "HOST": _database.pop("host", ""),
         "PORT": _database.pop("port", ""),
         "OPTIONS": {
-            "connect_timeout": config.CONNECT_SECONDS,
+            "connect_timeout": variables.CONNECT_SECONDS,
             "pool": {
                 "min_size": 1,
                 "max_size": 12,
-                "timeout": config.CONNECT_SECONDS,
+                "timeout": variables.CONNECT_SECONDS,
                 # By default the pool backs off for minutes, and misses the end of an outage.
                 "reconnect_timeout": 2,
             },
@@ -128,7 +128,7 @@ CACHES = {
     }
 }
 
-REDIS_URL = config.redis_url()
+REDIS_URL = variables.redis_url()
 # Redis shares pub/sub channels between its numbered databases, so the prefix tells them apart.
 LIVE_PREFIX = f"interlock-{DATABASES['default']['NAME']}"
 # The default layer closes idle sockets and drops bursts; this one, with a retry, does neither.
@@ -164,7 +164,7 @@ MFA_TOTP_TOLERANCE = 1
 
 OIDC = oidc.provider()
 SOCIALACCOUNT_ADAPTER = "interlock.web.provider.Adapter"
-SOCIALACCOUNT_REQUESTS_TIMEOUT = config.CONNECT_SECONDS
+SOCIALACCOUNT_REQUESTS_TIMEOUT = variables.CONNECT_SECONDS
 SOCIALACCOUNT_PROVIDERS = {
     "openid_connect": {
         "provider_class": "interlock.web.provider.Provider",

@@ -10,7 +10,7 @@ from pathlib import Path
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
-from interlock import config
+from interlock.conf import variables
 from interlock.protocol import exports
 from interlock.protocol.chain import Broken
 from interlock.protocol.errors import SetupError
@@ -20,7 +20,7 @@ _PEM = serialization.Encoding.PEM
 
 
 def folder() -> Path:
-    path = Path(config.text("AUDIT_DIR") or config.make_data_dir() / "audit")
+    path = Path(variables.text("AUDIT_DIR") or variables.make_data_dir() / "audit")
     path.mkdir(mode=0o700, parents=True, exist_ok=True)
     return path
 

@@ -17,7 +17,7 @@ from django.db.backends.postgresql.base import DatabaseWrapper
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from interlock import config
+from interlock.conf import variables
 from interlock.protocol.doubt import Evidence, evidence
 
 pytestmark = pytest.mark.usefixtures("db")
@@ -114,7 +114,7 @@ def test_only_a_database_connection_that_is_lost_in_use_is_in_doubt(driver, clos
 
 
 def with_redis(port, retries, *command):
-    password = urlsplit(config.redis_url()).password
+    password = urlsplit(variables.redis_url()).password
     retry = Retry(NoBackoff(), retries)
     with redis.Redis("127.0.0.1", port, password=password, retry=retry) as client:
         client.execute_command(*command)
@@ -122,7 +122,7 @@ def with_redis(port, retries, *command):
 
 @pytest.mark.parametrize("retries", [0, 2])
 def test_redis_is_in_doubt_even_when_its_own_retry_could_not_connect(retries, closed):
-    path = urlsplit(config.redis_url()).path
+    path = urlsplit(variables.redis_url()).path
     with relay(path) as port:
         assert judged(with_redis, port, retries, "ECHO", "CUT") == IN_DOUBT
     with relay(path) as port:

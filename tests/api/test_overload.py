@@ -2,9 +2,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from interlock import limits
 from interlock.actions import people as people_actions
 from interlock.models import Run
+from interlock.serving import rate_limit
 from tests.support import rows
 
 NEW = {"agent": "billing", "input": rows.INPUT}
@@ -13,8 +13,8 @@ NEW = {"agent": "billing", "input": rows.INPUT}
 @pytest.fixture
 def clock(monkeypatch):
     stopped = SimpleNamespace(now=1000.0)
-    monkeypatch.setattr(limits, "time", SimpleNamespace(monotonic=lambda: stopped.now))
-    monkeypatch.setattr(limits, "_whole_at", {})
+    monkeypatch.setattr(rate_limit, "time", SimpleNamespace(monotonic=lambda: stopped.now))
+    monkeypatch.setattr(rate_limit, "_whole_at", {})
     return stopped
 
 

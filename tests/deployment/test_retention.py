@@ -6,8 +6,8 @@ import pytest
 from django.db import connection, transaction
 from django.utils import timezone
 
-from interlock import config
 from interlock.actions import effects, guard, retention, undoing
+from interlock.conf import variables
 from interlock.graphs import tables
 from interlock.models import AuditEntry, Run, Thread
 from interlock.protocol.errors import Conflict
@@ -18,7 +18,7 @@ from tests.support import rows
 
 @pytest.fixture(scope="module", autouse=True)
 def checkpoint_tables(django_db_setup):
-    tables.create_tables(config.private_database_url(connection.settings_dict["NAME"]))
+    tables.create_tables(variables.private_database_url(connection.settings_dict["NAME"]))
 
 
 def age():

@@ -6,7 +6,7 @@ from ipaddress import ip_network
 
 import pytest
 
-from interlock import config, logs
+from interlock.conf import logs, variables
 from interlock.protocol.errors import SetupError
 from interlock.web.proxy import client_of
 from tests.support.cluster import ROOT, compose_config
@@ -65,8 +65,8 @@ def test_the_client_is_the_last_address_that_is_no_trusted_proxy(peer, forwarded
 @pytest.mark.parametrize(
     ("name", "read"),
     [
-        ("INTERLOCK_TRUSTED_PROXIES", config.trusted_proxies),
-        ("INTERLOCK_RETENTION_DAYS", config.retention_days),
+        ("INTERLOCK_TRUSTED_PROXIES", variables.trusted_proxies),
+        ("INTERLOCK_RETENTION_DAYS", variables.retention_days),
         ("INTERLOCK_LOG_FORMAT", logs.are_json),
     ],
 )

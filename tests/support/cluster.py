@@ -14,7 +14,7 @@ from pathlib import Path
 
 import httpx
 
-from interlock import config
+from interlock.conf import variables as config
 from tests.support import programs, stores
 from tests.support.console import PROJECT, Console, eventually, free_port
 

@@ -16,7 +16,7 @@ import psutil
 import psycopg
 from langgraph_sdk import get_sync_client
 
-from interlock import config
+from interlock.conf import variables
 from interlock.protocol.states import ENDED
 
 PROJECT = Path(__file__).with_name("project")
@@ -110,7 +110,7 @@ class Console:
     @functools.cached_property
     def database_url(self):
         with mock.patch.dict(os.environ, self.env, clear=True):
-            return config.database_url()
+            return variables.database_url()
 
     def __enter__(self):
         try:

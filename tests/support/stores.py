@@ -5,16 +5,16 @@ from contextlib import contextmanager
 
 import psycopg
 
-from interlock import config
+from interlock.conf import variables
 from interlock.local import parts, services
 
 
 @contextmanager
 def running():
-    lock = os.open(config.make_data_dir() / "parts.lock", os.O_CREAT | os.O_RDWR)
+    lock = os.open(variables.make_data_dir() / "parts.lock", os.O_CREAT | os.O_RDWR)
     postgres, redis = services.postgres(lock), services.redis(lock)
     # Tests kill processes, and never the machine, so nothing needs to reach the disk.
-    with (config.data_dir() / "postgres/data/postgresql.conf").open("a") as settings:
+    with (variables.data_dir() / "postgres/data/postgresql.conf").open("a") as settings:
         settings.write("fsync = off\n")
     try:
         for part, ready in (postgres, services.postgres_is_ready), (redis, services.redis_is_ready):
@@ -27,6 +27,6 @@ def running():
 
 def new_database(name):
     """Returns its address."""
-    with psycopg.connect(config.private_database_url("postgres"), autocommit=True) as server:
+    with psycopg.connect(variables.private_database_url("postgres"), autocommit=True) as server:
         server.execute(f"CREATE DATABASE {name}")
-    return config.private_database_url(name)
+    return variables.private_database_url(name)

@@ -1,6 +1,6 @@
 import pytest
 
-from interlock import oidc
+from interlock.conf import oidc
 from interlock.protocol import identities
 from interlock.protocol.errors import SetupError
 from interlock.protocol.states import Role

@@ -1,6 +1,6 @@
 import pytest
 
-from interlock import project
+from interlock.conf import project
 from interlock.policy import reading
 from interlock.protocol.budgets import Budgets
 from interlock.protocol.errors import SetupError

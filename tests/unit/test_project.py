@@ -3,8 +3,8 @@ import json
 import pytest
 from langgraph_cli.schemas import Config
 
-from interlock import config, project
-from interlock.project import fields
+from interlock.conf import project, variables
+from interlock.conf.project import fields
 from interlock.protocol.errors import SetupError
 
 
@@ -97,17 +97,17 @@ def test_a_mistake_is_named(tmp_path, text, words):
 
 def test_a_bare_database_url_belongs_to_the_agents(monkeypatch):
     monkeypatch.setenv("DATABASE_URL", "postgresql:///theirs")
-    assert config.database_options()["dbname"] == "interlock"
+    assert variables.database_options()["dbname"] == "interlock"
 
 
 def test_a_bad_database_url_is_not_repeated(monkeypatch):
     monkeypatch.setenv("INTERLOCK_DATABASE_URL", "mysql://me:hunter2@localhost/x")
     with pytest.raises(SetupError, match="postgresql://") as refused:
-        config.database_options()
+        variables.database_options()
     assert "hunter2" not in str(refused.value)
 
 
 def test_a_bad_number_names_its_variable(monkeypatch):
     monkeypatch.setenv("INTERLOCK_MAX_RUNS", "many")
     with pytest.raises(SetupError, match="INTERLOCK_MAX_RUNS is 'many'"):
-        config.worker_limits()
+        variables.worker_limits()

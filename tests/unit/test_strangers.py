@@ -3,7 +3,7 @@ import sys
 
 import psutil
 
-from interlock import linux
+from interlock.system import linux
 from tests.support.console import eventually, kill
 
 _START_A_CHILD = """

@@ -13,9 +13,9 @@ from django.db import connection
 from django.test import Client
 from django.utils import timezone
 
-from interlock import config
 from interlock.actions import people as people_actions
 from interlock.actions import receipts, sent_forms
+from interlock.conf import variables
 from interlock.models import AuditEntry, Run, Token
 from interlock.models.receipts import SentForm
 from interlock.protocol.errors import Conflict
@@ -57,7 +57,7 @@ def composer(client, people):
 
 def test_every_form_in_a_template_has_the_tag_that_gives_it_a_key():
     found = 0
-    for path in config.shipped("templates").rglob("*.html"):
+    for path in variables.shipped("templates").rglob("*.html"):
         for form in re.findall(r"<form\b.*?(?:</form>|\Z)", path.read_text(), re.DOTALL):
             if re.search(r"method=.?post|hx-post", form, re.IGNORECASE):
                 assert "{% csrf_token %}" in form, path

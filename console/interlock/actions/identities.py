@@ -5,8 +5,8 @@ from django.db import IntegrityError, transaction
 
 from interlock import live
 from interlock.actions import audit, people
+from interlock.conf.oidc import PROVIDER_ID
 from interlock.models import Person
-from interlock.oidc import PROVIDER_ID
 from interlock.protocol.errors import Forbidden, Invalid
 from interlock.protocol.identities import NAME, Identity
 from interlock.protocol.states import Owner

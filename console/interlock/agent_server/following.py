@@ -9,7 +9,6 @@ from typing import Any
 from django.db import InterfaceError, OperationalError
 from django.http import StreamingHttpResponse
 
-from interlock import hub
 from interlock.actions import resuming
 from interlock.actions.runs import cancel_run
 from interlock.agent_server import base, threads
@@ -21,6 +20,7 @@ from interlock.protocol.states import RunStatus
 from interlock.protocol.values import Json
 from interlock.queries import states
 from interlock.queries import threads as queries
+from interlock.serving import hub
 
 # What to send now, and whether that was the last of it.
 Look = Callable[[], tuple[bytes, bool]]

@@ -5,12 +5,13 @@ from typing import Any, Literal
 from django.http import StreamingHttpResponse
 from ninja import Query, Router
 
-from interlock import downloads
 from interlock.actions import trail
 from interlock.api import shapes
 from interlock.api.base import Authenticated, answers, page
+from interlock.database import paging
 from interlock.models import Verification
-from interlock.queries import audit, paging
+from interlock.queries import audit
+from interlock.serving import downloads
 
 router = Router(tags=["Audit"])
 

@@ -14,10 +14,11 @@ from ninja.parser import Parser
 from ninja.security import APIKeyHeader, HttpBearer
 
 from interlock.api import shapes
+from interlock.database import paging
 from interlock.models import Person
 from interlock.protocol import origins, values
 from interlock.protocol.errors import Invalid, Refusal, TooLarge
-from interlock.queries import paging, people
+from interlock.queries import people
 
 
 class Authenticated(HttpRequest):

@@ -13,10 +13,11 @@ from interlock.actions.undoing import compensate, rewind
 from interlock.api import shapes
 from interlock.api.base import Authenticated, answers, outcomes, page
 from interlock.api.idempotency import IdempotencyKey, once
+from interlock.database import paging
 from interlock.models import Effect, Review, Run
 from interlock.protocol.options import Options
 from interlock.protocol.states import EffectStatus, ReviewKind, ReviewStatus, RunStatus
-from interlock.queries import paging, reviews, runs, undoing
+from interlock.queries import reviews, runs, undoing
 
 router = Router()
 

@@ -4,16 +4,16 @@ import importlib
 import os
 import sys
 
-from interlock import memory
 from interlock.cli import arguments, output
 from interlock.protocol import origins
 from interlock.protocol.errors import Refusal, SetupError
+from interlock.system import garbage_collection
 
 _WITHOUT_DJANGO = ("up", "offline", "check", "health", "runs", "reviews")
 
 
 def main(argv: list[str] | None = None) -> int:
-    memory.collect_less_often()
+    garbage_collection.collect_less_often()
     options = arguments.parser().parse_args(argv)
     if options.data_dir:
         os.environ["INTERLOCK_DATA_DIR"] = options.data_dir
@@ -25,7 +25,7 @@ def main(argv: list[str] | None = None) -> int:
         if module not in _WITHOUT_DJANGO:
             importlib.import_module("interlock.cli.startup").prepare(options)
         handler = getattr(importlib.import_module(f"interlock.cli.{module}"), function)
-        memory.settle()
+        garbage_collection.settle()
         # What a server does was not typed by whoever started it.
         with origins.through(None if module == "serve" else origins.Via.CLI):
             return handler(options) or 0

@@ -5,8 +5,8 @@ import sys
 from argparse import Namespace
 from contextlib import redirect_stdout
 
-from interlock import project
 from interlock.cli.output import line, table, text
+from interlock.conf import project
 from interlock.graphs import load
 from interlock.policy.rules import matches
 from interlock.protocol import coverage

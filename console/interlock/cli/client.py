@@ -10,8 +10,8 @@ from typing import Any
 
 import httpx
 
-from interlock import config
-from interlock.project import files
+from interlock.conf import variables
+from interlock.conf.project import files
 from interlock.protocol import origins, values
 from interlock.protocol.errors import Invalid, Refusal, SetupError
 from interlock.protocol.values import Json
@@ -25,14 +25,14 @@ class Unreachable(SetupError):
 
 class Client:
     def __init__(self, options: Namespace) -> None:
-        given = options.url or config.text("URL")
-        self.url = (given or files.text(config.address_file()) or "").strip().rstrip("/")
+        given = options.url or variables.text("URL")
+        self.url = (given or files.text(variables.address_file()) or "").strip().rstrip("/")
         if not self.url.startswith(("http://", "https://")):
             raise SetupError(
                 "Say where the console is: pass --url or set INTERLOCK_URL, such as "
                 "https://interlock.example.com, or run this beside `interlock up`."
             )
-        token = config.text("TOKEN")
+        token = variables.text("TOKEN")
         if not (token and token.isascii() and token.isprintable()):
             raise SetupError("Set INTERLOCK_TOKEN. `interlock token create NAME` makes one.")
         headers = {"x-api-key": token, "user-agent": origins.CLI_USER_AGENT}

@@ -7,7 +7,7 @@ from contextlib import closing
 
 import psycopg
 
-from interlock import config
+from interlock.conf import variables
 from interlock.protocol.errors import SetupError
 
 # A worker beats every second, and its runs go elsewhere after this long without.
@@ -15,7 +15,7 @@ _SILENT_SECONDS = 15
 
 
 def web(options: Namespace) -> None:
-    connection = http.client.HTTPConnection(options.host, options.port, config.CONNECT_SECONDS)
+    connection = http.client.HTTPConnection(options.host, options.port, variables.CONNECT_SECONDS)
     try:
         with closing(connection):
             connection.request("GET", "/healthz", headers={"Host": "localhost"})
@@ -29,9 +29,11 @@ def web(options: Namespace) -> None:
 def worker(options: Namespace) -> None:
     host = socket.gethostname()
     # Refuses a malformed URL, whose password the driver's own message would repeat.
-    config.database_options()
+    variables.database_options()
     try:
-        with psycopg.connect(config.database_url(), connect_timeout=config.CONNECT_SECONDS) as db:
+        with psycopg.connect(
+            variables.database_url(), connect_timeout=variables.CONNECT_SECONDS
+        ) as db:
             ready = db.execute(
                 "SELECT FROM interlock_worker WHERE ready AND starts_with(name, %s) "
                 "AND heartbeat_at > now() - make_interval(secs => %s)",

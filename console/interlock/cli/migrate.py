@@ -7,8 +7,8 @@ from django.core.management import call_command
 from django.db import DatabaseError
 from psycopg.sql import SQL, Identifier
 
-from interlock import config
 from interlock.actions import people
+from interlock.conf import variables
 from interlock.graphs import tables
 from interlock.protocol.errors import SetupError
 
@@ -17,14 +17,14 @@ _MIGRATION_LOCK = 0x1E7E7101
 
 
 def run(options: Namespace) -> None:
-    with psycopg.connect(config.database_url(), autocommit=True) as lock:
+    with psycopg.connect(variables.database_url(), autocommit=True) as lock:
         # Polled: CREATE INDEX CONCURRENTLY would wait for ever on a statement that waits here.
         while lock.execute("SELECT WHERE pg_try_advisory_lock(%s)", [_MIGRATION_LOCK]).rowcount < 1:
             time.sleep(0.2)
         try:
             call_command("migrate", verbosity=0)
             call_command("createcachetable", verbosity=0)
-            tables.create_tables(config.database_url())
+            tables.create_tables(variables.database_url())
             if options.grant:
                 _grant(lock, options.grant)
         except (DatabaseError, psycopg.Error) as error:

@@ -3,7 +3,8 @@
 from argparse import Namespace
 from pathlib import Path
 
-from interlock import config, signing
+from interlock import signing
+from interlock.conf import variables
 from interlock.protocol import exports
 from interlock.protocol.chain import Broken
 from interlock.protocol.errors import SetupError
@@ -29,6 +30,6 @@ def verify(options: Namespace) -> int:
 
 
 def key(options: Namespace) -> None:
-    if not (config.text("AUDIT_DIR") or config.data_dir().is_dir()):
-        raise SetupError(f"There is no data folder {config.data_dir()}. Set INTERLOCK_DATA_DIR.")
+    if not (variables.text("AUDIT_DIR") or variables.data_dir().is_dir()):
+        raise SetupError(f"There is no data folder {variables.data_dir()}. Set INTERLOCK_DATA_DIR.")
     print(signing.public_pem(), end="")

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from django.utils import timezone
 
-from interlock import project
 from interlock.cli.output import line
+from interlock.conf import project
 from interlock.protocol import values
 from interlock.protocol.errors import SetupError
 from interlock.protocol.rules import Judgement, Then

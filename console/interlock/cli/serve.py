@@ -2,7 +2,7 @@ import logging
 from argparse import Namespace
 from importlib import import_module
 
-from interlock import project
+from interlock.conf import project
 from interlock.local import checks
 from interlock.protocol.errors import SetupError
 from interlock.worker.main import run_worker

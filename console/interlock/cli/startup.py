@@ -9,7 +9,7 @@ import django
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 
-from interlock import config, logs
+from interlock.conf import logs, variables
 from interlock.local import checks
 from interlock.protocol.errors import SetupError
 
@@ -17,7 +17,7 @@ from interlock.protocol.errors import SetupError
 def prepare(options: argparse.Namespace) -> None:
     checks.database_answers()
     if options.handler.startswith("serve:"):
-        config.make_secret_key()
+        variables.make_secret_key()
     if options.handler == "serve:web":
         _allow_host(options.host)
     os.environ["DJANGO_SETTINGS_MODULE"] = "interlock.settings"
@@ -32,4 +32,4 @@ def prepare(options: argparse.Namespace) -> None:
 
 def _allow_host(host: str) -> None:
     names = [f"[{host}]" if ":" in host else host, socket.gethostname()]
-    os.environ["INTERLOCK_ALLOWED_HOSTS"] = ",".join([config.text("ALLOWED_HOSTS"), *names])
+    os.environ["INTERLOCK_ALLOWED_HOSTS"] = ",".join([variables.text("ALLOWED_HOSTS"), *names])

@@ -1,6 +1,6 @@
 from argparse import Namespace
 
-from interlock import project
+from interlock.conf import project
 from interlock.local.up import up
 
 

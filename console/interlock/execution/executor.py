@@ -14,10 +14,11 @@ from pathlib import Path
 import psycopg
 from langgraph.runtime import RunControl
 
-from interlock import linux, logs, project
+from interlock.conf import logs, project
 from interlock.graphs import checkpoints, drive, lending, load, output, results, selfcheck
 from interlock.protocol.control import Setup
 from interlock.protocol.wire import Done, Ending, Failed, Job, Lost, Reply, Request, SelfCheck
+from interlock.system import linux
 
 # Blocking code runs in these. Any limit would deadlock when that many subagents
 # or tasks each hold a thread and wait for another. A thread starts only when none is idle.

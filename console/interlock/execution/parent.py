@@ -14,11 +14,12 @@ import traceback
 from importlib import metadata
 from multiprocessing.connection import Connection
 
-from interlock import memory, project
+from interlock.conf import project
 from interlock.execution import executor, warden
 from interlock.graphs import load
 from interlock.protocol.control import Catalogue, Setup
 from interlock.protocol.errors import SetupError
+from interlock.system import garbage_collection
 
 _LIBRARIES = (
     "interlock-console",
@@ -30,7 +31,7 @@ _LIBRARIES = (
 
 
 def main(descriptor: int) -> None:
-    memory.collect_less_often()
+    garbage_collection.collect_less_often()
     os.set_inheritable(descriptor, False)
     with Connection(os.dup(descriptor)) as worker:
         setup: Setup = worker.recv()
@@ -43,7 +44,7 @@ def main(descriptor: int) -> None:
         worker.send(Catalogue(loaded.infos, versions, loaded.warnings))
     seats = tempfile.TemporaryFile()  # noqa: SIM115 - open for the life of the process
     gc.collect()
-    memory.settle()
+    garbage_collection.settle()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     requests = socket.socket(fileno=descriptor)
     while descriptors := socket.recv_fds(requests, 1, 2)[1]:

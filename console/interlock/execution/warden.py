@@ -12,8 +12,7 @@ from multiprocessing.connection import Connection, wait
 import psutil
 import psycopg
 
-from interlock import linux
-from interlock.config import CONNECT_SECONDS
+from interlock.conf.variables import CONNECT_SECONDS
 from interlock.protocol.control import (
     Clean,
     Drain,
@@ -25,6 +24,7 @@ from interlock.protocol.control import (
     Stop,
     Stopped,
 )
+from interlock.system import linux
 
 _POLL_SECONDS = 0.002
 

@@ -12,7 +12,7 @@ from typing import TypeVar
 
 import psutil
 
-from interlock import linux
+from interlock.system import linux
 
 Result = TypeVar("Result")
 

@@ -5,10 +5,10 @@ import dataclasses
 
 from langgraph.store.memory import InMemoryStore
 
+from interlock.conf.project import Project
 from interlock.graphs import apart, contract, factories, importing, tools
 from interlock.graphs.declared import Declarations
 from interlock.graphs.factories import Factory, Graph, Source
-from interlock.project import Project
 from interlock.protocol.errors import SetupError
 from interlock.protocol.wire import AgentInfo
 

@@ -8,7 +8,7 @@ import traceback
 from pathlib import Path
 from types import ModuleType
 
-from interlock.project import Project
+from interlock.conf.project import Project
 from interlock.protocol.errors import SetupError
 
 

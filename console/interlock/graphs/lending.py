@@ -14,7 +14,7 @@ from contextlib import contextmanager
 import psycopg
 from psycopg.rows import DictRow, dict_row
 
-from interlock.config import CONNECT_SECONDS
+from interlock.conf.variables import CONNECT_SECONDS
 
 SEATS = 32
 # The byte after the seats. Those who wait for one share a lock on it.

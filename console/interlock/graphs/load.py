@@ -10,11 +10,11 @@ from typing import Any
 
 import psutil
 
+from interlock.conf.project import Project
 from interlock.graphs import factories, importing, tools
 from interlock.graphs.declared import Declarations
 from interlock.graphs.describe import Description, describe
 from interlock.policy import idle, rules
-from interlock.project import Project
 from interlock.protocol.errors import SetupError
 from interlock.protocol.wire import AgentInfo
 from interlock.sdk import decorator

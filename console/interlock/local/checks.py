@@ -8,7 +8,7 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from interlock import config
+from interlock.conf import variables
 from interlock.protocol.errors import SetupError
 
 
@@ -28,13 +28,13 @@ def port_is_free(host: str, port: int) -> None:
 
 
 def database_answers() -> None:
-    config.database_options()
+    variables.database_options()
     try:
-        psycopg.connect(config.database_url(), connect_timeout=config.CONNECT_SECONDS).close()
+        psycopg.connect(variables.database_url(), connect_timeout=variables.CONNECT_SECONDS).close()
     except psycopg.Error as error:
-        if not config.text("DATABASE_URL"):
+        if not variables.text("DATABASE_URL"):
             raise SetupError(
-                f"No database is running for the data folder {config.data_dir()}. Start "
+                f"No database is running for the data folder {variables.data_dir()}. Start "
                 "`interlock up`, set INTERLOCK_DATA_DIR to its folder, or set "
                 "INTERLOCK_DATABASE_URL."
             ) from None
@@ -46,10 +46,10 @@ def database_answers() -> None:
 
 
 def redis_answers() -> None:
-    seconds = config.CONNECT_SECONDS
+    seconds = variables.CONNECT_SECONDS
     try:
         with redis.Redis.from_url(
-            config.redis_url(),
+            variables.redis_url(),
             socket_connect_timeout=seconds,
             socket_timeout=seconds,
             retry=Retry(NoBackoff(), 0),

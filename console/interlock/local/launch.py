@@ -6,7 +6,7 @@ The part gets SIGNAL when `up` dies, even by KILL. A UID of -1 keeps the current
 import os
 import sys
 
-from interlock import linux
+from interlock.system import linux
 
 if __name__ == "__main__":
     parent, signal, uid, gid = map(int, sys.argv[1:5])

@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from interlock import config, project
+from interlock.conf import project, variables
 from interlock.protocol.errors import SetupError
 
 _POLL_SECONDS = 0.5
@@ -59,6 +59,6 @@ def _may_hold_source(folder: Path) -> bool:
     return not (
         folder.name.startswith(".")
         or folder.name in _SKIPPED
-        or folder == config.data_dir()
+        or folder == variables.data_dir()
         or os.path.exists(folder / "pyvenv.cfg")
     )

@@ -11,10 +11,11 @@ from pathlib import Path
 
 import psycopg
 
-from interlock import config, linux
+from interlock.conf import variables
 from interlock.local import binaries
 from interlock.local.parts import Part
 from interlock.protocol.errors import SetupError
+from interlock.system import linux
 
 
 def closed_folder(path: Path) -> Path:
@@ -27,11 +28,11 @@ def closed_folder(path: Path) -> Path:
 
 
 def postgres(lock: int) -> Part:
-    cluster = closed_folder(config.data_dir() / "postgres") / "data"
+    cluster = closed_folder(variables.data_dir() / "postgres") / "data"
     version = cluster / "PG_VERSION"
     folder = binaries.postgres_folder(int(version.read_text()) if version.exists() else None)
     user = _postgres_user(cluster)
-    log = closed_folder(config.data_dir() / "logs") / "postgres.log"
+    log = closed_folder(variables.data_dir() / "logs") / "postgres.log"
     if not version.exists():
         # Made aside and then renamed, so that a kill never leaves half a cluster in place.
         draft = _fresh_folder(cluster.with_name("draft"), user)
@@ -45,7 +46,7 @@ def postgres(lock: int) -> Part:
     # No earlier Postgres holds the lock, so these are left from a kill. Postgres would believe
     # them if their process id has been reused.
     (cluster / "postmaster.pid").unlink(missing_ok=True)
-    sockets = _fresh_folder(closed_folder(config.socket_dir()) / "postgres", user)
+    sockets = _fresh_folder(closed_folder(variables.socket_dir()) / "postgres", user)
     command = [str(folder / "postgres"), "-D", str(cluster), "-k", str(sockets), "-h", ""]
     return Part("Postgres", [*command, "-p", "5432"], lock, signal.SIGINT, log, user)
 
@@ -53,7 +54,7 @@ def postgres(lock: int) -> Part:
 def postgres_is_ready() -> bool:
     """Also creates the database, the first time."""
     try:
-        with psycopg.connect(config.private_database_url("postgres"), autocommit=True) as server:
+        with psycopg.connect(variables.private_database_url("postgres"), autocommit=True) as server:
             if not server.execute("SELECT FROM pg_database WHERE datname = 'interlock'").rowcount:
                 server.execute("CREATE DATABASE interlock")
     except psycopg.OperationalError:
@@ -62,16 +63,18 @@ def postgres_is_ready() -> bool:
 
 
 def redis(lock: int) -> Part:
-    sockets = closed_folder(config.socket_dir())
+    sockets = closed_folder(variables.socket_dir())
     listen = ["--port", "0", "--unixsocket", str(sockets / "redis.sock"), "--unixsocketperm", "700"]
     # Redis only wakes things, so it has nothing to save.
     command = [str(binaries.redis_server()), *listen, "--save", "", "--dir", str(sockets)]
-    return Part("Redis", command, lock, log=closed_folder(config.data_dir() / "logs") / "redis.log")
+    return Part(
+        "Redis", command, lock, log=closed_folder(variables.data_dir() / "logs") / "redis.log"
+    )
 
 
 def redis_is_ready() -> bool:
     with socket.socket(socket.AF_UNIX) as probe:
-        return probe.connect_ex(str(config.socket_dir() / "redis.sock")) == 0
+        return probe.connect_ex(str(variables.socket_dir() / "redis.sock")) == 0
 
 
 def _postgres_user(cluster: Path) -> tuple[int, int]:

@@ -10,7 +10,7 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from interlock import config, oidc, project
+from interlock.conf import oidc, project, variables
 from interlock.local import checks, parts, services
 from interlock.local.parts import Part
 from interlock.local.reload import Watcher
@@ -24,14 +24,14 @@ _RESTART_SECONDS = 1
 
 def up(config_path: Path, host: str, port: int, *, reload: bool = False) -> None:
     project.read(config_path)
-    config.database_options()
-    config.redis_url()
+    variables.database_options()
+    variables.redis_url()
     oidc.provider()
-    drain_seconds = config.worker_limits().drain_seconds
-    os.environ["INTERLOCK_DATA_DIR"] = str(config.make_data_dir())
+    drain_seconds = variables.worker_limits().drain_seconds
+    os.environ["INTERLOCK_DATA_DIR"] = str(variables.make_data_dir())
     lock = _lock_data_dir()
     checks.port_is_free(host, port)
-    config.make_secret_key()
+    variables.make_secret_key()
 
     stores: list[Part] = []
     apps: list[Part] = []
@@ -65,7 +65,7 @@ def up(config_path: Path, host: str, port: int, *, reload: bool = False) -> None
     except KeyboardInterrupt:
         print("Stopping.", flush=True)
     finally:
-        config.address_file().unlink(missing_ok=True)
+        variables.address_file().unlink(missing_ok=True)
         if unseen:
             # The password is stored only as a hash, so this is the last chance to show it.
             print(unseen, flush=True)
@@ -81,7 +81,7 @@ def _begin_shutdown(*_: object) -> None:
 
 def _lock_data_dir() -> int:
     """Returns the lock that the parts inherit. The other one is `up`'s alone."""
-    folder = config.data_dir()
+    folder = variables.data_dir()
     if _try_lock(folder / "up.lock", seconds=1) is None:
         raise SetupError(
             f"Another `interlock up` is using {folder}. Stop it, or choose another --data-dir."
@@ -113,15 +113,15 @@ def _try_lock(path: Path, seconds: float) -> int | None:
 
 
 def _start_stores(stores: list[Part], lock: int) -> None:
-    if config.text("DATABASE_URL"):
+    if variables.text("DATABASE_URL"):
         checks.database_answers()
-    if config.text("REDIS_URL"):
+    if variables.text("REDIS_URL"):
         checks.redis_answers()
     for variable, make, is_ready in (
         ("DATABASE_URL", services.postgres, services.postgres_is_ready),
         ("REDIS_URL", services.redis, services.redis_is_ready),
     ):
-        if not config.text(variable):
+        if not variables.text(variable):
             stores.append(part := make(lock))
             part.start()
             part.wait_until(is_ready)
@@ -160,14 +160,14 @@ def _is_ready(host: str, port: int) -> bool:
 
 def _announce(host: str, port: int, config_path: Path, sign_in: str) -> None:
     address = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-    config.address_file().write_text(address)
+    variables.address_file().write_text(address)
     lines = [
         f"Interlock is running at {address}",
         "",
         *(sign_in or "Forgot a password? interlock user set NAME --new-password").splitlines(),
         "",
         f"Agents: {config_path}",
-        f"Data:   {config.data_dir()}",
+        f"Data:   {variables.data_dir()}",
         "Press Ctrl-C to stop.",
     ]
     print("", *(f"  {line}".rstrip() for line in lines), "", sep="\n", flush=True)

@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 from email.message import EmailMessage
 from email.utils import format_datetime, formataddr, parseaddr
 
-from interlock import config
+from interlock.conf import variables
 from interlock.notify import wording
 from interlock.notify.failures import STEP_SECONDS, Undelivered
 from interlock.policy.destinations import ADDRESS
@@ -20,24 +20,24 @@ _PORTS = {"starttls": 587, "tls": 465, "none": 25}
 
 class Mail:
     def __init__(self) -> None:
-        self._host = config.text("EMAIL_HOST")
+        self._host = variables.text("EMAIL_HOST")
         if (
             not self._host
             or any(mark in self._host for mark in "/@ ")
             or self._host.count(":") == 1
         ):
             raise SetupError("Set INTERLOCK_EMAIL_HOST to the mail server's host name alone.")
-        self._security = config.text("EMAIL_SECURITY").lower() or "starttls"
+        self._security = variables.text("EMAIL_SECURITY").lower() or "starttls"
         if self._security not in _PORTS:
             raise SetupError("Set INTERLOCK_EMAIL_SECURITY to starttls, tls or none.")
-        port = config.text("EMAIL_PORT") or str(_PORTS[self._security])
+        port = variables.text("EMAIL_PORT") or str(_PORTS[self._security])
         if not (port.isascii() and port.isdigit() and 0 < int(port) < 2**16):
             raise SetupError("Set INTERLOCK_EMAIL_PORT to a number from 1 to 65535.")
         self._port = int(port)
-        self._name, self._from = parseaddr(config.text("EMAIL_FROM"))
+        self._name, self._from = parseaddr(variables.text("EMAIL_FROM"))
         if not (ADDRESS.fullmatch(self._from) and values.is_one_line(self._name)):
             raise SetupError("Set INTERLOCK_EMAIL_FROM to an address, as in interlock@example.com.")
-        self._user = config.text("EMAIL_USER")
+        self._user = variables.text("EMAIL_USER")
         self._password = os.environ.get("INTERLOCK_EMAIL_PASSWORD", "")
         if bool(self._user) != bool(self._password) or not (self._user + self._password).isascii():
             raise SetupError(

@@ -10,8 +10,8 @@ from django.urls import reverse
 from django.utils.text import get_text_list
 from django.views.decorators.http import require_POST, require_safe
 
-from interlock import downloads
 from interlock.actions import trail
+from interlock.database import paging
 from interlock.models import AuditEntry, Person, Verification
 from interlock.protocol import values
 from interlock.protocol.decisions import DecisionType
@@ -19,7 +19,8 @@ from interlock.protocol.errors import Invalid
 from interlock.protocol.origins import Via
 from interlock.protocol.states import Owner
 from interlock.protocol.values import Json
-from interlock.queries import audit, figures, paging
+from interlock.queries import audit, figures
+from interlock.serving import downloads
 from interlock.web import diffs, pages, steps
 
 _WAYS: dict[str, str] = {

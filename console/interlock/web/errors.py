@@ -7,9 +7,9 @@ from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.template.loader import render_to_string
 
-from interlock import limits
 from interlock.protocol import values
 from interlock.protocol.errors import Refusal, TooLarge
+from interlock.serving import rate_limit
 from interlock.web.pages import is_htmx
 
 _HEADINGS = {401: "Signed out", 403: "Not allowed", 404: "Not found", 503: "Not available"}
@@ -24,7 +24,7 @@ class ErrorMiddleware:
         if length.isdecimal() and int(length) > values.MAX_BODY:
             return _refused(request, TooLarge())
         try:
-            limits.check(request)
+            rate_limit.check(request)
         except Refusal as refusal:
             return _refused(request, refusal)
         return self.get_response(request)

@@ -16,12 +16,13 @@ from django.views.decorators.vary import vary_on_headers
 
 from interlock import access
 from interlock.actions import reviews as actions
+from interlock.database import paging
 from interlock.models import Person, Review
 from interlock.protocol import values
 from interlock.protocol.decisions import DecisionType
 from interlock.protocol.errors import Conflict, Invalid
 from interlock.protocol.states import ReviewKind, Role
-from interlock.queries import agents, paging, reviews
+from interlock.queries import agents, reviews
 from interlock.web import pages
 from interlock.web.cards import Card
 

@@ -9,9 +9,10 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
 from interlock.actions import deliveries as actions
+from interlock.database import paging
 from interlock.models import Person
 from interlock.protocol.notices import Event
-from interlock.queries import deliveries, paging
+from interlock.queries import deliveries
 from interlock.web import pages
 
 _FILTERS = ("state", "destination", "event")

@@ -14,10 +14,11 @@ from django.views.decorators.http import require_http_methods, require_POST, req
 
 from interlock.actions import people as actions
 from interlock.actions import totp
+from interlock.database import paging
 from interlock.models import Person
 from interlock.protocol.errors import Invalid, Outdated
 from interlock.protocol.states import Role
-from interlock.queries import paging, people
+from interlock.queries import people
 from interlock.web import pages, throttling
 
 ROLES = {

@@ -12,8 +12,8 @@ from django.conf import settings
 from django.http import HttpRequest
 from django.urls import reverse
 
-from interlock import oidc
 from interlock.actions.identities import admit
+from interlock.conf import oidc
 from interlock.protocol import identities
 from interlock.protocol.errors import NotFound
 

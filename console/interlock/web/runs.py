@@ -10,11 +10,12 @@ from django.views.decorators.http import require_POST, require_safe
 
 from interlock import access
 from interlock.actions.runs import cancel_run
+from interlock.database import paging
 from interlock.models import Agent, Person, Run
 from interlock.protocol import durations
 from interlock.protocol.errors import Invalid
 from interlock.protocol.states import ReviewStatus, RunStatus
-from interlock.queries import agents, paging, progress, queue, runs, undoing
+from interlock.queries import agents, progress, queue, runs, undoing
 from interlock.queries.timeline import timeline
 from interlock.web import pages, steps
 from interlock.web.cards import Card

@@ -7,7 +7,7 @@ from channels.generic.websocket import AsyncWebsocketConsumer
 from django.conf import settings
 from django.http.request import split_domain_port, validate_host
 
-from interlock import hub
+from interlock.serving import hub
 from interlock.web import pushing
 
 # Heartbeats and the time budget move without any hint.

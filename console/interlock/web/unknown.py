@@ -10,10 +10,11 @@ from django.views.decorators.http import require_http_methods
 
 from interlock import access
 from interlock.actions.reviews import settle_effect
+from interlock.database import paging
 from interlock.models import Person
 from interlock.protocol.errors import Invalid
 from interlock.protocol.states import EffectStatus, ReviewKind
-from interlock.queries import agents, paging, reviews
+from interlock.queries import agents, reviews
 from interlock.web import pages
 
 # The parameter that holds the cursor of the second list.

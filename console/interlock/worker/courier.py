@@ -7,8 +7,8 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from interlock import config, project
 from interlock.actions import deliveries, notices
+from interlock.conf import project, variables
 from interlock.notify.senders import Sender
 from interlock.policy.rules import matches
 from interlock.protocol.errors import SetupError
@@ -29,7 +29,9 @@ class Courier:
         self._destinations = found.policy.destinations
         self._senders = [Sender(destination) for destination in self._destinations]
         # An `up` tells its address only once its worker is ready.
-        if self._senders and not (config.public_url() or (config.data_dir() / "up.lock").exists()):
+        if self._senders and not (
+            variables.public_url() or (variables.data_dir() / "up.lock").exists()
+        ):
             raise SetupError(
                 "Notifications link to the console. Set INTERLOCK_URL to where people reach it."
             )
@@ -46,7 +48,7 @@ class Courier:
 
     def _send_due(self, sender: Sender) -> None:
         destination = sender.destination
-        while (url := config.public_url()) and (
+        while (url := variables.public_url()) and (
             delivery := persistently(deliveries.claim, destination, self._agents)
         ):
             try:

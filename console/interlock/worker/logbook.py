@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from interlock import logs
+from interlock.conf import logs
 from interlock.models import Attempt
 from interlock.worker.database import persistently
 

@@ -10,10 +10,12 @@ from pathlib import Path
 
 from celery import signals
 
-from interlock import config, dispatch, memory
+from interlock import dispatch
+from interlock.conf import variables
 from interlock.protocol.control import Setup
 from interlock.protocol.errors import SetupError
 from interlock.protocol.wire import SelfCheck
+from interlock.system import garbage_collection
 from interlock.worker.attend import attend
 from interlock.worker.courier import Courier
 from interlock.worker.database import persistently
@@ -28,10 +30,10 @@ _LAST_SECONDS = 2
 
 
 def run_worker(config_path: Path) -> None:
-    limits, retention_days = config.worker_limits(), config.retention_days()
+    limits, retention_days = variables.worker_limits(), variables.retention_days()
     setup = Setup(
         config_path=config_path,
-        database_url=config.database_url(),
+        database_url=variables.database_url(),
         grace_seconds=limits.grace_ms / 1000,
     )
     courier = Courier(config_path)
@@ -73,7 +75,7 @@ def run_worker(config_path: Path) -> None:
     # Running as root is supported, and is the user's choice.
     warnings.filterwarnings("ignore", "You're running the worker with superuser")
     queues = [dispatch.queue_of(agent.name) for agent in pool.catalogue.agents if not agent.error]
-    memory.settle()
+    garbage_collection.settle()
     dispatch.app.Worker(
         hostname=upkeep.name,
         pool="threads",

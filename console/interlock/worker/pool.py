@@ -10,8 +10,8 @@ import time
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 
-from interlock import config
 from interlock.actions import workers
+from interlock.conf import variables
 from interlock.protocol.control import Catalogue, Setup
 from interlock.protocol.errors import SetupError
 from interlock.queries import rules
@@ -44,7 +44,7 @@ class WarmParent:
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-uPm", "interlock.execution.parent", str(theirs.fileno())],
-                env={**environment, "INTERLOCK_DATA_DIR": str(config.data_dir())},
+                env={**environment, "INTERLOCK_DATA_DIR": str(variables.data_dir())},
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,

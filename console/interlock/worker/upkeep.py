@@ -9,8 +9,9 @@ from typing import NoReturn
 
 import psycopg
 
-from interlock import config, dispatch
+from interlock import dispatch
 from interlock.actions import attempts, deadlines, legs, receipts, stops, trail, workers
+from interlock.conf import variables
 from interlock.protocol.states import RunStatus
 from interlock.queries import queue
 from interlock.worker.database import persistently
@@ -84,7 +85,7 @@ class Upkeep:
     def _listen(self) -> None:
         persistently(self._keep)
         with psycopg.connect(
-            config.database_url(), autocommit=True, connect_timeout=config.CONNECT_SECONDS
+            variables.database_url(), autocommit=True, connect_timeout=variables.CONNECT_SECONDS
         ) as listener:
             listener.execute(f"LISTEN {dispatch.CANCEL_CHANNEL}")
             while True:

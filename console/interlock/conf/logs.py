@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import UTC, datetime
 
-from interlock import config
+from interlock.conf import variables
 from interlock.protocol.errors import SetupError
 
 _of_thread: ContextVar[dict[str, str]] = ContextVar("logged_ids")
@@ -16,7 +16,7 @@ _of_process: dict[str, str] = {}
 
 
 def are_json() -> bool:
-    given = config.text("LOG_FORMAT")
+    given = variables.text("LOG_FORMAT")
     if given not in ("", "plain", "json"):
         raise SetupError(f"INTERLOCK_LOG_FORMAT is {given!r}. Set plain or json.")
     return given == "json"

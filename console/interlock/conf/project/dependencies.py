@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
-from interlock.project import files
+from interlock.conf.project import files
 from interlock.protocol.errors import SetupError
 from interlock.protocol.values import Json
 

@@ -5,10 +5,10 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from interlock import config
+from interlock.conf import variables
+from interlock.conf.project import dependencies, fields, files
 from interlock.policy import reading
 from interlock.policy.model import Policy
-from interlock.project import dependencies, fields, files
 from interlock.protocol import values
 from interlock.protocol.errors import Invalid, SetupError
 from interlock.protocol.values import Json
@@ -39,7 +39,7 @@ def find(given: str | None) -> Path:
         path = Path(given).expanduser().resolve()
         return path / "langgraph.json" if path.is_dir() else path
     here = Path("langgraph.json").resolve()
-    return here if here.exists() else config.shipped("agents") / "langgraph.json"
+    return here if here.exists() else variables.shipped("agents") / "langgraph.json"
 
 
 def read(path: Path) -> Project:

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
-from interlock import config
+from interlock.conf import variables
 from interlock.protocol.errors import SetupError
 from interlock.protocol.identities import Mapping
 from interlock.protocol.states import Role
@@ -32,7 +32,7 @@ class Provider:
 def provider() -> Provider | None:
     """No message repeats a value: a secret may have been pasted into the wrong variable."""
     names = [name.removeprefix(_PREFIX) for name in os.environ if name.startswith(_PREFIX)]
-    given = {name: value for name in names if (value := config.text(f"OIDC_{name}"))}
+    given = {name: value for name in names if (value := variables.text(f"OIDC_{name}"))}
     if not given:
         return None
     if unknown := sorted(given.keys() - set(_KNOWN)):

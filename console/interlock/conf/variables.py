@@ -85,7 +85,7 @@ def public_url() -> str:
 
 def shipped(name: str) -> Path:
     """A top-level folder, which a wheel carries inside the package."""
-    package = Path(__file__).resolve().parent
+    package = Path(__file__).resolve().parents[1]
     return package / name if (package / name).is_dir() else package.parents[1] / name
 
 

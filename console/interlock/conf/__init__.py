@@ -1,0 +1,1 @@
+"""What is read from the environment and from a project's files. No Django."""

@@ -1,0 +1,1 @@
+"""What the pages and both APIs share in a web process."""

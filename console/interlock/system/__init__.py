@@ -1,0 +1,1 @@
+"""Process controls and memory tuning that the standard library lacks."""
