@@ -6,7 +6,7 @@ import pytest
 from django.apps import apps
 from django.db import connection, transaction
 
-from interlock.actions import people as people_actions
+from interlock.accounts import people as people_actions
 from interlock.actions import workers
 from interlock.conf import variables
 from interlock.protocol.states import Role

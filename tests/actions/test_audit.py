@@ -1,9 +1,9 @@
 import pytest
 from django.db import DatabaseError, connection
 
-from interlock import signing
-from interlock.actions import audit, reviews, trail
-from interlock.actions.trail import verify
+from interlock.actions import reviews
+from interlock.audit import signing, trail, verifying
+from interlock.audit.verifying import verify
 from interlock.models import AuditEntry, Person, Thread
 from interlock.protocol.states import Owner
 from tests.support import rows
@@ -85,9 +85,9 @@ def test_tampering_by_the_tables_owner_is_found_at_its_first_row(people, tamperi
     assert verify().problem.startswith(problem)
 
 
-@pytest.mark.parametrize("check", [verify, trail.seal])
+@pytest.mark.parametrize("check", [verify, verifying.seal])
 def test_the_seal_shows_a_cut_tail_and_then_a_rebuilt_chain(people, check):
-    assert trail.seal().entries == 6
+    assert verifying.seal().entries == 6
     tamper("DELETE FROM {t} WHERE seq > 4")
     assert check().problem == "Entry 5 is missing: the seal goes up to 6."
     rows.waiting(people.otto)
@@ -104,4 +104,4 @@ def test_a_seal_that_the_key_did_not_sign_is_refused(people):
 
 def test_an_entry_cannot_be_written_outside_its_changes_transaction(committed):
     with pytest.raises(RuntimeError, match="together"):
-        audit.record("run.created", owner=Owner.HUMAN)
+        trail.record("run.created", owner=Owner.HUMAN)

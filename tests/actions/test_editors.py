@@ -6,15 +6,17 @@ import json
 
 import pytest
 
-from interlock.actions import audit, deadlines, notices, reviews, workers
-from interlock.actions.people import create_token
+from interlock.accounts.people import create_token
+from interlock.actions import deadlines, reviews, workers
+from interlock.audit import trail
+from interlock.audit.charts import figures
+from interlock.audit.search import Filters
 from interlock.models import AuditEntry, Delivery
-from interlock.notify import wording
+from interlock.notifications import outbox
+from interlock.notifications.contents import compose
+from interlock.notifications.senders import wording
 from interlock.protocol.errors import Conflict
 from interlock.protocol.notices import Channel, Destination
-from interlock.queries.audit import Filters
-from interlock.queries.figures import figures
-from interlock.queries.notices import compose
 from interlock.queries.reviews import list_reviews
 from tests.actions.test_exports import check, export
 from tests.actions.test_rules import pass_deadline, waiting
@@ -86,7 +88,7 @@ def test_a_list_reads_all_its_editors_in_one_query(people, django_assert_num_que
 @pytest.fixture(params=["as released", "today"])
 def writing(request, monkeypatch):
     """The release named no editor, and wrote `edit` for all who sent or closed an edit."""
-    record = audit.record
+    record = trail.record
 
     def as_released(action, *, detail=None, **entry):
         if action == "review.voted" or (action == "review.decided" and "edited_by" in detail):
@@ -95,7 +97,7 @@ def writing(request, monkeypatch):
         return record(action, detail=detail, **entry)
 
     if request.param == "as released":
-        monkeypatch.setattr(audit, "record", as_released)
+        monkeypatch.setattr(trail, "record", as_released)
     return request.param
 
 
@@ -177,7 +179,7 @@ def test_the_api_says_what_was_approved_by_whom_and_why(client, people, type, ap
 
 def test_each_notice_names_the_editor_of_its_own_version(people):
     hook = Destination(name="ledger", channel=Channel.WEBHOOK)
-    notices.publish(["billing"], [hook])
+    outbox.publish(["billing"], [hook])
     act(people, waiting(people, TWO), ("rosa", 5), ("remy", 6), ("ana", "approve"))
     sent = [compose(each, hook, "") for each in Delivery.objects.order_by("version")]
     assert [notice.review.edited_by for notice in sent] == [None, "rosa", "remy"]

@@ -8,14 +8,14 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from django.utils import timezone
 
-from interlock import signing
-from interlock.actions import audit, reviews, trail
+from interlock.actions import reviews
+from interlock.audit import signing, trail, verifying
+from interlock.audit.charts import figures
+from interlock.audit.search import Filters
 from interlock.models import AuditEntry
 from interlock.protocol import exports
 from interlock.protocol.chain import Broken
 from interlock.protocol.states import Owner
-from interlock.queries.audit import Filters
-from interlock.queries.figures import figures
 from tests.support import rows
 
 
@@ -26,7 +26,7 @@ def decided(people, type, **more):
 
 
 def export(people, format="jsonl", **filters):
-    return list(trail.export(person=people.aldo, filters=Filters(**filters), format=format))
+    return list(verifying.export(person=people.aldo, filters=Filters(**filters), format=format))
 
 
 def check(lines, key=None):
@@ -35,7 +35,7 @@ def check(lines, key=None):
 
 def test_an_export_verifies_and_is_itself_on_record(people):
     decided(people, "approve")
-    trail.seal()
+    verifying.seal()
     lines = export(people)
     found = check(lines, signing.key().public_key())
     assert (found.entries, found.partial) == (AuditEntry.objects.count(), False)
@@ -157,5 +157,5 @@ def test_the_charts_count_what_the_filters_show(people):
 
 def test_an_answer_that_looks_like_a_wait_is_not_charted(people):
     detail = {"answer": {"waited_seconds": 5}, "waited_seconds": 3}
-    audit.record("review.decided", owner=Owner.HUMAN, detail=detail)
+    trail.record("review.decided", owner=Owner.HUMAN, detail=detail)
     assert [count for _, count in figures(Filters().apply()).waits] == [1, 0, 0, 0, 0]

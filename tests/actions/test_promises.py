@@ -21,8 +21,8 @@ from hypothesis.stateful import (
 )
 
 from interlock.actions import attempts, effects, guard, reviews, runs, transcript, undoing, vetoes
-from interlock.actions.trail import verify
 from interlock.actions.transitions import Stale
+from interlock.audit.verifying import verify
 from interlock.models import Attempt, AuditEntry, Effect, Message, Review, Run
 from interlock.protocol import wire
 from interlock.protocol.errors import Refusal

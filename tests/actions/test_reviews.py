@@ -4,8 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from django.db import DatabaseError, connection
 
-from interlock.actions import audit, effects, guard, reviews, runs
-from interlock.actions.trail import verify
+from interlock.actions import effects, guard, reviews, runs
+from interlock.audit import trail
+from interlock.audit.verifying import verify
 from interlock.models import AuditEntry, Review
 from interlock.protocol.errors import Conflict, Refusal
 from interlock.protocol.states import EffectKind, EffectStatus
@@ -59,7 +60,7 @@ def test_the_database_refuses_to_change_a_decided_review(people):
 
 def test_a_decision_and_its_audit_entry_commit_together(people, monkeypatch):
     [review] = rows.waiting(people.otto)
-    monkeypatch.setattr(audit, "AuditEntry", lambda **_: 1 / 0)
+    monkeypatch.setattr(trail, "AuditEntry", lambda **_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         decide(people.rosa, review, "approve")
     assert (rows.status(review), rows.status(review.run)) == ("pending", "waiting")

@@ -8,8 +8,9 @@ import pytest
 from django.db import connection
 from django.db.models.functions import Now
 
-from interlock.actions import attempts, deadlines, effects, guard, notices, reviews, vetoes, workers
+from interlock.actions import attempts, deadlines, effects, guard, reviews, vetoes, workers
 from interlock.models import AuditEntry, Delivery, Person, Review
+from interlock.notifications import outbox
 from interlock.policy import reading
 from interlock.protocol.errors import Conflict, Forbidden, Invalid
 from interlock.protocol.states import EffectStatus
@@ -128,7 +129,7 @@ def test_the_people_who_may_decide_are_told_of_a_review_and_of_its_escalation(pe
     for person, group in (people.rosa, "finance"), (people.remy, "managers"), (people.ana, "none"):
         Person.objects.filter(pk=person.pk).update(groups=[group], email="a@example.com")
     text = '[[notify]]\nname = "mail"\nemail = "deciders"'
-    notices.publish(["billing"], reading.parse(text, "interlock.toml").destinations)
+    outbox.publish(["billing"], reading.parse(text, "interlock.toml").destinations)
     rule = 'then = "review"\ngroup = "finance"\nescalate_after = "1ms"\nescalate_to = "managers"'
     waiting(people, rule)
     eventually(lambda: deadlines.enforce() or Delivery.objects.count() > 1)

@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from interlock.actions import people as people_actions
+from interlock.accounts import people as people_actions
 from interlock.models import Run
 from interlock.serving import rate_limit
 from tests.support import rows

@@ -3,7 +3,7 @@ import uuid
 
 import pytest
 
-from interlock.actions import people as people_actions
+from interlock.accounts import people as people_actions
 from interlock.actions import stops
 from interlock.models import Run, Token
 from tests.support import rows

@@ -9,11 +9,12 @@ from django.db import connection, transaction
 from django.test import Client
 from django.utils import timezone
 
-from interlock.actions import deliveries, masking, notices
+from interlock.actions import masking
 from interlock.models import AuditEntry, Delivery, Person, Review, Vote
+from interlock.notifications import deliveries, outbox
+from interlock.notifications.contents import Needless, compose
 from interlock.protocol.notices import Channel, Destination
 from interlock.protocol.rules import Terms
-from interlock.queries.notices import Needless, compose
 from tests.support import rows
 
 HOOK = Destination(name="ledger", channel=Channel.WEBHOOK)
@@ -23,7 +24,7 @@ AGENTS = ["billing"]
 
 def opened(people, *destinations, questions=()):
     Person.objects.update(email="somebody@example.com")
-    notices.publish(AGENTS, destinations)
+    outbox.publish(AGENTS, destinations)
     return rows.waiting(people.otto, *questions)[0]
 
 
@@ -41,7 +42,7 @@ def signed_in(person):
 def test_without_destinations_a_change_costs_one_query(people, django_assert_num_queries):
     review = opened(people)
     with django_assert_num_queries(1):
-        notices.review_opened(review)
+        outbox.review_opened(review)
     assert not Delivery.objects.exists()
 
 
@@ -65,7 +66,7 @@ def test_filters_and_rules_choose_who_hears_of_an_escalation(people):
     Person.objects.filter(username__in=["remy", "aldo"]).update(groups=["leads"])
     terms = Terms(rule="large", group="finance", escalate_to="leads", escalated=True)
     review.terms, review.groups = [dataclasses.asdict(terms)], terms.groups
-    notices.review_escalated(review)
+    outbox.review_escalated(review)
     written = Delivery.objects.values_list("destination", "username")
     assert sorted(written) == [("deciders", "remy"), ("ledger", "")]
 
@@ -133,7 +134,7 @@ def test_it_fails_after_about_a_day_and_an_admin_can_retry_it(people):
 
 def test_tidying_drops_removed_destinations_and_old_rows_only(people):
     opened(people, HOOK, dataclasses.replace(HOOK, name="gone"))
-    notices.publish(AGENTS, [HOOK])
+    outbox.publish(AGENTS, [HOOK])
     Delivery.objects.update(due_at=timezone.now() - timedelta(days=9))
     deliveries.tidy(AGENTS)
     states = Delivery.objects.values_list("destination", "status")

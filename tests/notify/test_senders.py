@@ -12,8 +12,8 @@ import pytest
 from aiosmtpd.smtp import AuthResult
 from apprise import Apprise
 
-from interlock.notify import wording
-from interlock.notify.senders import Sender
+from interlock.notifications.senders import wording
+from interlock.notifications.senders.sending import Sender
 from interlock.policy import reading
 from interlock.protocol.errors import SetupError
 from interlock.protocol.notices import Event, Notice, Subject

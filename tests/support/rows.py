@@ -3,8 +3,8 @@
 import uuid
 from dataclasses import replace
 
-from interlock import signing
 from interlock.actions import attempts, runs
+from interlock.audit import signing
 from interlock.policy import reading, rules
 from interlock.protocol import values
 from interlock.protocol.budgets import Budgets

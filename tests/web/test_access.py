@@ -10,8 +10,8 @@ from django.test import Client
 from django.urls import URLResolver, get_resolver, resolve
 from websockets.exceptions import ConnectionClosed
 
+from interlock.accounts.people import create_token
 from interlock.actions import effects, guard, transcript
-from interlock.actions.people import create_token
 from interlock.models import AuditEntry
 from interlock.protocol.states import EffectStatus
 from interlock.protocol.wire import Finish, Note, Paused, Said, Step, Succeeded

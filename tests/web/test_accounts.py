@@ -9,13 +9,13 @@ from django.contrib.auth.hashers import MD5PasswordHasher
 from django.db import connection
 from django.test import Client
 
-from interlock.actions import people as actions
-from interlock.actions import totp
+from interlock.accounts import people as actions
+from interlock.accounts import totp
+from interlock.accounts.directory import has_totp
 from interlock.cli import people as commands
 from interlock.models import AuditEntry, Person
 from interlock.protocol.errors import Conflict, SignedOut
 from interlock.protocol.states import Role
-from interlock.queries.people import has_totp
 from interlock.web import pushing, throttling
 from tests.support.console import PASSWORD
 from tests.support.forms import form_with

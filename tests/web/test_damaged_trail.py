@@ -5,9 +5,9 @@ import json
 import pytest
 from django.db import connection
 
-from interlock import signing
-from interlock.actions import audit, reviews, trail
-from interlock.actions.people import create_token
+from interlock.accounts.people import create_token
+from interlock.actions import reviews
+from interlock.audit import signing, trail, verifying
 from interlock.models import AuditEntry
 from interlock.protocol import chain, exports
 from interlock.protocol.states import Owner
@@ -73,7 +73,7 @@ def sealed_up_to():
 
 def add_entries(count):
     for _ in range(count):
-        audit.record("policy.loaded", owner=Owner.POLICY)
+        trail.record("policy.loaded", owner=Owner.POLICY)
 
 
 @pytest.mark.parametrize("columns", [{"actor": "remy"}, {"owner": "nobody"}, {"detail": "{}"}])
@@ -92,7 +92,7 @@ def test_a_changed_entry_is_marked_wherever_it_shows(client, decision, columns):
 @pytest.mark.parametrize("is_head", [False, True])
 def test_an_entry_that_was_hashed_anew_is_marked(client, decision, is_head):
     entry = AuditEntry.objects.latest("seq") if is_head else decision
-    trail.seal()
+    verifying.seal()
     entry.actor = "remy"
     change(entry.seq, actor=entry.actor, hash=entry.header.hash())
     assert f"Entry {entry.seq} is not the one that" in client.get(f"/audit/{entry.seq}").text
@@ -110,10 +110,12 @@ def test_no_detail_breaks_a_page_an_export_or_the_api(client, decision, detail):
         assert "items" in json.loads(answer.text, parse_constant=pytest.fail)
     verified = client.post("/api/v1/audit/verify", headers=headers).json()
     assert verified["problem"] == "The detail of entry 1 was changed."
-    everything = {"person": None, "filters": trail.queries.Filters()}
-    assert "review.decided" in "".join(trail.export(format="csv", **everything))
+    everything = {"person": None, "filters": verifying.queries.Filters()}
+    assert "review.decided" in "".join(verifying.export(format="csv", **everything))
     with pytest.raises(chain.Broken, match="detail of entry 1"):
-        exports.check([line.encode() for line in trail.export(format="jsonl", **everything)], None)
+        exports.check(
+            [line.encode() for line in verifying.export(format="jsonl", **everything)], None
+        )
 
 
 @pytest.mark.parametrize("found_by", ["the seal", "verifying", "its page", "the list"])
@@ -122,18 +124,18 @@ def test_the_seal_stays_put_until_a_changed_entry_is_restored(
 ):
     if found_by != "the seal":
         # As in a long trail, where the entries that are checked by chance are others.
-        monkeypatch.setattr(trail, "_RECHECKED", 2)
-        monkeypatch.setattr(trail.random, "randrange", lambda *_: 0)
+        monkeypatch.setattr(verifying, "_RECHECKED", 2)
+        monkeypatch.setattr(verifying.random, "randrange", lambda *_: 0)
     add_entries(3)
-    head = trail.seal().entries
+    head = verifying.seal().entries
     change(decision.seq, actor="remy")
     if found_by == "verifying":
-        trail.verify()
+        verifying.verify()
     elif found_by != "the seal":
         client.get(f"/audit/{decision.seq}" if found_by == "its page" else "/audit")
     for _ in range(2):
         add_entries(1)
-        assert trail.seal().problem.startswith(f"Entry {decision.seq} was changed")
+        assert verifying.seal().problem.startswith(f"Entry {decision.seq} was changed")
         assert sealed_up_to() == head
     change(decision.seq, actor="rosa")
-    assert (trail.seal().problem, sealed_up_to()) == ("", head + 2)
+    assert (verifying.seal().problem, sealed_up_to()) == ("", head + 2)

@@ -1,4 +1,4 @@
-from interlock.actions import audit
+from interlock.audit import trail
 from interlock.protocol.states import Owner
 from tests.support import rows
 
@@ -11,7 +11,7 @@ def test_calls_that_passed_no_guard_are_worded_with_their_arguments(client, peop
         ("call.by_provider", "provider ran search on its own side"),
     ):
         detail = {"call": action, "args": {"query": f"about {action}"}}
-        entry = audit.record(action, owner=Owner.MODEL, run=run, tool="search", detail=detail)
+        entry = trail.record(action, owner=Owner.MODEL, run=run, tool="search", detail=detail)
         for path in f"/runs/{run.pk}", f"/audit/{entry.seq}":
             page = client.get(path).text
             assert words in page

@@ -4,11 +4,11 @@ import json
 
 import pytest
 
+from interlock.accounts.people import create_token
 from interlock.actions import stops, workers
-from interlock.actions.people import create_token
+from interlock.audit.search import head
 from interlock.models import AuditEntry, Stop, Token
 from interlock.protocol import origins
-from interlock.queries.audit import head
 from tests.actions.test_rules import waiting
 from tests.support import rows
 from tests.support.console import PASSWORD, eventually, sdk_of

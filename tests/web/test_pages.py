@@ -5,8 +5,8 @@ from django.db import connection
 from django.test import Client
 from django.test.utils import CaptureQueriesContext
 
+from interlock.accounts.people import add_person
 from interlock.actions import guard, reviews, transcript, workers
-from interlock.actions.people import add_person
 from interlock.models import AuditEntry, Run
 from interlock.protocol.control import Catalogue
 from interlock.protocol.states import Role

@@ -2,7 +2,7 @@ import re
 
 from django.test import Client
 
-from interlock.actions.people import create_token
+from interlock.accounts.people import create_token
 from interlock.models import AuditEntry, Person, Token
 from tests.support import rows
 from tests.support.console import PASSWORD

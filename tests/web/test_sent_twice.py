@@ -13,9 +13,9 @@ from django.db import connection
 from django.test import Client
 from django.utils import timezone
 
-from interlock.actions import people as people_actions
-from interlock.actions import receipts, sent_forms
+from interlock.accounts import people as people_actions
 from interlock.conf import variables
+from interlock.idempotency import api_requests, sent_forms
 from interlock.models import AuditEntry, Run, Token
 from interlock.models.receipts import SentForm
 from interlock.protocol.errors import Conflict
@@ -234,5 +234,5 @@ def test_forms_are_forgotten_after_a_day(client, composer):
     composer.send(client, message="Old")
     SentForm.objects.update(created_at=timezone.now() - timedelta(hours=25))
     composer.send(client, message="New")
-    receipts.forget_old()
+    api_requests.forget_old()
     assert SentForm.objects.count() == 1

@@ -2,8 +2,8 @@
 
 import pytest
 
+from interlock.accounts.people import create_token
 from interlock.actions import guard, transcript
-from interlock.actions.people import create_token
 from interlock.protocol.wire import Note, Paused, Said, Succeeded
 from tests.support import rows
 

@@ -8,7 +8,7 @@ import requests
 from django.test import Client
 
 from interlock import settings as product_settings
-from interlock.actions.people import change_person, create_token
+from interlock.accounts.people import change_person, create_token
 from interlock.models import AuditEntry, Person
 from tests.support.console import PASSWORD, free_port
 from tests.support.sign_on import CLIENT_SECRET, identity_provider, variables

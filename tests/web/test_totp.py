@@ -2,7 +2,7 @@ import pytest
 from allauth.mfa.models import Authenticator
 from django.test import Client
 
-from interlock.actions.people import change_person
+from interlock.accounts.people import change_person
 from interlock.models import AuditEntry
 from tests.support.console import PASSWORD
 from tests.support.sign_on import code_of

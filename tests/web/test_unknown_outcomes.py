@@ -2,8 +2,8 @@
 
 import pytest
 
+from interlock.accounts.people import create_token
 from interlock.actions import effects, guard, reviews, runs
-from interlock.actions.people import create_token
 from interlock.models import AuditEntry, Effect, Review
 from interlock.protocol.states import EffectStatus
 from interlock.protocol.wire import Duplicate, Finish, Paused, Proceed, Succeeded

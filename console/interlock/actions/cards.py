@@ -3,9 +3,11 @@
 from django.db.models.functions import Now
 
 from interlock import live
-from interlock.actions import audit, masking, notices
+from interlock.actions import masking
+from interlock.audit import trail
 from interlock.models import Attempt, Effect, Review, Run
 from interlock.models.reviews import BY_RULE
+from interlock.notifications import outbox
 from interlock.protocol import masks
 from interlock.protocol.decisions import SETTLEMENTS, Decision, DecisionType
 from interlock.protocol.interrupts import Question, Shape
@@ -49,9 +51,9 @@ def open_review(
         owner, review.rerun, review.rule_error = Owner.POLICY, ruling.rerun, ruling.error
         review.set_terms(ruling.judgement.terms)
         review.save()
-    notices.review_opened(review)
+    outbox.review_opened(review)
     detail = _subject(review) | {"allowed": review.allowed}
-    audit.record("review.opened", owner=owner, run=run, tool=review.tool, detail=detail)
+    trail.record("review.opened", owner=owner, run=run, tool=review.tool, detail=detail)
     live.run_changed(run.pk, inbox=True)
 
 
@@ -103,7 +105,7 @@ def close(
     detail["waited_seconds"] = int(
         ((review.closed_at or review.created_at) - review.created_at).total_seconds()
     )
-    audit.record(
+    trail.record(
         "review.decided",
         owner=owner,
         actor=actor,
@@ -118,7 +120,7 @@ def close(
 def expire(review: Review, rejection: Decision, rule: str) -> None:
     _store(review, ReviewStatus.EXPIRED, rejection, f'{BY_RULE}"{rule}"')
     detail = _subject(review) | {"rule": rule, "reason": rejection.message}
-    audit.record(
+    trail.record(
         "review.expired", owner=Owner.POLICY, run=review.run, tool=review.tool, detail=detail
     )
     live.run_changed(review.run_id, inbox=True)
@@ -154,7 +156,7 @@ def withdraw_all(run: Run, *, owner: Owner, actor: str | None) -> None:
             status=ReviewStatus.WITHDRAWN, closed_by=actor or owner, closed_at=Now()
         )
         detail = _subject(review)
-        audit.record(
+        trail.record(
             "review.withdrawn", owner=owner, actor=actor, run=run, tool=review.tool, detail=detail
         )
 

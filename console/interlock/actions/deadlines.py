@@ -8,9 +8,11 @@ from django.db.models import Q
 from django.db.models.functions import Now
 
 from interlock import live
-from interlock.actions import audit, cards, notices, reviews, runs
+from interlock.actions import cards, reviews, runs
 from interlock.actions.transitions import lock_run
+from interlock.audit import trail
 from interlock.models import Review, Run
+from interlock.notifications import outbox
 from interlock.protocol.decisions import EXPIRED, Decision, DecisionType
 from interlock.protocol.states import Owner, ReviewStatus
 
@@ -49,10 +51,10 @@ def _escalate(run: Run, review: Review, now: datetime) -> None:
             every[place] = dataclasses.replace(terms, escalated=True)
             detail = {"review_id": review.pk, "call": review.call_key, "rule": terms.rule}
             detail["group"] = terms.escalate_to
-            audit.record(
+            trail.record(
                 "review.escalated", owner=Owner.POLICY, run=run, tool=review.tool, detail={**detail}
             )
     review.set_terms(every)
     review.save()
-    notices.review_escalated(review)
+    outbox.review_escalated(review)
     live.run_changed(run.pk, inbox=True)

@@ -9,8 +9,9 @@ from django.db.models import QuerySet
 from django.db.models.functions import Now
 
 from interlock import live
-from interlock.actions import audit, masking
+from interlock.actions import masking
 from interlock.actions.transitions import lock_run_for
+from interlock.audit import trail
 from interlock.database import prepared
 from interlock.models import Attempt, Effect, Run
 from interlock.protocol.states import EffectStatus, Owner
@@ -117,7 +118,7 @@ def record(
     detail = {"effect_id": effect.pk, "call": effect.call_key, "try": effect.tries, **more}
     if effect.error:
         detail["error"] = effect.error
-    audit.record(action, owner=owner, actor=actor, run=effect.run, tool=effect.tool, detail=detail)
+    trail.record(action, owner=owner, actor=actor, run=effect.run, tool=effect.tool, detail=detail)
     live.run_changed(effect.run_id)
 
 

@@ -3,8 +3,9 @@
 from django.db import transaction
 
 from interlock import live
-from interlock.actions import audit, masking, rulings, vetoes
+from interlock.actions import masking, rulings, vetoes
 from interlock.actions.transitions import lock_run_for
+from interlock.audit import trail
 from interlock.models import Attempt, Proposal, Run
 from interlock.protocol import values
 from interlock.protocol.decisions import DecisionType, could_repeat
@@ -186,5 +187,5 @@ def _record(run: Run, row: Proposal, call: Proposed, action: str) -> None:
     args = masking.for_audit(run, masking.hide_args(run, call.tool, call.args))
     owner = Owner.MODEL if action == "call.by_provider" else Owner.WORKFLOW
     detail = {"call": call.key, "args": args}
-    audit.record(action, owner=owner, run=run, tool=call.tool, detail=detail)
+    trail.record(action, owner=owner, run=run, tool=call.tool, detail=detail)
     live.run_changed(run.pk)

@@ -8,7 +8,7 @@ from django.conf import settings
 from django.db import transaction
 from django.db.models import F
 
-from interlock import access
+from interlock.accounts import access
 from interlock.actions import legs, reviews
 from interlock.actions.transitions import lock_run
 from interlock.database import prepared

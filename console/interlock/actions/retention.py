@@ -6,7 +6,7 @@ from django.db import connection, transaction
 from django.db.models.functions import Now
 
 from interlock import live
-from interlock.actions import audit
+from interlock.audit import trail
 from interlock.models import Attempt, Batch, Effect, Message, Proposal, Run, Secret, Step, Thread
 from interlock.protocol.states import Owner
 from interlock.queries.retention import prunable
@@ -45,6 +45,6 @@ def prune(thread_id: UUID, days: int, *, owner: Owner) -> bool:
     Effect.objects.filter(thread=thread_id).update(result=b"", result_format="")
     last = runs.latest("created_at")
     detail = {"thread_id": thread_id, "idle_days": days, "messages": messages}
-    audit.record("thread.pruned", owner=owner, run=last, detail=detail)
+    trail.record("thread.pruned", owner=owner, run=last, detail=detail)
     live.run_changed(last.pk)
     return True

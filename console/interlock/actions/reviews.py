@@ -8,7 +8,8 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.db.models.functions import Now
 
-from interlock import access, live
+from interlock import live
+from interlock.accounts import access
 from interlock.actions import bulk, runs, settling, voting
 from interlock.actions.transitions import lock_run, move
 from interlock.database import prepared

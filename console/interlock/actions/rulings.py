@@ -5,7 +5,8 @@ from uuid import UUID
 from django.db.models import QuerySet
 
 from interlock import live
-from interlock.actions import audit, masking
+from interlock.actions import masking
+from interlock.audit import trail
 from interlock.database import prepared
 from interlock.models import Attempt, Effect, Review, Ruling, Run
 from interlock.policy import rules as policy
@@ -75,7 +76,7 @@ def at_guard(
             "can pause: in a bare thread, or in a subgraph without checkpoints."
         )
         detail: dict[str, object] = {"call": call.call_key, "reason": reason}
-        audit.record("call.refused", owner=Owner.POLICY, run=run, tool=call.tool, detail=detail)
+        trail.record("call.refused", owner=Owner.POLICY, run=run, tool=call.tool, detail=detail)
         return Tell(f"{reason} {NOT_EXECUTED}")
     return Held("", call.call_key)
 
@@ -89,7 +90,7 @@ def record(
         detail["needs"] = " and ".join(terms.words for terms in judgement.terms)
     if judgement.error:
         detail["error"] = judgement.error
-    audit.record(_ACTIONS[judgement.then], owner=Owner.POLICY, run=run, tool=tool, detail=detail)
+    trail.record(_ACTIONS[judgement.then], owner=Owner.POLICY, run=run, tool=tool, detail=detail)
     live.run_changed(run.pk)
 
 

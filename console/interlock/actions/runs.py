@@ -6,9 +6,11 @@ from django.conf import settings
 from django.db import transaction
 from django.db.models import QuerySet
 
-from interlock import access, dispatch, live
-from interlock.actions import audit, bulk, cards, effects, legs, masking
+from interlock import dispatch, live
+from interlock.accounts import access
+from interlock.actions import bulk, cards, effects, legs, masking
 from interlock.actions.transitions import lock_run, move
+from interlock.audit import trail
 from interlock.database import prepared
 from interlock.models import Agent, Effect, Person, Run, Thread
 from interlock.protocol import masks, values
@@ -92,7 +94,7 @@ def create(
     detail = {"thread_id": thread.pk, "input": masking.for_audit(run, input)}
     if options.settings:
         detail["setting_names"] = sorted(options.settings)
-    audit.record("run.created", owner=Owner.HUMAN, actor=person.username, run=run, detail=detail)
+    trail.record("run.created", owner=Owner.HUMAN, actor=person.username, run=run, detail=detail)
     dispatch.send(run.pk, run.agent)
     live.run_changed(run.pk)
     return run
@@ -136,7 +138,7 @@ def cancel_each(*, person: Person, run_ids: list[UUID], reason: str) -> dict[UUI
 
 def cancel_locked(run: Run, *, owner: Owner, actor: str | None, reason: str) -> None:
     detail: dict[str, object] = {"reason": reason}
-    audit.record("run.cancel_requested", owner=owner, actor=actor, run=run, detail=detail)
+    trail.record("run.cancel_requested", owner=owner, actor=actor, run=run, detail=detail)
     if run.status == RunStatus.RUNNING:
         move(run, RunStatus.CANCELLING, owner=owner, actor=actor)
         dispatch.announce_cancel()

@@ -2,9 +2,11 @@
 
 from django.db import transaction
 
-from interlock import access, live
-from interlock.actions import audit, runs
+from interlock import live
+from interlock.accounts import access
+from interlock.actions import runs
 from interlock.actions.transitions import lock_run
+from interlock.audit import trail
 from interlock.models import Person, Run, Stop
 from interlock.protocol import origins, values
 from interlock.protocol.errors import Outdated
@@ -85,5 +87,5 @@ def _check(person: Person, agent: str) -> None:
 
 def _record(action: str, person: Person, stop: Stop, reason: str) -> None:
     detail: dict[str, object] = {"scope": stop.scope, "reason": reason}
-    audit.record(action, owner=Owner.HUMAN, actor=person.username, agent=stop.agent, detail=detail)
+    trail.record(action, owner=Owner.HUMAN, actor=person.username, agent=stop.agent, detail=detail)
     live.everything_changed()

@@ -4,7 +4,7 @@ from uuid import UUID
 
 from django.db import transaction
 
-from interlock import access
+from interlock.accounts import access
 from interlock.actions import legs, runs
 from interlock.actions.legs import Following
 from interlock.models import Leg, Person, Thread

@@ -10,9 +10,11 @@ from django.db.models import Exists, OuterRef, QuerySet
 from django.db.models.functions import Now
 
 from interlock import dispatch, live
-from interlock.actions import audit, legs, notices
+from interlock.actions import legs
+from interlock.audit import trail
 from interlock.database import prepared
 from interlock.models import Attempt, Run, Secret, Thread
+from interlock.notifications import outbox
 from interlock.protocol.errors import NotFound
 from interlock.protocol.states import ENDED, Owner, RunStatus
 from interlock.queries import queue
@@ -65,7 +67,7 @@ def move(
 ) -> None:
     """Saves a locked run under a new status. The database refuses an edge that is not listed."""
     previous = run.status
-    entry = audit.record(
+    entry = trail.record(
         f"run.{status}", owner=owner, actor=actor, run=run, detail={"from": previous, **detail}
     )
     run.status, run.status_owner, run.status_at = status.value, owner.value, entry.at
@@ -82,7 +84,7 @@ def move(
     )
     legs.follow(run, previous)
     if status == RunStatus.FAILED:
-        notices.run_failed(run)
+        outbox.run_failed(run)
     if status == RunStatus.QUEUED:
         dispatch.send(run.pk, run.agent)
     elif status in ENDED:

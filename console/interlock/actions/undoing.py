@@ -5,8 +5,9 @@ from uuid import UUID
 from django.db import transaction
 
 from interlock import live
-from interlock.actions import audit, effects, runs
+from interlock.actions import effects, runs
 from interlock.actions.transitions import lock_run, lock_run_for
+from interlock.audit import trail
 from interlock.models import Attempt, Effect, Person, Run, Thread
 from interlock.protocol.errors import Conflict, Outdated
 from interlock.protocol.states import Owner
@@ -35,7 +36,7 @@ def rewind(
     for run_id, moment in plan.runs.items():
         Run.objects.filter(pk=run_id).update(rewound_from=moment)
         live.run_changed(run_id)
-    audit.record(
+    trail.record(
         "thread.rewound",
         owner=Owner.HUMAN,
         actor=person.username,

@@ -6,8 +6,9 @@ from django.db import transaction
 from django.db.models import QuerySet
 
 from interlock import live
-from interlock.actions import audit, masking, rulings, runs
+from interlock.actions import masking, rulings, runs
 from interlock.actions.transitions import lock_run_for
+from interlock.audit import trail
 from interlock.database import prepared
 from interlock.models import Attempt, Review, Run, Veto
 from interlock.protocol.decisions import DecisionType
@@ -66,7 +67,7 @@ def record(run: Run, call: Begin | Question, reason: str, owner: Owner, **more: 
         "reason": reason,
         **more,
     }
-    audit.record("call.refused", owner=owner, run=run, tool=call.tool, detail=detail)
+    trail.record("call.refused", owner=owner, run=run, tool=call.tool, detail=detail)
     live.run_changed(run.pk)
 
 

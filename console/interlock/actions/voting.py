@@ -3,10 +3,13 @@
 import dataclasses
 from datetime import datetime
 
-from interlock import access, live
-from interlock.actions import audit, cards, masking, notices, rulings
+from interlock import live
+from interlock.accounts import access
+from interlock.actions import cards, masking, rulings
+from interlock.audit import trail
 from interlock.models import Person, Review
 from interlock.models.reviews import BY_RULE
+from interlock.notifications import outbox
 from interlock.protocol import origins, values
 from interlock.protocol.decisions import Decision, DecisionType
 from interlock.protocol.errors import Conflict, Forbidden, Invalid
@@ -37,7 +40,7 @@ def cast(person: Person, review: Review, decision: Decision, now: datetime, **ho
     if review.terms and decision.lets_it_run:
         if not _vote(person, review, decision, changes=changes, **how):
             if changes:
-                notices.review_opened(review)
+                outbox.review_opened(review)
             return
         if review.decision_args is not None:
             decision = Decision(DecisionType.EDIT, decision.message, review.decision_args)
@@ -105,7 +108,7 @@ def _vote(
         "still_needed": max(missing, 0),
         **how,
     }
-    audit.record(
+    trail.record(
         "review.voted",
         owner=Owner.HUMAN,
         actor=person.username,

@@ -7,7 +7,7 @@ from uuid import UUID
 from django.db import transaction
 from django.db.models.functions import Collate, Now
 
-from interlock.actions import audit
+from interlock.audit import trail
 from interlock.models import Agent, Rulebook, Worker
 from interlock.protocol import values
 from interlock.protocol.control import Catalogue
@@ -36,7 +36,7 @@ def publish(agents: list[AgentInfo]) -> None:
     if changed := [info for info in published if info.rulebook != before.get(info.name, "")]:
         detail = {"policy": changed[0].rulebook, "rules": changed[0].rules}
         detail |= {"agents": [info.name for info in changed]}
-        audit.record("policy.loaded", owner=Owner.POLICY, detail={**detail})
+        trail.record("policy.loaded", owner=Owner.POLICY, detail={**detail})
 
 
 def beat(worker_id: UUID, *, name: str, catalogue: Catalogue, ready: bool, slots: int) -> None:

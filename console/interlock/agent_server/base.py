@@ -11,12 +11,11 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.views.decorators.csrf import csrf_exempt
 from pydantic import BaseModel, ValidationError
 
-from interlock import access
+from interlock.accounts import access, directory
 from interlock.models import Person, Token
 from interlock.protocol import origins, values
 from interlock.protocol.errors import Invalid, Refusal, SignedOut
 from interlock.protocol.values import Json
-from interlock.queries import people
 
 Shape = TypeVar("Shape", bound=BaseModel)
 
@@ -71,7 +70,7 @@ def authenticate(request: HttpRequest) -> Token:
     scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
     # The SDK fills x-api-key from LANGSMITH_API_KEY by itself, so the other header comes first.
     secret = bearer.strip() if scheme.lower() == "bearer" else request.headers.get("x-api-key")
-    if not secret or (token := people.token_of(secret)) is None:
+    if not secret or (token := directory.token_of(secret)) is None:
         raise SignedOut("No valid token. Pass one from `interlock token create` as the api_key.")
     access.require_entry(token.person)
     return token

@@ -4,9 +4,9 @@ from uuid import UUID, uuid5
 
 from interlock.actions import resuming, threads
 from interlock.actions.legs import Following
-from interlock.actions.receipts import HEADER
 from interlock.agent_server import assistants, bodies
 from interlock.agent_server.base import Call
+from interlock.idempotency.api_requests import HEADER
 from interlock.models import Leg, Thread
 from interlock.protocol import masks, options, values
 from interlock.protocol.errors import Invalid

@@ -5,12 +5,11 @@ from typing import Any, Literal
 from django.http import StreamingHttpResponse
 from ninja import Query, Router
 
-from interlock.actions import trail
 from interlock.api import shapes
 from interlock.api.base import Authenticated, answers, page
+from interlock.audit import search, verifying
 from interlock.database import paging
 from interlock.models import Verification
-from interlock.queries import audit
 from interlock.serving import downloads
 
 router = Router(tags=["Audit"])
@@ -20,19 +19,19 @@ router = Router(tags=["Audit"])
 def list_audit_entries(
     request: Authenticated, query: Query[shapes.Paging], filters: Query[shapes.AuditFilters]
 ) -> paging.Page[Any]:
-    return page(audit.list_entries(request.auth, audit.Filters(**dict(filters))), query)
+    return page(search.list_entries(request.auth, search.Filters(**dict(filters))), query)
 
 
 @router.get("/audit/{int:seq}/evidence", response=answers(shapes.EntryList))
 def list_evidence(request: Authenticated, seq: int) -> paging.Page[Any]:
     """Every entry of its run about the same tool call or question."""
-    return paging.Page(audit.evidence(audit.get_entry(request.auth, seq)), None)
+    return paging.Page(search.evidence(search.get_entry(request.auth, seq)), None)
 
 
 @router.post("/audit/verify", response=answers(shapes.VerificationOut))
 def verify_audit_trail(request: Authenticated) -> Verification:
-    audit.require_auditor(request.auth)
-    return trail.verify()
+    search.require_auditor(request.auth)
+    return verifying.verify()
 
 
 @router.get("/audit/export")
@@ -42,5 +41,7 @@ def export_audit_trail(
     format: Literal["jsonl", "csv"] = "jsonl",
 ) -> StreamingHttpResponse:
     """The export is itself recorded in the trail."""
-    lines = trail.export(person=request.auth, filters=audit.Filters(**dict(filters)), format=format)
+    lines = verifying.export(
+        person=request.auth, filters=search.Filters(**dict(filters)), format=format
+    )
     return downloads.of_audit(lines, format)

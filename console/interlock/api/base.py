@@ -13,12 +13,12 @@ from ninja.errors import AuthenticationError, HttpError, ValidationError
 from ninja.parser import Parser
 from ninja.security import APIKeyHeader, HttpBearer
 
+from interlock.accounts import directory
 from interlock.api import shapes
 from interlock.database import paging
 from interlock.models import Person
 from interlock.protocol import origins, values
 from interlock.protocol.errors import Invalid, Refusal, TooLarge
-from interlock.queries import people
 
 
 class Authenticated(HttpRequest):
@@ -26,7 +26,7 @@ class Authenticated(HttpRequest):
 
 
 def _owner_of(secret: str | None) -> Person | None:
-    token = people.token_of(secret) if secret else None
+    token = directory.token_of(secret) if secret else None
     if token is None:
         return None
     origins.note_token(token.pk)

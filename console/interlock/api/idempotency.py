@@ -7,14 +7,16 @@ from django.http import HttpResponse
 from ninja import Schema
 from ninja.params.functions import Header
 
-from interlock import access
-from interlock.actions import receipts
+from interlock.accounts import access
 from interlock.api.base import Authenticated, api
+from interlock.idempotency import api_requests
 from interlock.protocol import values
 
 IdempotencyKey = Annotated[
     str | None,
-    Header(alias=receipts.HEADER, description="A repeat within 24 hours gets the first answer."),
+    Header(
+        alias=api_requests.HEADER, description="A repeat within 24 hours gets the first answer."
+    ),
 ]
 
 
@@ -34,7 +36,7 @@ def once(
         return respond()
     access.require_entry(request.auth)
     asked = [request.path, values.parse(request.body)]
-    receipt, is_old = receipts.once(
+    receipt, is_old = api_requests.once(
         request.auth, key, asked, lambda: (status, respond().content), atomic=atomic
     )
     return HttpResponse(

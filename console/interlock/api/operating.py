@@ -4,7 +4,7 @@ from typing import Any
 
 from ninja import Body, Router
 
-from interlock import access
+from interlock.accounts import access
 from interlock.actions import stops
 from interlock.api import shapes
 from interlock.api.base import Authenticated, answers

@@ -2,14 +2,15 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from interlock import signing
-from interlock.actions import trail
-from interlock.queries.audit import FILTER_NAMES, Filters
+from interlock.audit import signing, verifying
+from interlock.audit.search import FILTER_NAMES, Filters
 
 
 def verify(options: Namespace) -> int:
     unsealed = not (signing.folder() / "seal.json").exists()
-    found = trail.verify(options.public_key and signing.read_public_key(Path(options.public_key)))
+    found = verifying.verify(
+        options.public_key and signing.read_public_key(Path(options.public_key))
+    )
     if found.problem:
         print(f"The audit chain is broken. {found.problem}")
         return 1
@@ -21,6 +22,6 @@ def verify(options: Namespace) -> int:
 
 def export(options: Namespace) -> None:
     filters = Filters(**{name: getattr(options, name) or "" for name in FILTER_NAMES})
-    for line in trail.export(person=None, filters=filters, format=options.format):
+    for line in verifying.export(person=None, filters=filters, format=options.format):
         sys.stdout.buffer.write(line.encode())
     sys.stdout.flush()

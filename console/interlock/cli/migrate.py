@@ -7,7 +7,7 @@ from django.core.management import call_command
 from django.db import DatabaseError
 from psycopg.sql import SQL, Identifier
 
-from interlock.actions import people
+from interlock.accounts import people
 from interlock.conf import variables
 from interlock.graphs import tables
 from interlock.protocol.errors import SetupError

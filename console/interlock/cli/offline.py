@@ -3,7 +3,7 @@
 from argparse import Namespace
 from pathlib import Path
 
-from interlock import signing
+from interlock.audit import signing
 from interlock.conf import variables
 from interlock.protocol import exports
 from interlock.protocol.chain import Broken

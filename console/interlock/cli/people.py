@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from django.db import transaction
 
-from interlock.actions import people, totp
+from interlock.accounts import people, totp
 from interlock.protocol.errors import Invalid
 from interlock.protocol.states import Role
 

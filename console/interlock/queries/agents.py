@@ -7,7 +7,7 @@ from typing import Any
 from django.db.models import Count, Exists, Func, OuterRef, QuerySet
 from django.db.models.functions import Now
 
-from interlock import access
+from interlock.accounts import access
 from interlock.database import prepared
 from interlock.models import Agent, Attempt, Person, Stop, Worker
 from interlock.protocol.errors import Conflict, NotFound

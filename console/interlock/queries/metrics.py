@@ -7,7 +7,7 @@ from typing import Any
 from django.db.models import Count, F, Max, OuterRef, QuerySet, Subquery
 from django.db.models.functions import Now
 
-from interlock import access
+from interlock.accounts import access
 from interlock.models import Agent, AuditEntry, Person, Review, Run
 from interlock.protocol.states import ACTIVE, Owner, ReviewStatus, RunStatus
 from interlock.queries import agents

@@ -6,7 +6,7 @@ from uuid import UUID
 
 from django.db.models import Exists, OuterRef, Prefetch, Q, QuerySet, Subquery
 
-from interlock import access
+from interlock.accounts import access
 from interlock.database import prepared
 from interlock.models import Message, Person, Review, Vote
 from interlock.protocol import values

@@ -5,7 +5,7 @@ from uuid import UUID
 
 from django.db.models import Q, QuerySet
 
-from interlock import access
+from interlock.accounts import access
 from interlock.database import prepared
 from interlock.models import Agent, Person, Review, Rulebook, Ruling, Run, Vote
 from interlock.policy import rules as policy

@@ -5,7 +5,7 @@ from uuid import UUID
 
 from django.db.models import QuerySet
 
-from interlock import access
+from interlock.accounts import access
 from interlock.models import Effect, Person, Run
 from interlock.protocol import values
 from interlock.protocol.errors import NotFound

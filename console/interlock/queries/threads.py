@@ -8,7 +8,7 @@ from uuid import UUID
 from django.db.models import Case, Exists, OuterRef, Q, QuerySet, Subquery, Value, When
 from django.db.models.functions import Coalesce
 
-from interlock import access
+from interlock.accounts import access
 from interlock.database import prepared
 from interlock.models import Leg, Person, Review, Run, Thread
 from interlock.protocol.errors import NotFound

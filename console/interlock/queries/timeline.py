@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from interlock.audit import editors
 from interlock.models import AuditEntry, Message, Run
-from interlock.queries import edits
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,9 @@ class Timeline:
 def timeline(run: Run, limit: int) -> Timeline:
     """The latest `limit` items of a run that the caller has already been allowed to read."""
     said = run.messages.order_by("-created_at")[: limit + 1]
-    recorded = edits.marked(AuditEntry.objects.filter(run_id=run.pk)).order_by("-seq")[: limit + 1]
+    recorded = editors.marked(AuditEntry.objects.filter(run_id=run.pk)).order_by("-seq")[
+        : limit + 1
+    ]
     items: list[Message | AuditEntry] = [*list(said)[::-1], *list(recorded)[::-1]]
     items.sort(key=lambda item: item.created_at if isinstance(item, Message) else item.at)
     return Timeline(items[-limit:], len(items) > limit)

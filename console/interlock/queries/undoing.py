@@ -6,7 +6,7 @@ from uuid import UUID
 
 from django.db.models import Q, QuerySet
 
-from interlock import access
+from interlock.accounts import access
 from interlock.models import Agent, Effect, Message, Person, Review, Run
 from interlock.protocol import values
 from interlock.protocol.errors import Conflict, Invalid, NotFound

@@ -12,7 +12,7 @@ from django.db import Error
 from redis import RedisError
 
 from interlock import live
-from interlock.queries import audit
+from interlock.audit import search
 
 logger = logging.getLogger(__name__)
 
@@ -72,7 +72,7 @@ async def _poll() -> None:
             _heard.clear()
             continue
         with suppress(Error):
-            head = await database_sync_to_async(audit.head)() if _listeners else seen
+            head = await database_sync_to_async(search.head)() if _listeners else seen
             if head != seen or quiet >= _POLLS_PER_REFRESH:
                 seen, quiet = head, 0
                 _tell(_ANYTHING)

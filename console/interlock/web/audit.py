@@ -10,7 +10,7 @@ from django.urls import reverse
 from django.utils.text import get_text_list
 from django.views.decorators.http import require_POST, require_safe
 
-from interlock.actions import trail
+from interlock.audit import charts, search, verifying
 from interlock.database import paging
 from interlock.models import AuditEntry, Person, Verification
 from interlock.protocol import values
@@ -19,7 +19,6 @@ from interlock.protocol.errors import Invalid
 from interlock.protocol.origins import Via
 from interlock.protocol.states import Owner
 from interlock.protocol.values import Json
-from interlock.queries import audit, figures
 from interlock.serving import downloads
 from interlock.web import diffs, pages, steps
 
@@ -31,38 +30,38 @@ _WAYS: dict[str, str] = {
 }
 
 
-def _filters(params: Mapping[str, str]) -> audit.Filters:
-    return audit.Filters(**pages.filters_in(params, *audit.FILTER_NAMES))
+def _filters(params: Mapping[str, str]) -> search.Filters:
+    return search.Filters(**pages.filters_in(params, *search.FILTER_NAMES))
 
 
 @require_safe
 @pages.signed_in
 def index(request: HttpRequest, person: Person) -> HttpResponse:
     filters, cursor = _filters(request.GET.dict()), request.GET.get("cursor")
-    audit.require_auditor(person)
+    search.require_auditor(person)
     context: dict[str, Any] = {
         "filters": filters.given,
         "query": urlencode(filters.given),
         "choices": {"action": steps.ACTIONS, "decision": list(DecisionType), "owner": list(Owner)},
     }
     try:
-        found = audit.list_entries(person, filters)
+        found = search.list_entries(person, filters)
         page = paging.page(found, cursor=cursor, limit=pages.PAGE_SIZE, newest_first=True)
     except Invalid as error:
         context |= _chain(person) | {"problems": error.fields}
         return pages.show(request, person, "audit/index.html", context, status=422)
     if damaged := next((entry for entry in reversed(page.items) if entry.damage), None):
-        trail.note_damage(damaged.seq, damaged.damage)
+        verifying.note_damage(damaged.seq, damaged.damage)
     context |= _chain(person) | {
         "rows": [(entry, steps.headline(entry), steps.remark(entry)) for entry in page.items],
         "pager": pages.pager(filters.given, cursor, page.next_cursor),
-        "charts": None if cursor else _charts(figures.figures(found)),
+        "charts": None if cursor else _charts(charts.figures(found)),
     }
     return pages.show(request, person, "audit/index.html", context)
 
 
 def _chain(person: Person) -> dict[str, Verification | None]:
-    checks = audit.verifications(person)
+    checks = search.verifications(person)
     return {
         "broken": next((check for check in checks if check.problem), None),
         "verified": next((check for check in checks if check.whole), None),
@@ -70,14 +69,14 @@ def _chain(person: Person) -> dict[str, Verification | None]:
     }
 
 
-def _charts(found: figures.Figures) -> dict[str, Any] | None:
+def _charts(found: charts.Figures) -> dict[str, Any] | None:
     total = sum(count for _, count in found.per_day)
     if not (total or found.by_tool):
         return None
     return {
         "figures": found,
         "total": total,
-        "is_cut": total >= figures.MOST,
+        "is_cut": total >= charts.MOST,
         "busiest_day": max(count for _, count in found.per_day),
         "most_changed": max((sum(counts) for _, *counts in found.by_tool), default=1),
     }
@@ -86,17 +85,17 @@ def _charts(found: figures.Figures) -> dict[str, Any] | None:
 @require_safe
 @pages.signed_in
 def show(request: HttpRequest, person: Person, seq: int) -> HttpResponse:
-    entry = audit.get_entry(person, seq)
-    if damage := audit.damage_of(entry):
-        trail.note_damage(entry.seq, damage)
-    related = audit.evidence(entry)
-    audit.fill_in_arguments(related)
+    entry = search.get_entry(person, seq)
+    if damage := search.damage_of(entry):
+        verifying.note_damage(entry.seq, damage)
+    related = search.evidence(entry)
+    search.fill_in_arguments(related)
     proposed, approved = _first(related, "proposed_args"), _first(related, "approved_args")
     proposing = ("policy.", "call.")
     proposed = proposed or _first([e for e in related if e.action.startswith(proposing)], "args")
     endings = ("effect.", "call.", "policy.denied", "review.expired")
     outcomes = [each for each in related if each.action.startswith(endings)]
-    token = audit.token_used(entry)
+    token = search.token_used(entry)
     way = _WAYS.get(str(entry.facts.get("via")))
     shown_apart = {
         "proposed_args": related,
@@ -145,8 +144,8 @@ def _first(entries: list[AuditEntry], name: str) -> Any:
 @require_POST
 @pages.signed_in
 def verify(request: HttpRequest, person: Person) -> HttpResponse:
-    audit.require_auditor(person)
-    if not (found := trail.verify()).problem:
+    search.require_auditor(person)
+    if not (found := verifying.verify()).problem:
         messages.success(request, f"All {found.entries:,} entries hold.")
     return pages.go(request, reverse("audit"))
 
@@ -158,5 +157,5 @@ def export(request: HttpRequest, person: Person) -> HttpResponseBase:
     format = request.POST.get("format", "")
     if format not in downloads.FORMATS:
         raise Invalid(f"Choose a format from: {', '.join(downloads.FORMATS)}.")
-    lines = trail.export(person=person, filters=_filters(request.GET.dict()), format=format)
+    lines = verifying.export(person=person, filters=_filters(request.GET.dict()), format=format)
     return downloads.of_audit(lines, format)

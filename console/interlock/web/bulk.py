@@ -14,7 +14,7 @@ from django.http import HttpRequest, HttpResponse, QueryDict
 from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_safe
 
-from interlock import access
+from interlock.accounts import access
 from interlock.actions.bulk import keep_result
 from interlock.actions.reviews import decide_each
 from interlock.actions.runs import cancel_each

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from interlock import access
+from interlock.accounts import access
 from interlock.actions.reviews import validated
 from interlock.models import Message, Person, Review, Vote
 from interlock.protocol import masks

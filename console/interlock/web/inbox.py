@@ -14,7 +14,7 @@ from django.utils.text import capfirst
 from django.views.decorators.http import require_POST, require_safe
 from django.views.decorators.vary import vary_on_headers
 
-from interlock import access
+from interlock.accounts import access
 from interlock.actions import reviews as actions
 from interlock.database import paging
 from interlock.models import Person, Review

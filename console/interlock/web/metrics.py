@@ -10,9 +10,9 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from interlock.accounts import directory
 from interlock.protocol.errors import Forbidden
 from interlock.protocol.states import ReviewKind, RunStatus
-from interlock.queries import people
 from interlock.queries.metrics import UNFINISHED, Backlog, Metrics, measure
 
 _QUANTILES = (0.5, 0.95, 1)
@@ -24,7 +24,7 @@ _ASKING = [kind for kind in ReviewKind if kind != ReviewKind.UNKNOWN_OUTCOME]
 def show(request: HttpRequest) -> HttpResponse:
     scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
     secret = bearer.strip() if scheme.lower() == "bearer" else request.headers.get("x-api-key")
-    if not secret or (person := people.by_token(secret)) is None:
+    if not secret or (person := directory.by_token(secret)) is None:
         problem = "No valid token. Send `Authorization: Bearer TOKEN`.\n"
         return HttpResponse(problem, "text/plain", 401, headers={"WWW-Authenticate": "Bearer"})
     try:

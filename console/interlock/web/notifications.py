@@ -8,11 +8,10 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
-from interlock.actions import deliveries as actions
 from interlock.database import paging
 from interlock.models import Person
+from interlock.notifications import deliveries, delivery_list
 from interlock.protocol.notices import Event
-from interlock.queries import deliveries
 from interlock.web import pages
 
 _FILTERS = ("state", "destination", "event")
@@ -20,12 +19,12 @@ _FILTERS = ("state", "destination", "event")
 
 def live(person: Person, params: Mapping[str, str]) -> pages.Live:
     filters, cursor = pages.filters_in(params, *_FILTERS), params.get("cursor")
-    found = deliveries.matching(person, filters)
+    found = delivery_list.matching(person, filters)
     page = paging.page(found, cursor=cursor, limit=pages.PAGE_SIZE, newest_first=True)
     context = {
         "deliveries": page.items,
-        "troubled": found.filter(deliveries.STATES["trouble"]).count(),
-        "destinations": deliveries.destinations(),
+        "troubled": found.filter(delivery_list.STATES["trouble"]).count(),
+        "destinations": delivery_list.destinations(),
         "filters": filters,
         "query": urlencode(filters),
         "pager": pages.pager(filters, cursor, page.next_cursor),
@@ -38,9 +37,9 @@ def live(person: Person, params: Mapping[str, str]) -> pages.Live:
 def index(request: HttpRequest, person: Person) -> HttpResponse:
     params = request.GET.dict() | {"page": "notifications"}
     context = live(person, params).context | {
-        "states": list(deliveries.STATES),
+        "states": list(delivery_list.STATES),
         "events": [event.value for event in Event],
-        "without_address": deliveries.without_address(),
+        "without_address": delivery_list.without_address(),
     }
     return pages.show(request, person, "notifications/page.html", context, socket=params)
 
@@ -48,13 +47,13 @@ def index(request: HttpRequest, person: Person) -> HttpResponse:
 @require_POST
 @pages.signed_in
 def retry(request: HttpRequest, person: Person) -> HttpResponse:
-    return _back(request, "Retrying", actions.retry(person=person, filters=_chosen(request)))
+    return _back(request, "Retrying", deliveries.retry(person=person, filters=_chosen(request)))
 
 
 @require_POST
 @pages.signed_in
 def dismiss(request: HttpRequest, person: Person) -> HttpResponse:
-    return _back(request, "Dismissed", actions.dismiss(person=person, filters=_chosen(request)))
+    return _back(request, "Dismissed", deliveries.dismiss(person=person, filters=_chosen(request)))
 
 
 def _chosen(request: HttpRequest) -> dict[str, str]:

@@ -6,7 +6,7 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
-from interlock import access
+from interlock.accounts import access
 from interlock.actions import stops
 from interlock.models import Person
 from interlock.protocol.errors import Invalid, Outdated

@@ -17,10 +17,11 @@ from django.utils import timezone
 from django.utils.cache import add_never_cache_headers
 from django_htmx.http import HttpResponseClientRedirect
 
-from interlock import access
+from interlock.accounts import access
 from interlock.models import Person
+from interlock.notifications import delivery_list
 from interlock.protocol.errors import Invalid, Outdated, SignedOut
-from interlock.queries import agents, deliveries, reviews
+from interlock.queries import agents, reviews
 from interlock.web import repeats
 
 Route = ParamSpec("Route")
@@ -98,7 +99,7 @@ def navigation(person: Person) -> dict[str, Any]:
         "may_operate": access.may_operate(person),
         "may_manage": access.may_manage(person),
         "may_see_workers": access.may_see_workers(person),
-        "failing_count": deliveries.trouble_count(person),
+        "failing_count": delivery_list.trouble_count(person),
         "stops": agents.stops(),
         "may_start": access.may_start(person),
     }

@@ -12,13 +12,11 @@ from django.shortcuts import render
 from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
-from interlock.actions import people as actions
-from interlock.actions import totp
+from interlock.accounts import directory, people, totp
 from interlock.database import paging
 from interlock.models import Person
 from interlock.protocol.errors import Invalid, Outdated
 from interlock.protocol.states import Role
-from interlock.queries import people
 from interlock.web import pages, throttling
 
 ROLES = {
@@ -48,11 +46,11 @@ def _shown_once(request: HttpRequest, what: str, secret: str, link: str) -> Http
 @pages.signed_in
 def index(request: HttpRequest, person: Person) -> HttpResponse:
     filters, cursor = pages.filters_in(request.GET.dict(), "search"), request.GET.get("cursor")
-    found = people.list_people(person, **filters)
+    found = directory.list_people(person, **filters)
     if request.method == "POST":
-        name, password = request.POST.get("name", "").strip(), actions.new_password()
+        name, password = request.POST.get("name", "").strip(), people.new_password()
         roles, groups, email = _roles(request), _groups(request), request.POST.get("email", "")
-        actions.add_person(
+        people.add_person(
             name, roles=roles, groups=groups, email=email, password=password, by=person
         )
         return _shown_once(request, f"The password of {name}", password, reverse("people"))
@@ -71,19 +69,19 @@ def index(request: HttpRequest, person: Person) -> HttpResponse:
 @require_http_methods(["GET", "POST"])
 @pages.signed_in
 def show(request: HttpRequest, person: Person, person_id: int) -> HttpResponse:
-    other = people.get_person(person, person_id)
+    other = directory.get_person(person, person_id)
     if request.method == "GET":
         return pages.show(request, person, "people/show.html", _page_of(other, {}))
     try:
         return _change(request, person, other.username)
     except Outdated as outdated:
         kept = {part: text for part, text in _edits(request).items() if part not in outdated.fields}
-        context = _page_of(people.get_person(person, person_id), kept)
+        context = _page_of(directory.get_person(person, person_id), kept)
         return pages.show_again(request, person, "people/show.html", context, outdated)
 
 
 def _page_of(other: Person, edits: dict[str, str]) -> dict[str, Any]:
-    shown = people.as_shown(other)
+    shown = directory.as_shown(other)
     draft = shown | edits
     return {
         "other": other,
@@ -98,21 +96,21 @@ def _page_of(other: Person, edits: dict[str, str]) -> dict[str, Any]:
 def _change(request: HttpRequest, person: Person, name: str) -> HttpResponse:
     match request.POST.get("change"):
         case "password":
-            password = actions.new_password()
-            actions.change_person(
+            password = people.new_password()
+            people.change_person(
                 name, password=password, shown=_shown(request, "access"), by=person
             )
             return _shown_once(request, f"The password of {name}", password, request.path)
         case "activate":
-            actions.change_person(name, active=True, shown=_shown(request, "access"), by=person)
+            people.change_person(name, active=True, shown=_shown(request, "access"), by=person)
         case "deactivate":
             # However old the page is: shutting somebody out must not have to wait.
-            actions.change_person(name, active=False, by=person)
+            people.change_person(name, active=False, by=person)
         case "reset_totp":
             totp.reset(name, shown=_shown(request, "access"), by=person)
         case _:
             edits = _edits(request)
-            actions.change_person(
+            people.change_person(
                 name,
                 roles=_roles(request) if "roles" in edits else None,
                 groups=_groups(request) if "groups" in edits else None,
@@ -150,8 +148,8 @@ def account(request: HttpRequest, person: Person) -> HttpResponse:
     context = {
         "zones": zones,
         "tokens": person.tokens.order_by("created_at"),
-        "is_from_provider": people.is_from_provider(person),
-        "has_totp": people.has_totp(person),
+        "is_from_provider": directory.is_from_provider(person),
+        "has_totp": directory.has_totp(person),
     }
     return pages.show(request, person, "people/account.html", context)
 
@@ -163,9 +161,9 @@ def change_password(request: HttpRequest, person: Person) -> HttpResponse:
     if new != again:
         raise Invalid("The two new passwords differ.")
     # First, so that a weak new password does not count as a guess at the old one.
-    actions.validate_new_password(new)
+    people.validate_new_password(new)
     with throttling.guessing(request, person, "password"):
-        update_session_auth_hash(request, actions.change_own_password(person, old=old, new=new))
+        update_session_auth_hash(request, people.change_own_password(person, old=old, new=new))
     messages.success(request, "Your password is changed, and your other sessions have ended.")
     return pages.go(request, reverse("account"))
 
@@ -173,7 +171,7 @@ def change_password(request: HttpRequest, person: Person) -> HttpResponse:
 @require_POST
 @pages.signed_in
 def change_time_zone(request: HttpRequest, person: Person) -> HttpResponse:
-    actions.change_own_time_zone(person, request.POST.get("time_zone", ""))
+    people.change_own_time_zone(person, request.POST.get("time_zone", ""))
     messages.success(request, f"Times are now shown in {person.time_zone}.")
     return pages.go(request, reverse("account"))
 
@@ -182,14 +180,14 @@ def change_time_zone(request: HttpRequest, person: Person) -> HttpResponse:
 @pages.signed_in
 def create_token(request: HttpRequest, person: Person) -> HttpResponse:
     label = request.POST.get("label", "").strip()
-    secret = actions.create_token(person.username, label=label, by=person)
+    secret = people.create_token(person.username, label=label, by=person)
     return _shown_once(request, "Your new token", secret, reverse("account"))
 
 
 @require_POST
 @pages.signed_in
 def revoke_token(request: HttpRequest, person: Person, token_id: UUID) -> HttpResponse:
-    owner = actions.revoke_token(token_id, by=person)
+    owner = people.revoke_token(token_id, by=person)
     messages.success(request, "The token is revoked.")
     return pages.go(
         request, reverse("account") if owner == person else reverse("person", args=[owner.pk])

@@ -12,7 +12,7 @@ from django.conf import settings
 from django.http import HttpRequest
 from django.urls import reverse
 
-from interlock.actions.identities import admit
+from interlock.accounts.sign_on import admit
 from interlock.conf import oidc
 from interlock.protocol import identities
 from interlock.protocol.errors import NotFound

@@ -14,7 +14,7 @@ from django.http import HttpRequest
 from django.template.loader import render_to_string
 from django.utils import timezone
 
-from interlock import access
+from interlock.accounts import access
 from interlock.models import Person
 from interlock.protocol import values
 from interlock.protocol.errors import Forbidden, Refusal, SignedOut

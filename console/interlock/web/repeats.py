@@ -26,7 +26,7 @@ from django.middleware.csrf import rotate_token
 from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
-from interlock.actions import sent_forms
+from interlock.idempotency import sent_forms
 from interlock.protocol.errors import Conflict, Refusal
 
 Route = ParamSpec("Route")

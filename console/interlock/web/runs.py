@@ -8,7 +8,7 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
-from interlock import access
+from interlock.accounts import access
 from interlock.actions.runs import cancel_run
 from interlock.database import paging
 from interlock.models import Agent, Person, Run

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from interlock import access
+from interlock.accounts import access
 from interlock.models import Review
 from interlock.protocol import values
 from interlock.protocol.decisions import DecisionType

@@ -7,9 +7,9 @@ from django.core.exceptions import ValidationError
 from django.http import HttpRequest
 
 from interlock import live
-from interlock.actions.people import record_session
+from interlock.accounts.directory import has_totp, is_from_provider, named
+from interlock.accounts.people import record_session
 from interlock.models import Person
-from interlock.queries.people import has_totp, is_from_provider, named
 from interlock.web import throttling
 
 

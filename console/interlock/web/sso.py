@@ -13,7 +13,7 @@ from django.shortcuts import render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET, require_POST
 
-from interlock.actions.people import record_session
+from interlock.accounts.people import record_session
 from interlock.conf.oidc import PROVIDER_ID
 from interlock.protocol.errors import Forbidden
 from interlock.web.provider import Client, Denied, Stale, configured

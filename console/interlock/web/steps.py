@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from interlock.audit.search import fill_in_arguments
 from interlock.models import AuditEntry, Message
 from interlock.protocol.decisions import VERDICTS
 from interlock.protocol.states import ReviewKind
 from interlock.protocol.values import Json
-from interlock.queries.audit import fill_in_arguments
 
 # By action: icon, tone and headline.
 _ENTRIES = {

@@ -16,11 +16,11 @@ from django.utils.crypto import salted_hmac
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods, require_POST
 
-from interlock.actions import totp as actions
-from interlock.actions.people import require_local
+from interlock.accounts import totp
+from interlock.accounts.directory import has_totp
+from interlock.accounts.people import require_local
 from interlock.models import Person
 from interlock.protocol.errors import Conflict, Refusal
-from interlock.queries.people import has_totp
 from interlock.web import pages, throttling
 
 _DRAFT = "totp_draft"
@@ -66,7 +66,7 @@ def set_up(request: HttpRequest, person: Person) -> HttpResponse:
         return pages.show(request, person, "mfa/set_up.html", context)
     with throttling.guessing(request, person, "password"):
         password = request.POST.get("password", "")
-        actions.turn_on(person, secret=secret, code=_code(request), password=password)
+        totp.turn_on(person, secret=secret, code=_code(request), password=password)
     del request.session[_DRAFT]
     messages.success(request, "Two-step sign-in is on.")
     return pages.go(request, reverse("account"))
@@ -76,7 +76,7 @@ def set_up(request: HttpRequest, person: Person) -> HttpResponse:
 @pages.signed_in
 def turn_off(request: HttpRequest, person: Person) -> HttpResponse:
     with throttling.guessing(request, person, "password"):
-        actions.turn_off(person, password=request.POST.get("password", ""))
+        totp.turn_off(person, password=request.POST.get("password", ""))
     messages.success(request, "Two-step sign-in is off.")
     return pages.go(request, reverse("account"))
 
@@ -93,7 +93,7 @@ def ask(request: HttpRequest) -> HttpResponse:
         return render(request, "mfa/ask.html", context)
     try:
         with throttling.guessing(request, person, "code"):
-            actions.verify(person, _code(request), address=get_adapter().get_client_ip(request))
+            totp.verify(person, _code(request), address=get_adapter().get_client_ip(request))
     except Refusal as refusal:
         context["problem"] = refusal.message
         return render(request, "mfa/ask.html", context, status=refusal.status)

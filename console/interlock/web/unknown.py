@@ -8,7 +8,7 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 from django.views.decorators.http import require_http_methods
 
-from interlock import access
+from interlock.accounts import access
 from interlock.actions.reviews import settle_effect
 from interlock.database import paging
 from interlock.models import Person

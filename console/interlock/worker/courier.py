@@ -7,12 +7,12 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from interlock.actions import deliveries, notices
 from interlock.conf import project, variables
-from interlock.notify.senders import Sender
+from interlock.notifications import deliveries, outbox
+from interlock.notifications.contents import Needless, compose
+from interlock.notifications.senders.sending import Sender
 from interlock.policy.rules import matches
 from interlock.protocol.errors import SetupError
-from interlock.queries.notices import Needless, compose
 from interlock.worker.database import persistently
 
 logger = logging.getLogger(__name__)
@@ -41,7 +41,7 @@ class Courier:
             idle = [p for p in each.agents if not any(matches([p], name) for name in self._agents)]
             for pattern in idle:
                 logger.warning('interlock.toml: notify["%s"]: no agent is %r.', each.name, pattern)
-        persistently(notices.publish, self._agents, self._destinations)
+        persistently(outbox.publish, self._agents, self._destinations)
         _repeat(partial(persistently, deliveries.tidy, self._agents), _TIDY_SECONDS)
         for sender in self._senders:
             _repeat(partial(self._send_due, sender), _POLL_SECONDS)

@@ -10,8 +10,10 @@ from typing import NoReturn
 import psycopg
 
 from interlock import dispatch
-from interlock.actions import attempts, deadlines, legs, receipts, stops, trail, workers
+from interlock.actions import attempts, deadlines, legs, stops, workers
+from interlock.audit import verifying
 from interlock.conf import variables
+from interlock.idempotency import api_requests
 from interlock.protocol.states import RunStatus
 from interlock.queries import queue
 from interlock.worker.database import persistently
@@ -50,12 +52,12 @@ class Upkeep:
 
     def _tidy(self) -> None:
         persistently(legs.forget_old_events)
-        persistently(receipts.forget_old)
+        persistently(api_requests.forget_old)
         time.sleep(_TIDY_SECONDS)
 
     def _seal(self) -> None:
         time.sleep(_SEAL_SECONDS)
-        problem = persistently(trail.seal).problem
+        problem = persistently(verifying.seal).problem
         if problem and problem != self._broken:
             logger.error("The audit chain is broken, and is not sealed any further. %s", problem)
         self._broken = problem

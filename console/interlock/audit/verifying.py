@@ -13,12 +13,10 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.db.models.functions import Now
 
-from interlock import signing
-from interlock.actions import audit
+from interlock.audit import search, signing, trail
 from interlock.models import AuditEntry, Person, Verification
 from interlock.protocol import chain, exports, values
 from interlock.protocol.states import Owner
-from interlock.queries import audit as queries
 
 # How many sealed entries are checked again with each seal. They take about 25 ms.
 _RECHECKED = 500
@@ -53,7 +51,7 @@ def _check(*, whole: bool, trusted: Ed25519PublicKey | None) -> Verification:
         sealed = (last["seq"], last["hash"]) if last else None
         for start, most in _stretches(sealed[0]) if sealed and not whole else [(0, None)]:
             walk, entries = _walk_after(start, sealed)
-            for entry in itertools.islice(queries.in_order(entries), most):
+            for entry in itertools.islice(search.in_order(entries), most):
                 walk.step(entry.link)
         walk.finish()
         if walk.count:
@@ -93,22 +91,22 @@ def _store(*, whole: bool, entries: int, problem: str) -> None:
     Verification.objects.update_or_create(whole=whole, defaults=fields)
 
 
-def export(*, person: Person | None, filters: queries.Filters, format: str) -> Iterator[str]:
+def export(*, person: Person | None, filters: search.Filters, format: str) -> Iterator[str]:
     """Records the export at once, and then streams it. No person means the command line."""
-    entries = queries.list_entries(person, filters) if person else filters.apply()
+    entries = search.list_entries(person, filters) if person else filters.apply()
     try:
         last_seal = signing.last_seal()
     except chain.Broken:
         # The entries are still evidence, but this export must not verify.
         last_seal = {"type": "seal", "damaged": True}
     with transaction.atomic():
-        own = audit.record(
+        own = trail.record(
             "audit.exported",
             owner=Owner.HUMAN,
             actor=person.username if person else None,
             detail={"format": format, "filters": filters.given},
         )
-    rows = queries.in_order(entries.filter(seq__lte=own.seq))
+    rows = search.in_order(entries.filter(seq__lte=own.seq))
     if format == "csv":
         return _csv(rows)
     links = ((entry.link, _correction(entry)) for entry in rows)

@@ -2,7 +2,7 @@ from allauth.mfa.models import Authenticator
 from allauth.socialaccount.models import SocialAccount
 from django.db.models import Count, Exists, OuterRef, QuerySet
 
-from interlock import access
+from interlock.accounts import access
 from interlock.database import prepared
 from interlock.models import Person, Token
 from interlock.protocol import values

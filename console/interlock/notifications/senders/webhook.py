@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 import httpx
 from standardwebhooks.webhooks import Webhook as Signer
 
-from interlock.notify import wording
-from interlock.notify.failures import STEP_SECONDS, Undelivered
+from interlock.notifications.senders import wording
+from interlock.notifications.senders.failures import STEP_SECONDS, Undelivered
 from interlock.protocol.errors import SetupError
 from interlock.protocol.notices import Notice
 from interlock.protocol.values import Json

@@ -8,8 +8,8 @@ from email.message import EmailMessage
 from email.utils import format_datetime, formataddr, parseaddr
 
 from interlock.conf import variables
-from interlock.notify import wording
-from interlock.notify.failures import STEP_SECONDS, Undelivered
+from interlock.notifications.senders import wording
+from interlock.notifications.senders.failures import STEP_SECONDS, Undelivered
 from interlock.policy.destinations import ADDRESS
 from interlock.protocol import values
 from interlock.protocol.errors import SetupError

@@ -1,6 +1,6 @@
 """What a delivery says, worked out just before it is sent."""
 
-from interlock import access
+from interlock.accounts import access
 from interlock.models import Delivery, Person, Review
 from interlock.protocol import masks
 from interlock.protocol.notices import Channel, Destination, Event, Notice, Subject

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from django.db.models import Q, QuerySet
 
-from interlock import access
+from interlock.accounts import access
 from interlock.models import Delivery, Person, Subscription
 from interlock.models.deliveries import FAILED, FAILING, PENDING
 from interlock.protocol.errors import Invalid

@@ -6,11 +6,12 @@ from allauth.mfa.models import Authenticator
 from allauth.mfa.totp.internal.auth import TOTP
 from django.db import transaction
 
-from interlock.actions import audit, people
+from interlock.accounts import people
+from interlock.accounts.directory import has_totp
+from interlock.audit import trail
 from interlock.models import Person
 from interlock.protocol.errors import Conflict, Invalid, Refusal
 from interlock.protocol.states import Owner
-from interlock.queries.people import has_totp
 
 _WRONG = "This code is wrong or already used. Enter the next one from your app."
 _WRONG_PASSWORD = "The password is not correct."
@@ -79,4 +80,4 @@ def _remove(action: str, person: Person, by: Person | None) -> None:
 
 def _record(action: str, person: Person, by: Person | None) -> None:
     actor = by.username if by else None
-    audit.record(action, owner=Owner.HUMAN, actor=actor, detail={"person": person.username})
+    trail.record(action, owner=Owner.HUMAN, actor=actor, detail={"person": person.username})

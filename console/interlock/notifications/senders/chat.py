@@ -5,8 +5,8 @@ import re
 
 from apprise import Apprise, AppriseAsset, NotifyBase, NotifyFormat, NotifyType
 
-from interlock.notify import wording
-from interlock.notify.failures import Undelivered
+from interlock.notifications.senders import wording
+from interlock.notifications.senders.failures import Undelivered
 from interlock.protocol.errors import SetupError
 from interlock.protocol.notices import Event, Notice
 

@@ -11,14 +11,15 @@ from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
 from django.db import IntegrityError, transaction
 
-from interlock import access, live
-from interlock.actions import audit
+from interlock import live
+from interlock.accounts import access
+from interlock.accounts.directory import as_shown, is_from_provider
+from interlock.audit import trail
 from interlock.models import Person, Token
 from interlock.protocol import values
 from interlock.protocol.errors import Conflict, Invalid, NotFound, Outdated
 from interlock.protocol.identities import NAME
 from interlock.protocol.states import Owner, Role
-from interlock.queries.people import as_shown, is_from_provider
 
 
 def new_password() -> str:
@@ -159,7 +160,7 @@ def record_session(
     action: str, *, person: Person | None, name: str, address: str, **more: object
 ) -> None:
     detail = {"person": name, "address": address, **more}
-    audit.record(
+    trail.record(
         action, owner=Owner.HUMAN, actor=person.username if person else None, detail=detail
     )
 
@@ -256,9 +257,9 @@ def require_admin(by: Person | None) -> None:
 
 def _record(action: str, person: Person, by: Person | None, **more: object) -> None:
     detail = described(person) | more
-    audit.record(action, owner=Owner.HUMAN, actor=by.username if by else None, detail=detail)
+    trail.record(action, owner=Owner.HUMAN, actor=by.username if by else None, detail=detail)
 
 
 def _record_token(action: str, token: Token, by: Person | None, **more: object) -> None:
     detail = {"person": token.person.username, "token_id": token.pk, "label": token.label, **more}
-    audit.record(action, owner=Owner.HUMAN, actor=by.username if by else None, detail=detail)
+    trail.record(action, owner=Owner.HUMAN, actor=by.username if by else None, detail=detail)

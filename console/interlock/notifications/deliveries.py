@@ -9,13 +9,13 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.db.models.functions import Now
 
 from interlock import live
-from interlock.actions import audit
+from interlock.audit import trail
 from interlock.models import Delivery, Person, Subscription
 from interlock.models.deliveries import FAILED, FAILING, PENDING
+from interlock.notifications import delivery_list
 from interlock.protocol.errors import Conflict
 from interlock.protocol.notices import DeliveryStatus, Destination
 from interlock.protocol.states import Owner
-from interlock.queries import deliveries
 
 # Twice the longest try. After this, the worker is taken to be dead.
 _CLAIM = timedelta(seconds=60)
@@ -64,7 +64,7 @@ def skip(delivery: Delivery, reason: str) -> None:
 def retry(*, person: Person, filters: Mapping[str, str]) -> int:
     """Makes them due now. One that had failed for good gets all its tries again."""
     # One that is being sent keeps its claim, or two workers would send it at once.
-    troubled = deliveries.matching(person, filters).filter(FAILING | FAILED, claim=None)
+    troubled = delivery_list.matching(person, filters).filter(FAILING | FAILED, claim=None)
     chosen = _choose(troubled, person, "notification.retried", filters)
     chosen.filter(FAILED).update(tries=0)
     return chosen.update(status=DeliveryStatus.PENDING, due_at=Now(), finished_at=None)
@@ -72,7 +72,7 @@ def retry(*, person: Person, filters: Mapping[str, str]) -> int:
 
 @transaction.atomic
 def dismiss(*, person: Person, filters: Mapping[str, str]) -> int:
-    failed = deliveries.matching(person, filters).filter(FAILED)
+    failed = delivery_list.matching(person, filters).filter(FAILED)
     chosen = _choose(failed, person, "notification.dismissed", filters)
     return chosen.update(status=DeliveryStatus.SKIPPED, finished_at=Now())
 
@@ -110,6 +110,6 @@ def _choose(
         "destinations": sorted({*found.values()}),
         "filters": {**filters},
     }
-    audit.record(action, owner=Owner.HUMAN, actor=person.username, detail=detail)
+    trail.record(action, owner=Owner.HUMAN, actor=person.username, detail=detail)
     live.everything_changed()
     return Delivery.objects.filter(pk__in=list(found))

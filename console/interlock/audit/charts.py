@@ -8,8 +8,8 @@ from django.db.models.expressions import RawSQL
 from django.db.models.functions import TruncDate
 from django.utils import timezone
 
+from interlock.audit import editors
 from interlock.models import AuditEntry
-from interlock.queries import edits
 
 DAYS = 14
 # So that the page takes no longer as the trail grows.
@@ -37,7 +37,7 @@ def figures(entries: QuerySet[AuditEntry]) -> Figures:
     """For the `DAYS` that end with the latest decision shown, and the latest `MOST` of those."""
     decided = entries.filter(action="review.decided")
     # An edit that needs other people's approval is on record as its editor's vote.
-    edit_votes = entries.filter(edits.decided_as("edit"), action="review.voted")
+    edit_votes = entries.filter(editors.decided_as("edit"), action="review.voted")
     oldest = list(decided.order_by("-seq").values_list("seq", flat=True)[MOST - 1 : MOST])
     recent = entries.filter(seq__gte=oldest[0]) if oldest else entries
     newest = (rows.order_by("-seq").values_list("at", flat=True) for rows in (decided, edit_votes))
@@ -54,7 +54,7 @@ def figures(entries: QuerySet[AuditEntry]) -> Figures:
     )
     running = [0, *totals.values()]
     changed = recent.filter(
-        Q(decision="reject") | edits.decided_as("edit"),
+        Q(decision="reject") | editors.decided_as("edit"),
         action__in=["review.decided", "review.voted"],
     )
     by_tool = (

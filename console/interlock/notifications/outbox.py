@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from django.db import connection, transaction
 from django.db.models import QuerySet
 
-from interlock import access
+from interlock.accounts import access
 from interlock.database import prepared
 from interlock.models import Delivery, Person, Review, Run, Subscription
 from interlock.policy.rules import matches

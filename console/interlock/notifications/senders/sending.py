@@ -7,9 +7,9 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import cast
 
-from interlock.notify import failures
-from interlock.notify.mail import Mail
-from interlock.notify.webhook import Webhook
+from interlock.notifications.senders import failures
+from interlock.notifications.senders.mail import Mail
+from interlock.notifications.senders.webhook import Webhook
 from interlock.policy import destinations
 from interlock.protocol.errors import SetupError
 from interlock.protocol.notices import Channel, Destination, Notice
@@ -56,7 +56,7 @@ def _channel(destination: Destination) -> Callable[[Notice], None]:
         return Mail().send
     if destination.channel == Channel.APPRISE:
         # Apprise is slow to import, which no process should pay for without a chat to notify.
-        chat = import_module("interlock.notify.chat").Chat(url, _value_of(url))
+        chat = import_module("interlock.notifications.senders.chat").Chat(url, _value_of(url))
         return cast(Callable[[Notice], None], chat.send)
     if destinations.VARIABLE.fullmatch(url):
         url = _value_of(url)

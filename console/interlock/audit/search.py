@@ -13,12 +13,12 @@ from django.db.models import Max, Q, QuerySet, TextField
 from django.db.models.functions import Cast
 from django.utils import timezone
 
-from interlock import access, signing
+from interlock.accounts import access
+from interlock.audit import editors, signing
 from interlock.models import AuditEntry, Effect, Person, Token, Verification
 from interlock.protocol import values
 from interlock.protocol.chain import Broken
 from interlock.protocol.errors import Invalid, NotFound
-from interlock.queries import edits
 
 _BATCH = 500
 
@@ -44,7 +44,7 @@ class Filters:
         return {name: values.storable(text.strip()) for name, text in typed if text.strip()}
 
     def apply(self) -> QuerySet[AuditEntry]:
-        entries = edits.marked(AuditEntry.objects.all()).alias(text=Cast("detail", TextField()))
+        entries = editors.marked(AuditEntry.objects.all()).alias(text=Cast("detail", TextField()))
         for name, text in self.given.items():
             entries = entries.filter(_condition(name, text))
         return entries
@@ -70,7 +70,7 @@ def _condition(name: str, text: str) -> Q:
         case "until":
             return Q(at__lt=_midnight(name, text, 1))
         case "decision":
-            return edits.decided_as(text)
+            return editors.decided_as(text)
         case "actor":
             return Q(actor__iexact=text)
     return Q(**{name: text})

@@ -4,7 +4,8 @@ from allauth.socialaccount.models import SocialAccount
 from django.db import IntegrityError, transaction
 
 from interlock import live
-from interlock.actions import audit, people
+from interlock.accounts import people
+from interlock.audit import trail
 from interlock.conf.oidc import PROVIDER_ID
 from interlock.models import Person
 from interlock.protocol.errors import Forbidden, Invalid
@@ -100,4 +101,4 @@ def _is_anothers(email: str, person: Person) -> bool:
 
 def _record(action: str, person: Person, identity: Identity) -> None:
     detail = people.described(person) | {"issuer": identity.issuer, "subject": identity.subject}
-    audit.record(action, owner=Owner.POLICY, detail=detail)
+    trail.record(action, owner=Owner.POLICY, detail=detail)

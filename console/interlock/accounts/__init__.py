@@ -1,0 +1,1 @@
+"""People, their tokens and second factors, and who may do what."""

@@ -1,0 +1,1 @@
+"""Carries out a request or a form once, however often it is sent."""

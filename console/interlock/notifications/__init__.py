@@ -1,0 +1,1 @@
+"""Tells people of cards and failures: an outbox in Postgres, and its senders."""
