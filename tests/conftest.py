@@ -7,9 +7,9 @@ from django.apps import apps
 from django.db import connection, transaction
 
 from interlock.accounts import people as people_actions
-from interlock.actions import workers
 from interlock.conf import variables
 from interlock.protocol.states import Role
+from interlock.runs import workers
 from tests.support import rows, stores
 from tests.support.console import PASSWORD, ROLES, Bench
 from tests.support.consoles import Consoles, project

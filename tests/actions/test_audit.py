@@ -1,9 +1,9 @@
 import pytest
 from django.db import DatabaseError, connection
 
-from interlock.actions import reviews
 from interlock.audit import signing, trail, verifying
 from interlock.audit.verifying import verify
+from interlock.governance.reviews import deciding
 from interlock.models import AuditEntry, Person, Thread
 from interlock.protocol.states import Owner
 from tests.support import rows
@@ -34,7 +34,7 @@ def test_the_database_refuses_to_change_the_trail(people, before, statement):
 def test_entries_outlive_their_person_and_their_run(people):
     [review] = rows.waiting(people.otto)
     body = {"type": "edit", "args": {"amount": 5}, "message": "typo"}
-    reviews.decide(person=people.rosa, review_id=review.pk, body=body)
+    deciding.decide(person=people.rosa, review_id=review.pk, body=body)
     Person.objects.all().delete()
     Thread.objects.all().delete()
     entry = AuditEntry.objects.get(action="review.decided")

@@ -7,17 +7,18 @@ import json
 import pytest
 
 from interlock.accounts.people import create_token
-from interlock.actions import deadlines, reviews, workers
 from interlock.audit import trail
 from interlock.audit.charts import figures
 from interlock.audit.search import Filters
+from interlock.governance.reviews import deciding, expiry
+from interlock.governance.reviews.review_list import list_reviews
 from interlock.models import AuditEntry, Delivery
 from interlock.notifications import outbox
 from interlock.notifications.contents import compose
 from interlock.notifications.senders import wording
 from interlock.protocol.errors import Conflict
 from interlock.protocol.notices import Channel, Destination
-from interlock.queries.reviews import list_reviews
+from interlock.runs import workers
 from tests.actions.test_exports import check, export
 from tests.actions.test_rules import pass_deadline, waiting
 from tests.support import rows
@@ -31,7 +32,7 @@ def act(people, review, *steps):
     for name, what in steps:
         is_edit = isinstance(what, int)
         body = {"type": "edit", "args": {"amount": what}} if is_edit else {"type": what}
-        review = reviews.decide(
+        review = deciding.decide(
             person=getattr(people, name), review_id=review.pk, body=body, version=review.version
         )
     return review
@@ -67,7 +68,7 @@ def test_a_review_says_who_edited_and_who_decided(people, rule, steps, editor, w
 def test_an_edit_that_expires_keeps_its_editor(people):
     review = act(people, waiting(people, TWO + '\nexpires_after = "1h"'), ("rosa", 5))
     pass_deadline(review)
-    deadlines.enforce()
+    expiry.enforce()
     review.refresh_from_db()
     assert review.outcome_words == 'edited by rosa and expired under the rule "the rule"'
 

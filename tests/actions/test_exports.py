@@ -8,10 +8,10 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from django.utils import timezone
 
-from interlock.actions import reviews
 from interlock.audit import signing, trail, verifying
 from interlock.audit.charts import figures
 from interlock.audit.search import Filters
+from interlock.governance.reviews import deciding
 from interlock.models import AuditEntry
 from interlock.protocol import exports
 from interlock.protocol.chain import Broken
@@ -21,7 +21,7 @@ from tests.support import rows
 
 def decided(people, type, **more):
     [review] = rows.waiting(people.otto, rows.call(args={"amount": 900, "memo": "Émile\0 1.0"}))
-    reviews.decide(person=people.rosa, review_id=review.pk, body={"type": type, **more})
+    deciding.decide(person=people.rosa, review_id=review.pk, body={"type": type, **more})
     return review
 
 

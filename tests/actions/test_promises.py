@@ -20,15 +20,16 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from interlock.actions import attempts, effects, guard, reviews, runs, transcript, undoing, vetoes
-from interlock.actions.transitions import Stale
 from interlock.audit.verifying import verify
+from interlock.governance.calls import call_history, guard, journal, refusals
+from interlock.governance.reviews import deciding
 from interlock.models import Attempt, AuditEntry, Effect, Message, Review, Run
 from interlock.protocol import wire
 from interlock.protocol.errors import Refusal
 from interlock.protocol.states import ENDED, EffectKind, EffectStatus
 from interlock.protocol.wire import Note
-from interlock.queries import calls
+from interlock.runs import attempts, lifecycle, transcript, undoing
+from interlock.runs.transitions import Stale
 from tests.support import rows
 
 picks = st.integers(0, 5)
@@ -83,7 +84,7 @@ class Console(RuleBasedStateMachine):
             with suppress(Refusal):
                 body = self.truth_about(found) if found.effect else {"type": type}
                 body |= {"args": {"amount": 7}} if body["type"] == "edit" else {}
-                reviews.decide(person=self.people.ana, review_id=found.pk, body=body)
+                deciding.decide(person=self.people.ana, review_id=found.pk, body=body)
                 assert found.is_pending
                 self.seen[body["type"]] += 1
                 self.deliver(0)
@@ -95,7 +96,7 @@ class Console(RuleBasedStateMachine):
     @rule(index=picks)
     def cancel(self, index):
         with suppress(Refusal):
-            runs.cancel_run(person=self.people.otto, run_id=pick(Run.objects, index).pk)
+            lifecycle.cancel_run(person=self.people.otto, run_id=pick(Run.objects, index).pk)
 
     @rule(index=picks)
     def rewind(self, index):
@@ -133,7 +134,7 @@ class Console(RuleBasedStateMachine):
         transcript.note(attempt, Note([[note]]))
         if gated:
             question = rows.call(key, args={"amount": amount})
-            answers = vetoes.answer(attempt, [question])
+            answers = refusals.answer(attempt, [question])
             if isinstance(answers, wire.Halt):
                 return wire.Failed(answers.reason)
             if not answers:
@@ -150,7 +151,7 @@ class Console(RuleBasedStateMachine):
                 return wire.Lost("It died.", crash=True)
             status = EffectStatus.UNKNOWN if trouble else EffectStatus.SUCCEEDED
             result = None if trouble else ("json", b"1")
-            effects.finish(
+            journal.finish(
                 attempt, wire.Finish(effect_id=verdict.effect_id, status=status, result=result)
             )
         self.seen[type(verdict).__name__] += 1
@@ -232,7 +233,7 @@ class Console(RuleBasedStateMachine):
         self.work(None, False)
         assert rows.status(last) == "succeeded"
         for key, _ in self.ledger:
-            told = calls.recall(self.thread_id, key)
+            told = call_history.recall(self.thread_id, key)
             assert isinstance(told, wire.Replay) or "Outcome unknown" in told.text
 
 

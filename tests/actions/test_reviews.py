@@ -4,20 +4,21 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from django.db import DatabaseError, connection
 
-from interlock.actions import effects, guard, reviews, runs
 from interlock.audit import trail
 from interlock.audit.verifying import verify
+from interlock.governance.calls import guard, journal
+from interlock.governance.reviews import deciding, stored_answers
 from interlock.models import AuditEntry, Review
 from interlock.protocol.errors import Conflict, Refusal
 from interlock.protocol.states import EffectKind, EffectStatus
 from interlock.protocol.wire import Finish, Proceed, Replay, Tell, Wait
-from interlock.queries import answers
+from interlock.runs import lifecycle
 from tests.support import rows
 
 
 def decide(person, review, type, version=1, **more):
     body = {"type": type, **more}
-    return reviews.decide(person=person, review_id=review.pk, body=body, version=version)
+    return deciding.decide(person=person, review_id=review.pk, body=body, version=version)
 
 
 def resumed(people, type, **more):
@@ -41,8 +42,8 @@ def test_after_a_redeploy_the_graph_must_ask_again_to_get_its_answer(people):
     decide(people.rosa, review, "approve")
     assert rows.claim(review.run, revision="r2")[1].answers is None
     same, other = rows.call(interrupt_id="new"), rows.call(args={"amount": 901})
-    assert answers.to_questions(review.run_id, [same]) == {"new": {"type": "approve"}}
-    assert answers.to_questions(review.run_id, [other]) == {}
+    assert stored_answers.to_questions(review.run_id, [same]) == {"new": {"type": "approve"}}
+    assert stored_answers.to_questions(review.run_id, [other]) == {}
 
 
 def test_a_decision_on_another_version_is_refused(people):
@@ -107,7 +108,7 @@ def test_a_cancel_racing_an_approval_leaves_the_run_cancelled(committed):
         [review] = rows.waiting(committed.otto)
         at_once(
             lambda r=review: decide(committed.rosa, r, "approve"),
-            lambda r=review: runs.cancel_run(person=committed.otto, run_id=r.run_id),
+            lambda r=review: lifecycle.cancel_run(person=committed.otto, run_id=r.run_id),
         )
         assert (rows.status(review.run), rows.claim(review.run)) == ("cancelled", None)
 
@@ -140,5 +141,5 @@ def test_an_approved_call_starts_once_and_is_then_replayed(people):
     assert guard.begin(attempt, call) == verdict
     assert guard.begin(attempt, rows.begin()) == Wait()
     done = Finish(effect_id=verdict.effect_id, status=EffectStatus.SUCCEEDED, result=("json", b"1"))
-    effects.finish(attempt, done)
+    journal.finish(attempt, done)
     assert guard.begin(attempt, rows.begin()) == Replay(("json", b"1"))

@@ -11,11 +11,12 @@ import pytest
 from django.db import DatabaseError, IntegrityError, OperationalError, connection, transaction
 from django.db.models.functions import Now
 
-from interlock.actions import budgets, transcript
 from interlock.database import prepared
 from interlock.database.batches import Batch
+from interlock.governance.calls import budgets
 from interlock.models import Run, Thread
 from interlock.protocol.wire import Note, Spend
+from interlock.runs import transcript
 from tests.support import rows
 
 

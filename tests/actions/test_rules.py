@@ -8,14 +8,16 @@ import pytest
 from django.db import connection
 from django.db.models.functions import Now
 
-from interlock.actions import attempts, deadlines, effects, guard, reviews, vetoes, workers
+from interlock.governance.calls import guard, journal, refusals
+from interlock.governance.reviews import deciding, expiry
+from interlock.governance.reviews.review_list import inbox
 from interlock.models import AuditEntry, Delivery, Person, Review
 from interlock.notifications import outbox
 from interlock.policy import reading
 from interlock.protocol.errors import Conflict, Forbidden, Invalid
 from interlock.protocol.states import EffectStatus
 from interlock.protocol.wire import Finish, Paused, Proceed, Tell
-from interlock.queries.reviews import inbox
+from interlock.runs import attempts, workers
 from tests.support import rows
 from tests.support.console import eventually
 
@@ -31,12 +33,12 @@ def claim(run, rule):
 
 def waiting(people, rule):
     attempt = claim(rows.queued(people.otto), rule)
-    assert vetoes.answer(attempt, [rows.call()]) == {}
+    assert refusals.answer(attempt, [rows.call()]) == {}
     return rows.end(attempt, Paused([rows.call()])).reviews.get()
 
 
 def decide(person, review, type="approve"):
-    return reviews.decide(person=person, review_id=review.pk, body={"type": type})
+    return deciding.decide(person=person, review_id=review.pk, body={"type": type})
 
 
 def pass_deadline(review):
@@ -50,7 +52,7 @@ def test_a_verdict_is_frozen_and_a_rerun_meets_the_new_rules(people, first):
     attempt = claim(review.run, DENY)
     started = guard.begin(attempt, rows.begin())
     assert isinstance(started, Proceed)
-    effects.finish(attempt, Finish(effect_id=started.effect_id, status=EffectStatus.UNKNOWN))
+    journal.finish(attempt, Finish(effect_id=started.effect_id, status=EffectStatus.UNKNOWN))
     lost = rows.end(attempt, Paused([])).reviews.get(kind="unknown_outcome")
     decide(people.otto, lost, "did_not_happen")
     verdict = guard.begin(claim(review.run, DENY), rows.begin())
@@ -62,7 +64,7 @@ def test_a_rerun_is_not_let_off_by_rules_that_have_become_lenient(people):
     decide(people.rosa, review)
     attempt = claim(review.run, 'then = "allow"')
     started = guard.begin(attempt, rows.begin())
-    effects.finish(attempt, Finish(effect_id=started.effect_id, status=EffectStatus.UNKNOWN))
+    journal.finish(attempt, Finish(effect_id=started.effect_id, status=EffectStatus.UNKNOWN))
     decide(
         people.otto, rows.end(attempt, Paused([])).reviews.get(status="pending"), "did_not_happen"
     )
@@ -71,12 +73,12 @@ def test_a_rerun_is_not_let_off_by_rules_that_have_become_lenient(people):
 
 def test_a_late_decision_is_refused_even_before_any_worker_has_noticed(people):
     review = waiting(people, SOON)
-    deadlines.enforce()
+    expiry.enforce()
     assert rows.status(review) == "pending"
     pass_deadline(review)
     with pytest.raises(Conflict, match="expired"):
         decide(people.rosa, review)
-    deadlines.enforce()
+    expiry.enforce()
     assert (rows.status(review), rows.status(review.run)) == ("expired", "queued")
 
 
@@ -95,7 +97,7 @@ def test_a_decision_that_races_the_deadline_has_one_outcome(committed):
 
         def expire(review=review):
             Review.objects.filter(pk=review.pk, status="pending").update(expires_at=Now())
-            deadlines.enforce()
+            expiry.enforce()
 
         with ThreadPoolExecutor(3) as pool:
             won, *_ = pool.map(racing, [lambda r=review: decide(committed.rosa, r), expire, expire])
@@ -120,7 +122,7 @@ def test_an_inbox_has_what_its_owner_can_vote_on(people):
 @pytest.mark.parametrize(("allowed", "cards"), [("true", 1), ("false", 0)])
 def test_a_requester_who_may_not_approve_has_no_card(people, allowed, cards):
     attempt = claim(rows.queued(people.ana), f'then = "review"\nallow_requester = {allowed}')
-    vetoes.answer(attempt, [rows.call()])
+    refusals.answer(attempt, [rows.call()])
     rows.end(attempt, Paused([rows.call()]))
     assert [inbox(who).count() for who in (people.ana, people.rosa)] == [cards, 1]
 
@@ -132,7 +134,7 @@ def test_the_people_who_may_decide_are_told_of_a_review_and_of_its_escalation(pe
     outbox.publish(["billing"], reading.parse(text, "interlock.toml").destinations)
     rule = 'then = "review"\ngroup = "finance"\nescalate_after = "1ms"\nescalate_to = "managers"'
     waiting(people, rule)
-    eventually(lambda: deadlines.enforce() or Delivery.objects.count() > 1)
+    eventually(lambda: expiry.enforce() or Delivery.objects.count() > 1)
     assert sorted(Delivery.objects.values_list("event", "username")) == [
         ("review.escalated", "remy"),
         ("review.escalated", "rosa"),
@@ -142,7 +144,7 @@ def test_the_people_who_may_decide_are_told_of_a_review_and_of_its_escalation(pe
 
 def edit(person, review, amount, version=1):
     body = {"type": "edit", "args": {"amount": amount}}
-    return reviews.decide(person=person, review_id=review.pk, body=body, version=version)
+    return deciding.decide(person=person, review_id=review.pk, body=body, version=version)
 
 
 def test_an_edit_that_makes_a_condition_fail_is_refused(people):

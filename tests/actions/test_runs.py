@@ -6,13 +6,14 @@ import pytest
 from django.db import DatabaseError, IntegrityError, transaction
 from django.db.models.functions import Now
 
-from interlock.actions import attempts, guard, runs, transcript, workers
-from interlock.actions.transitions import Stale
+from interlock.governance.calls import guard
 from interlock.models import Attempt, AuditEntry, Run, Thread, Worker
 from interlock.protocol.control import Catalogue
 from interlock.protocol.errors import Conflict
 from interlock.protocol.states import TRANSITIONS, Owner, RunStatus
 from interlock.protocol.wire import AgentInfo, Halt, Lost, Paused, Succeeded
+from interlock.runs import attempts, lifecycle, transcript, workers
+from interlock.runs.transitions import Stale
 from tests.support import rows
 
 
@@ -72,14 +73,14 @@ def test_a_message_on_a_waiting_thread_is_refused(people):
 
 
 def test_a_cancelled_queued_run_is_never_claimed(people):
-    run = runs.cancel_run(person=people.otto, run_id=rows.queued(people.otto).pk)
+    run = lifecycle.cancel_run(person=people.otto, run_id=rows.queued(people.otto).pk)
     assert (run.status, run.stop_confirmed, rows.claim(run)) == ("cancelled", True, None)
 
 
 def test_a_running_run_is_cancelled_once_and_only_after_its_executor_is_gone(people):
     attempt = rows.running(people.otto)
     for _ in range(2):
-        runs.cancel_run(person=people.otto, run_id=attempt.run_id, reason="runaway")
+        lifecycle.cancel_run(person=people.otto, run_id=attempt.run_id, reason="runaway")
     assert isinstance(guard.begin(attempt, rows.begin()), Halt)
     pause = Paused([rows.call()])
     assert not attempts.end(attempt, pause, stop_confirmed=True, executor_alive=True)
@@ -97,7 +98,7 @@ def test_a_running_run_is_cancelled_once_and_only_after_its_executor_is_gone(peo
 
 def test_a_cancel_that_nobody_can_confirm_says_so(people):
     attempt = rows.running(people.otto)
-    runs.cancel_run(person=people.otto, run_id=attempt.run_id)
+    lifecycle.cancel_run(person=people.otto, run_id=attempt.run_id)
     attempts.recover_lapsed()
     assert rows.status(attempt.run) == "cancelling"
     lapse(attempt)
@@ -109,7 +110,7 @@ def test_a_cancel_that_nobody_can_confirm_says_so(people):
 def test_a_finished_run_cannot_be_cancelled(people):
     run = rows.end(rows.running(people.otto), Succeeded({}))
     with pytest.raises(Conflict, match="already succeeded"):
-        runs.cancel_run(person=people.otto, run_id=run.pk)
+        lifecycle.cancel_run(person=people.otto, run_id=run.pk)
 
 
 def test_an_attempt_that_lost_its_lease_can_write_nothing(people):

@@ -1,10 +1,12 @@
 """Five stories, each told as its exact audit trail and its side effects."""
 
-from interlock.actions import effects, guard, reviews, runs, transcript, undoing, vetoes
+from interlock.governance.calls import guard, journal, refusals
+from interlock.governance.reviews import deciding
 from interlock.models import AuditEntry, Message
 from interlock.protocol import wire
 from interlock.protocol.states import EffectKind, EffectStatus
 from interlock.protocol.wire import Note
+from interlock.runs import lifecycle, transcript, undoing
 from tests.support import rows
 
 
@@ -17,12 +19,12 @@ def finish(attempt, status, call=None):
     verdict = guard.begin(attempt, call or rows.begin())
     result = ("json", b"1") if status == "succeeded" else None
     outcome = wire.Finish(effect_id=verdict.effect_id, status=EffectStatus(status), result=result)
-    effects.finish(attempt, outcome)
+    journal.finish(attempt, outcome)
 
 
 def test_a_denial(people):
     [review] = rows.waiting(people.otto)
-    reviews.decide(person=people.rosa, review_id=review.pk, body={"type": "reject"})
+    deciding.decide(person=people.rosa, review_id=review.pk, body={"type": "reject"})
     attempt, _ = rows.claim(review.run)
     assert isinstance(guard.begin(attempt, rows.begin("again")), wire.Tell)
     run = rows.end(attempt, wire.Succeeded(None))
@@ -41,7 +43,7 @@ def test_a_denial(people):
 def test_a_cancel_mid_tool(people):
     attempt = rows.running(people.otto)
     guard.begin(attempt, rows.begin())
-    runs.cancel_run(person=people.otto, run_id=attempt.run_id)
+    lifecycle.cancel_run(person=people.otto, run_id=attempt.run_id)
     run = rows.end(attempt, wire.Lost("Stopped."))
     assert trail(run) == [
         "effect.started by executor",
@@ -93,7 +95,7 @@ def test_a_timeout_after_an_external_commit(people):
     finish(attempt, "unknown")
     run = rows.end(attempt, wire.Paused([], [guard.begin(attempt, rows.begin())]))
     body = {"type": "happened", "message": "receipt 7"}
-    reviews.decide(person=people.otto, review_id=run.reviews.get().pk, body=body)
+    deciding.decide(person=people.otto, review_id=run.reviews.get().pk, body=body)
     assert guard.begin(rows.claim(run)[0], rows.begin()) == wire.Replay(("typed", b"receipt 7"))
     assert trail(run) == [
         "effect.started by executor",
@@ -110,8 +112,8 @@ def test_a_timeout_after_an_external_commit(people):
 
 def test_a_repeat_that_neither_gate_nor_guard_can_refuse_cancels_the_run(people):
     [review] = rows.waiting(people.otto, rows.call("", interrupt_id="first"))
-    reviews.decide(person=people.rosa, review_id=review.pk, body={"type": "reject"})
+    deciding.decide(person=people.rosa, review_id=review.pk, body={"type": "reject"})
     attempt, _ = rows.claim(review.run)
     again = rows.call("", interrupt_id="second", allowed=("approve",))
-    assert isinstance(vetoes.answer(attempt, [again]), wire.Halt)
+    assert isinstance(refusals.answer(attempt, [again]), wire.Halt)
     assert trail(review.run)[-1] == "run.cancelling by policy"

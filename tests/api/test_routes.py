@@ -4,8 +4,8 @@ import uuid
 import pytest
 
 from interlock.accounts import people as people_actions
-from interlock.actions import stops
 from interlock.models import Run, Token
+from interlock.runs import stops
 from tests.support import rows
 
 

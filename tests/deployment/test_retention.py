@@ -6,13 +6,14 @@ import pytest
 from django.db import connection, transaction
 from django.utils import timezone
 
-from interlock.actions import effects, guard, retention, undoing
 from interlock.conf import variables
+from interlock.governance.calls import guard, journal
 from interlock.graphs import tables
 from interlock.models import AuditEntry, Run, Thread
 from interlock.protocol.errors import Conflict
 from interlock.protocol.states import EffectStatus, Owner
 from interlock.protocol.wire import Finish, Succeeded
+from interlock.runs import retention, undoing
 from tests.support import rows
 
 
@@ -30,7 +31,7 @@ def age():
 def done(person, status=EffectStatus.SUCCEEDED):
     attempt = rows.running(person)
     effect_id = guard.begin(attempt, rows.begin()).effect_id
-    effects.finish(attempt, Finish(effect_id=effect_id, status=status, result=("null", b"")))
+    journal.finish(attempt, Finish(effect_id=effect_id, status=status, result=("null", b"")))
     return rows.end(attempt, Succeeded({"said": "Paid"}))
 
 

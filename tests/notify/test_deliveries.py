@@ -9,7 +9,7 @@ from django.db import connection, transaction
 from django.test import Client
 from django.utils import timezone
 
-from interlock.actions import masking
+from interlock.governance.masks import masking
 from interlock.models import AuditEntry, Delivery, Person, Review, Vote
 from interlock.notifications import deliveries, outbox
 from interlock.notifications.contents import Needless, compose

@@ -3,7 +3,6 @@
 import uuid
 from dataclasses import replace
 
-from interlock.actions import attempts, runs
 from interlock.audit import signing
 from interlock.policy import reading, rules
 from interlock.protocol import values
@@ -11,6 +10,7 @@ from interlock.protocol.budgets import Budgets
 from interlock.protocol.control import Catalogue
 from interlock.protocol.interrupts import Question, Shape
 from interlock.protocol.wire import AgentInfo, Begin, Paused
+from interlock.runs import attempts, lifecycle
 
 SCHEMA = {
     "type": "object",
@@ -47,7 +47,7 @@ def begin(key="call-1", tool="transfer", amount=900, **more):
 
 
 def queued(person, thread_id=None):
-    return runs.start_run(person=person, agent="billing", input=INPUT, thread_id=thread_id)
+    return lifecycle.start_run(person=person, agent="billing", input=INPUT, thread_id=thread_id)
 
 
 def catalogue(revision="r1", **budgets):

@@ -11,10 +11,11 @@ from django.urls import URLResolver, get_resolver, resolve
 from websockets.exceptions import ConnectionClosed
 
 from interlock.accounts.people import create_token
-from interlock.actions import effects, guard, transcript
+from interlock.governance.calls import guard, journal
 from interlock.models import AuditEntry
 from interlock.protocol.states import EffectStatus
 from interlock.protocol.wire import Finish, Note, Paused, Said, Step, Succeeded
+from interlock.runs import transcript
 from interlock.web import pushing
 from tests.support import rows
 from tests.support.console import PASSWORD
@@ -164,7 +165,7 @@ PAGES = {
 def ids(people):
     def effect(attempt, status):
         effect_id = guard.begin(attempt, rows.begin()).effect_id
-        effects.finish(attempt, Finish(effect_id=effect_id, status=status, result=("null", b"")))
+        journal.finish(attempt, Finish(effect_id=effect_id, status=status, result=("null", b"")))
         return effect_id
 
     done, lost, asking = (rows.running(people.otto) for _ in range(3))

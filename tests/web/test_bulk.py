@@ -3,11 +3,13 @@
 import pytest
 from django.test import Client
 
-from interlock.actions import attempts, effects, guard, reviews, runs, vetoes
-from interlock.actions.workers import publish
+from interlock.governance.calls import guard, journal, refusals
+from interlock.governance.reviews import deciding
 from interlock.models import AuditEntry
 from interlock.protocol.states import EffectStatus
 from interlock.protocol.wire import Finish, Paused
+from interlock.runs import attempts, lifecycle
+from interlock.runs.workers import publish
 from interlock.web import pushing
 from tests.support import rows
 from tests.support.forms import form_with
@@ -46,14 +48,14 @@ def ruled_card(client, people):
     catalogue = rows.ruled(TWO_WITH_REASONS)
     publish(catalogue.agents)
     attempt, _ = attempts.claim(rows.queued(people.otto).pk, worker="w:1", catalogue=catalogue)
-    vetoes.answer(attempt, [rows.call()])
+    refusals.answer(attempt, [rows.call()])
     client.force_login(people.rosa)
     return rows.end(attempt, Paused([rows.call()])).reviews.get()
 
 
 def decide(person, card, type_, **more):
     body = {"type": type_, "message": "Checked"} | more
-    reviews.decide(person=person, review_id=card.pk, body=body)
+    deciding.decide(person=person, review_id=card.pk, body=body)
 
 
 def test_confirming_twice_or_from_two_tabs_gives_the_true_results(client, cards):
@@ -124,12 +126,12 @@ def test_an_unseen_edit_is_shown_and_nothing_is_decided(client, people, cards, r
 def test_settling_says_whether_the_call_runs_again_and_follows_the_run(client, people):
     attempt = rows.running(people.otto)
     effect_id = guard.begin(attempt, rows.begin()).effect_id
-    effects.finish(attempt, Finish(effect_id=effect_id, status=EffectStatus.UNKNOWN))
+    journal.finish(attempt, Finish(effect_id=effect_id, status=EffectStatus.UNKNOWN))
     card = rows.end(attempt, Paused([])).reviews.get()
     client.force_login(people.otto)
     page = confirmation(client, "did_not_happen", card)
     assert "The call runs again." in page.text
-    runs.cancel_run(person=people.otto, run_id=card.run_id)
+    lifecycle.cancel_run(person=people.otto, run_id=card.run_id)
     again = confirm(client, page)
     assert (again.status_code, "so nothing runs now" in again.text) == (409, True)
     assert "Ruled out by otto" in client.get(confirm(client, again)["Location"]).text

@@ -5,7 +5,8 @@ import re
 
 import pytest
 
-from interlock.actions import guard, reviews
+from interlock.governance.calls import guard
+from interlock.governance.reviews import deciding
 from interlock.models import AuditEntry
 from interlock.protocol.rules import Terms
 from interlock.protocol.wire import Failed
@@ -37,7 +38,7 @@ def test_a_stale_edit_comes_back_with_only_its_own_changes(client, people):
     stale = form_in(client.get("/"), "edit") | {"arg-1": "mine"}
     # The other order moves each argument to another place in the form.
     theirs = {"type": "edit", "args": {"memo": "", "amount": 5}}
-    reviews.decide(person=people.remy, review_id=review.pk, body=theirs)
+    deciding.decide(person=people.remy, review_id=review.pk, body=theirs)
     refused = send(client, review, stale)
     assert (refused.status_code, "edited by remy" in refused.text) == (409, True)
     assert send(client, review, form_in(refused, "edit")).status_code == 200

@@ -2,10 +2,11 @@
 
 import pytest
 
-from interlock.actions import effects, guard, runs, stops, transcript, undoing
+from interlock.governance.calls import guard, journal
 from interlock.models import AuditEntry, Run, Stop
 from interlock.protocol.states import EffectStatus
 from interlock.protocol.wire import Finish, Note, Said, Succeeded
+from interlock.runs import lifecycle, stops, transcript, undoing
 from tests.support import rows
 from tests.support.forms import form_with
 
@@ -17,7 +18,7 @@ def pay(person, amount, thread_id=None):
     transcript.note(attempt, Note([[Said(**fields, text="Pay", is_error=False, tool_calls=[])]]))
     effect_id = guard.begin(attempt, rows.begin(f"call-{amount}", amount=amount)).effect_id
     done = Finish(effect_id=effect_id, status=EffectStatus.SUCCEEDED, result=("null", b""))
-    effects.finish(attempt, done)
+    journal.finish(attempt, done)
     return rows.end(attempt, Succeeded({}))
 
 
@@ -42,7 +43,7 @@ def test_a_compensation_shows_a_try_that_was_made_after_its_page_opened(client, 
     effect = pay(people.otto, 111).effects.get()
     form = form_with("Undo this call", client.get(f"/effects/{effect.pk}/compensate"))
     theirs = undoing.compensate(person=people.ana, effect_id=effect.pk)
-    runs.cancel_run(person=people.ana, run_id=theirs.pk)
+    lifecycle.cancel_run(person=people.ana, run_id=theirs.pk)
     again = form.send(client)
     assert (again.status_code, "ana asked for this" in again.text) == (409, True)
     assert Run.objects.filter(compensates=effect).count() == 1

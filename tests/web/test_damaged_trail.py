@@ -6,8 +6,8 @@ import pytest
 from django.db import connection
 
 from interlock.accounts.people import create_token
-from interlock.actions import reviews
 from interlock.audit import signing, trail, verifying
+from interlock.governance.reviews import deciding
 from interlock.models import AuditEntry
 from interlock.protocol import chain, exports
 from interlock.protocol.states import Owner
@@ -62,7 +62,7 @@ def decision(client, people):
     """The entry of an edit, with an auditor signed in."""
     [review] = rows.waiting(people.otto)
     body = {"type": "edit", "args": {"amount": 5}}
-    reviews.decide(person=people.rosa, review_id=review.pk, body=body)
+    deciding.decide(person=people.rosa, review_id=review.pk, body=body)
     client.force_login(people.aldo)
     return AuditEntry.objects.get(action="review.decided")
 

@@ -1,5 +1,5 @@
-from interlock.actions import transcript
 from interlock.protocol.wire import Note, Said
+from interlock.runs import transcript
 from tests.support import rows
 
 IMAGE = "![chart](http://leak.invalid/secret.png)"

@@ -5,10 +5,10 @@ import json
 import pytest
 
 from interlock.accounts.people import create_token
-from interlock.actions import stops, workers
 from interlock.audit.search import head
 from interlock.models import AuditEntry, Stop, Token
 from interlock.protocol import origins
+from interlock.runs import stops, workers
 from tests.actions.test_rules import waiting
 from tests.support import rows
 from tests.support.console import PASSWORD, eventually, sdk_of

@@ -6,11 +6,13 @@ from django.test import Client
 from django.test.utils import CaptureQueriesContext
 
 from interlock.accounts.people import add_person
-from interlock.actions import guard, reviews, transcript, workers
+from interlock.governance.calls import guard
+from interlock.governance.reviews import deciding
 from interlock.models import AuditEntry, Run
 from interlock.protocol.control import Catalogue
 from interlock.protocol.states import Role
 from interlock.protocol.wire import AgentInfo, Failed, Note, Paused, Said
+from interlock.runs import transcript, workers
 from tests.support import rows
 from tests.support.console import PASSWORD
 
@@ -116,7 +118,7 @@ def test_a_bad_edit_comes_back_with_its_draft_and_message(client, people):
 
 def test_the_loser_of_a_race_sees_the_winner_and_keeps_the_draft(client, people):
     [review] = rows.waiting(people.otto)
-    reviews.decide(person=people.remy, review_id=review.pk, body={"type": "approve"})
+    deciding.decide(person=people.remy, review_id=review.pk, body={"type": "approve"})
     client.force_login(people.rosa)
     answer = post_card(client, review, type="reject", message="my reason")
     assert answer.status_code == 409
@@ -178,7 +180,7 @@ def test_a_list_page_makes_no_more_queries_for_more_rows(client, people, path):
     def queries_after_adding(count):
         for _ in range(count):
             [review] = rows.waiting(people.otto)
-            reviews.decide(person=people.rosa, review_id=review.pk, body={"type": "reject"})
+            deciding.decide(person=people.rosa, review_id=review.pk, body={"type": "reject"})
             rows.waiting(people.otto)
             attempt = rows.running(people.otto)
             guard.begin(attempt, rows.begin())
@@ -216,7 +218,7 @@ def test_a_bulk_decision_reports_each_cards_own_result(client, people):
     form = {"type": "approve", "chosen": [card.pk for card in cards]}
     client.force_login(people.rosa)
     assert "Approve 3 cards?" in client.post("/reviews/bulk", form).text
-    reviews.decide(person=people.remy, review_id=cards[1].pk, body={"type": "reject"})
+    deciding.decide(person=people.remy, review_id=cards[1].pk, body={"type": "reject"})
     results = client.post("/reviews/bulk", form | {"confirmed": "yes"}).text
     assert all(
         part in results for part in ("Approved by rosa", "already rejected by remy", "allows only")

@@ -3,8 +3,9 @@
 import pytest
 
 from interlock.accounts.people import create_token
-from interlock.actions import guard, transcript
+from interlock.governance.calls import guard
 from interlock.protocol.wire import Note, Paused, Said, Succeeded
+from interlock.runs import transcript
 from tests.support import rows
 
 

@@ -3,19 +3,20 @@
 import pytest
 
 from interlock.accounts.people import create_token
-from interlock.actions import effects, guard, reviews, runs
+from interlock.governance.calls import guard, journal
+from interlock.governance.reviews import deciding
+from interlock.governance.reviews.review_list import given_up, inbox
 from interlock.models import AuditEntry, Effect, Review
 from interlock.protocol.states import EffectStatus
 from interlock.protocol.wire import Duplicate, Finish, Paused, Proceed, Succeeded
-from interlock.queries import metrics
-from interlock.queries.reviews import given_up, inbox
+from interlock.runs import lifecycle, metrics
 from tests.support import rows
 
 
 def lose_call(attempt):
     """The run, which then waits for the card about its call."""
     started = guard.begin(attempt, rows.begin())
-    effects.finish(attempt, Finish(effect_id=started.effect_id, status=EffectStatus.UNKNOWN))
+    journal.finish(attempt, Finish(effect_id=started.effect_id, status=EffectStatus.UNKNOWN))
     return rows.end(attempt, Paused([]))
 
 
@@ -27,7 +28,7 @@ def held_behind(people, earlier, key):
 
 def give_up(people, run):
     card = run.reviews.get(status="pending")
-    reviews.decide(person=people.otto, review_id=card.pk, body={"type": "give_up"})
+    deciding.decide(person=people.otto, review_id=card.pk, body={"type": "give_up"})
 
 
 @pytest.fixture
@@ -55,18 +56,18 @@ def test_one_lost_call_is_listed_and_counted_once(client, people):
 
     client.force_login(people.otto)
     first = lose_call(rows.running(people.otto))
-    runs.cancel_run(person=people.otto, run_id=first.pk)
+    lifecycle.cancel_run(person=people.otto, run_id=first.pk)
     for key in "call-2", "call-3":
         later = held_behind(people, first, key)
         assert listed() == later
-        runs.cancel_run(person=people.otto, run_id=later.pk)
+        lifecycle.cancel_run(person=people.otto, run_id=later.pk)
         assert listed() == Review.objects.get(status="pending").run == first
     assert "Withdrew the review of transfer" in client.get(f"/runs/{later.pk}").text
 
 
 def test_a_card_outlives_its_run_when_it_is_the_only_one_left(people, run):
     later = held_behind(people, run, "call-2")
-    runs.cancel_run(person=people.otto, run_id=later.pk)
+    lifecycle.cancel_run(person=people.otto, run_id=later.pk)
     assert ([card.run for card in inbox(people.otto)], list(given_up(people.otto))) == ([later], [])
     give_up(people, later)
     assert [card.run for card in given_up(people.otto)] == [later]
@@ -137,5 +138,5 @@ def test_a_late_settlement_frees_an_identical_call(client, people, run, type, ve
 def test_a_call_that_its_run_is_still_looking_into_is_not_settled(client, people):
     attempt = rows.running(people.otto)
     started = guard.begin(attempt, rows.begin())
-    effects.finish(attempt, Finish(effect_id=started.effect_id, status=EffectStatus.UNKNOWN))
+    journal.finish(attempt, Finish(effect_id=started.effect_id, status=EffectStatus.UNKNOWN))
     assert settle(client, type="did_not_happen").status_code == 409

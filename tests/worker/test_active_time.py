@@ -7,11 +7,10 @@ from types import SimpleNamespace
 import pytest
 from django.utils import timezone
 
-from interlock.actions import attempts
 from interlock.models import Attempt, Run
 from interlock.protocol import clock
-from interlock.queries import progress
-from interlock.queries.runs import get_run, list_runs
+from interlock.runs import attempts, progress
+from interlock.runs.run_list import get_run, list_runs
 from interlock.worker.deadlines import Deadlines
 from tests.support import rows
 

@@ -9,7 +9,7 @@ from interlock.agent_server.base import Call, respond, selected
 from interlock.models import Agent
 from interlock.protocol.errors import NotFound
 from interlock.protocol.values import Json
-from interlock.queries import agents
+from interlock.runs import agents
 
 _IDS = uuid.UUID("0b0f6f0e-7d1c-4b55-9a55-3c1f4f6e7a10")
 # An agent is code, and has no time of creation.

@@ -9,17 +9,17 @@ from typing import Any
 from django.db import InterfaceError, OperationalError
 from django.http import StreamingHttpResponse
 
-from interlock.actions import resuming
-from interlock.actions.runs import cancel_run
 from interlock.agent_server import base, threads
 from interlock.agent_server.base import Call
 from interlock.database import threads as database
+from interlock.governance.reviews import client_resumes
 from interlock.models import Leg
 from interlock.protocol.errors import Invalid, Refusal
 from interlock.protocol.states import RunStatus
 from interlock.protocol.values import Json
-from interlock.queries import states
-from interlock.queries import threads as queries
+from interlock.runs import thread_states
+from interlock.runs import threads as queries
+from interlock.runs.lifecycle import cancel_run
 from interlock.serving import hub
 
 # What to send now, and whether that was the last of it.
@@ -86,7 +86,7 @@ class _Stream:
             return _frame(self.seen, "error", _error("Refused", refusal.message)), True
         found: list[Any] = [((0, 0), "metadata", {"run_id": leg.pk, "attempt": 1})]
         seq = self.seen[0]
-        while batches := states.events_after(leg, seq):
+        while batches := thread_states.events_after(leg, seq):
             found += [((n, i), *event) for n, batch in batches for i, event in enumerate(batch)]
             seq = batches[-1][0] + 1
         if leg.ended_at:
@@ -141,14 +141,14 @@ def _asked(call: Call, leg: Leg) -> list[Json]:
     if leg.ending != RunStatus.WAITING:
         return []
     reviews = queries.open_at(leg.run_id, leg.ended_at) if leg.ended_at else []
-    resuming.note_shown(call.token, reviews)
+    client_resumes.note_shown(call.token, reviews)
     return threads.interrupts(reviews)
 
 
 def _last_values(leg: Leg, asked: list[Json]) -> Json:
     if leg.ending == RunStatus.SUCCEEDED:
         return leg.run.output
-    found = states.values_at(leg.run.thread_id, leg.ended_at or leg.created_at)
+    found = thread_states.values_at(leg.run.thread_id, leg.ended_at or leg.created_at)
     return {**(found if isinstance(found, dict) else {}), _INTERRUPT: asked} if asked else found
 
 

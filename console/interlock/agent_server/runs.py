@@ -5,12 +5,12 @@ from uuid import UUID
 
 from django.http import HttpResponse
 
-from interlock.actions.runs import cancel_run
 from interlock.agent_server import assistants, bodies, following, starting
 from interlock.agent_server.base import Call, respond, selected
 from interlock.protocol.errors import Invalid
 from interlock.protocol.values import Json
-from interlock.queries import threads
+from interlock.runs import threads
+from interlock.runs.lifecycle import cancel_run
 
 
 def create(call: Call, thread_id: UUID | None = None) -> Json:

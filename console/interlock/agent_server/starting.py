@@ -2,18 +2,19 @@
 
 from uuid import UUID, uuid5
 
-from interlock.actions import resuming, threads
-from interlock.actions.legs import Following
 from interlock.agent_server import assistants, bodies
 from interlock.agent_server.base import Call
+from interlock.governance.masks import masked_values
+from interlock.governance.reviews import client_resumes
 from interlock.idempotency.api_requests import HEADER
 from interlock.models import Leg, Thread
 from interlock.protocol import masks, options, values
 from interlock.protocol.errors import Invalid
 from interlock.protocol.options import Options
 from interlock.protocol.values import Json
-from interlock.queries import secrets, states
-from interlock.queries.threads import get_thread
+from interlock.runs import client_threads, thread_states
+from interlock.runs.legs import Following
+from interlock.runs.threads import get_thread
 
 _ANSWERS, _RESUMING = "__pregel_resume_map", "__pregel_resuming"
 # A parent graph hands these to a `RemoteGraph` whether it wants to or not.
@@ -34,24 +35,24 @@ def leg_for(call: Call, thread_id: UUID | None, body: bodies.NewRun, modes: list
         metadata=body.metadata,
         strategy=body.multitask_strategy,
         caller=caller,
-        caller_input=caller and secrets.digest(_without_ids(body.input)),
+        caller_input=caller and masked_values.digest(_without_ids(body.input)),
     )
     _check_command(body, thread_id)
     _check_checkpoint(call, thread_id, body)
     if HEADER in call.request.headers:
         raise Invalid.at({HEADER: "Only /api/v1 takes this header."})
     if thread_id:
-        resume = resuming.Resume(
+        resume = client_resumes.Resume(
             token=call.token, thread_id=thread_id, agent=agent, options=given, following=following
         )
         if body.command is not None:
-            return resuming.with_answer(resume, body.command["resume"])
+            return client_resumes.with_answer(resume, body.command["resume"])
         if input is None:
-            return resuming.past_breakpoint(resume)
+            return client_resumes.past_breakpoint(resume)
         answers = _table(parent.get(_ANSWERS))
-        if parent.get(_RESUMING) and (leg := resuming.from_parent_graph(resume, answers)):
+        if parent.get(_RESUMING) and (leg := client_resumes.from_parent_graph(resume, answers)):
             return leg
-    return threads.start_leg(
+    return client_threads.start_leg(
         person=call.person,
         agent=agent,
         thread_id=thread_id,
@@ -89,7 +90,7 @@ def _without_masked_history(call: Call, thread_id: UUID | None, input: Json) -> 
     """Clients send the history back. The thread has these messages, with their real values."""
     if not (thread_id and masks.placeholders(_messages_in(input))):
         return input
-    stored = _messages_in(states.latest_values(get_thread(call.person, thread_id).pk))
+    stored = _messages_in(thread_states.latest_values(get_thread(call.person, thread_id).pk))
     known = [_table(each).get("id") for each in stored]
     kept = [
         each
@@ -142,6 +143,10 @@ def _check_command(body: bodies.NewRun, thread_id: UUID | None) -> None:
 def _check_checkpoint(call: Call, thread_id: UUID | None, body: bodies.NewRun) -> None:
     """Chat clients name the checkpoint that they last saw. It goes no further than this."""
     if named := {body.checkpoint_id, body.checkpoint.checkpoint_id} - {None}:
-        head = states.steps_of(get_thread(call.person, thread_id).pk).first() if thread_id else None
+        head = (
+            thread_states.steps_of(get_thread(call.person, thread_id).pk).first()
+            if thread_id
+            else None
+        )
         if head is None or named != {head.checkpoint_id}:
             raise Invalid.at({"checkpoint": _NO_TIME_TRAVEL})

@@ -6,16 +6,15 @@ from uuid import UUID
 
 from django.db.models import Q
 
-from interlock.actions import resuming
-from interlock.actions import threads as actions
 from interlock.agent_server import assistants, bodies
 from interlock.agent_server.base import Call, selected
+from interlock.governance.reviews import client_resumes
 from interlock.models import Review
 from interlock.protocol import resumes, values
 from interlock.protocol.errors import Invalid, NotFound
 from interlock.protocol.states import ReviewKind
 from interlock.protocol.values import Json
-from interlock.queries import states, threads
+from interlock.runs import client_threads, thread_states, threads
 
 
 def interrupts(reviews: Iterable[Review]) -> list[Json]:
@@ -29,7 +28,7 @@ def interrupts(reviews: Iterable[Review]) -> list[Json]:
 
 def create(call: Call) -> Json:
     body = call.body(bodies.NewThread)
-    thread = actions.create(
+    thread = client_threads.create(
         person=call.person,
         thread_id=body.thread_id,
         metadata=body.metadata,
@@ -84,9 +83,9 @@ def _thread(call: Call, thread: Any, select: list[str] | None) -> Json:
         ids = {"graph_id": thread.agent, "assistant_id": assistants.id_of(thread.agent)}
         shown["metadata"] = thread.metadata | ids
         if not select or "values" in select:
-            shown["values"] = states.latest_values(thread.pk)
+            shown["values"] = thread_states.latest_values(thread.pk)
     if thread.status == "interrupted" and (not select or "interrupts" in select):
-        tasks = _tasks(states.steps_of(thread.pk).first(), _open(call, thread.pk))
+        tasks = _tasks(thread_states.steps_of(thread.pk).first(), _open(call, thread.pk))
         shown["interrupts"] = {
             task["id"]: task["interrupts"] for task in tasks if task["interrupts"]
         }
@@ -95,7 +94,7 @@ def _thread(call: Call, thread: Any, select: list[str] | None) -> Json:
 
 def _open(call: Call, thread_id: UUID) -> list[Json]:
     pending = threads.pending(thread_id)
-    resuming.note_shown(call.token, pending)
+    client_resumes.note_shown(call.token, pending)
     return interrupts(pending)
 
 
@@ -145,11 +144,11 @@ def _history(
     or_empty: bool = False,
 ) -> list[Json]:
     thread = _with_status(call, thread_id)
-    steps = states.steps_of(thread_id)
+    steps = thread_states.steps_of(thread_id)
     head = steps.first()
     bounds = {"checkpoint_id__lte": at, "checkpoint_id__lt": before}
     steps = steps.filter(**{name: values.storable(id) for name, id in bounds.items() if id})
-    found = states.states(thread_id, steps, limit)
+    found = thread_states.states(thread_id, steps, limit)
     if at and not (found and found[0].step.checkpoint_id == at):
         raise NotFound(f"This thread has no checkpoint {at[:100]!r}.")
     shown = []
@@ -165,13 +164,15 @@ def _history(
     return shown
 
 
-def _state(thread_id: UUID, state: states.State | None, tasks: list[Json]) -> dict[str, Json]:
+def _state(
+    thread_id: UUID, state: thread_states.State | None, tasks: list[Json]
+) -> dict[str, Json]:
     def checkpoint(id: str | None) -> Json:
         return {"thread_id": thread_id, "checkpoint_ns": "", "checkpoint_id": id}
 
     step = state.step if state else None
     return {
-        "values": state.values if state else states.latest_values(thread_id),
+        "values": state.values if state else thread_states.latest_values(thread_id),
         "next": [task["name"] for task in tasks],
         "tasks": tasks,
         "interrupts": [each for task in tasks for each in task["interrupts"]],

@@ -5,10 +5,9 @@ from typing import Any
 from ninja import Body, Router
 
 from interlock.accounts import access
-from interlock.actions import stops
 from interlock.api import shapes
 from interlock.api.base import Authenticated, answers
-from interlock.queries import agents
+from interlock.runs import agents, stops
 
 router = Router(tags=["Agents"])
 

@@ -7,17 +7,18 @@ from uuid import UUID
 from django.http import HttpResponse
 from ninja import Body, Query, Router, Status
 
-from interlock.actions.reviews import decide, decide_each, settle_effect
-from interlock.actions.runs import cancel_each, cancel_run, start_run
-from interlock.actions.undoing import compensate, rewind
 from interlock.api import shapes
 from interlock.api.base import Authenticated, answers, outcomes, page
 from interlock.api.idempotency import IdempotencyKey, once
 from interlock.database import paging
+from interlock.governance.reviews import review_list
+from interlock.governance.reviews.deciding import decide, decide_each, settle_effect
 from interlock.models import Effect, Review, Run
 from interlock.protocol.options import Options
 from interlock.protocol.states import EffectStatus, ReviewKind, ReviewStatus, RunStatus
-from interlock.queries import reviews, runs, undoing
+from interlock.runs import run_list, undo_previews
+from interlock.runs.lifecycle import cancel_each, cancel_run, start_run
+from interlock.runs.undoing import compensate, rewind
 
 router = Router()
 
@@ -52,12 +53,12 @@ def list_runs(
     status: RunStatus | None = None,
     agent: str | None = None,
 ) -> paging.Page[Any]:
-    return page(runs.list_runs(request.auth, thread=thread, status=status, agent=agent), query)
+    return page(run_list.list_runs(request.auth, thread=thread, status=status, agent=agent), query)
 
 
 @router.get("/runs/{id}", response=answers(shapes.RunOut), tags=["Runs"])
 def get_run(request: Authenticated, id: UUID) -> Run:
-    return runs.get_run(request.auth, id)
+    return run_list.get_run(request.auth, id)
 
 
 @router.post("/runs/{id}/cancel", response=answers(shapes.RunOut), tags=["Runs"])
@@ -85,7 +86,7 @@ def list_reviews(
     tool: str | None = None,
 ) -> paging.Page[Any]:
     return page(
-        reviews.list_reviews(
+        review_list.list_reviews(
             request.auth, run=run, status=status, kind=kind, agent=agent, tool=tool
         ),
         query,
@@ -94,7 +95,7 @@ def list_reviews(
 
 @router.get("/reviews/{id}", response=answers(shapes.ReviewOut), tags=["Reviews"])
 def get_review(request: Authenticated, id: UUID) -> Review:
-    return reviews.get_review(request.auth, id)
+    return review_list.get_review(request.auth, id)
 
 
 @router.post("/reviews/{id}/decision", response=answers(shapes.ReviewOut), tags=["Reviews"])
@@ -125,7 +126,7 @@ def list_effects(
     status: EffectStatus | None = None,
 ) -> paging.Page[Any]:
     """One item for each tool call that started."""
-    return page(runs.list_effects(request.auth, run=run, status=status), query)
+    return page(run_list.list_effects(request.auth, run=run, status=status), query)
 
 
 @router.post("/effects/{id}/settle", response=answers(shapes.EffectOut), tags=["Effects"])
@@ -150,18 +151,18 @@ def list_messages(
     thread: UUID | None = None,
     run: UUID | None = None,
 ) -> paging.Page[Any]:
-    return page(undoing.list_messages(request.auth, thread=thread, run=run), query)
+    return page(undo_previews.list_messages(request.auth, thread=thread, run=run), query)
 
 
 @router.get("/messages/{id}/rewind", response=answers(shapes.RewindOut), tags=["Messages"])
-def preview_rewind(request: Authenticated, id: UUID) -> undoing.RewindPlan:
+def preview_rewind(request: Authenticated, id: UUID) -> undo_previews.RewindPlan:
     """What a rewind would forget, and what it would leave done. It changes nothing."""
-    return undoing.plan_rewind(request.auth, id)
+    return undo_previews.plan_rewind(request.auth, id)
 
 
 @router.post("/messages/{id}/rewind", response=answers(shapes.RewindOut), tags=["Messages"])
 def rewind_thread(
     request: Authenticated, id: UUID, body: Body[shapes.Reason | None] = None
-) -> undoing.RewindPlan:
+) -> undo_previews.RewindPlan:
     """Takes an idle thread back to before this message. No effect is undone."""
     return rewind(person=request.auth, message_id=id, reason=_reason(body))

@@ -7,6 +7,7 @@ from uuid import UUID
 from ninja import Schema
 from pydantic import BaseModel, ConfigDict, Field
 
+from interlock.governance.rules import rulebooks
 from interlock.models import AuditEntry, Review
 from interlock.protocol import values
 from interlock.protocol.states import (
@@ -17,7 +18,7 @@ from interlock.protocol.states import (
     ReviewStatus,
     RunStatus,
 )
-from interlock.queries import progress, rules
+from interlock.runs import progress
 
 
 class _Body(BaseModel):
@@ -137,7 +138,7 @@ class ReviewOut(Schema):
         return [
             vars(terms)
             | {"groups": terms.groups, "votes": [vote.person.username for vote in votes]}
-            for terms, votes in rules.tally(review)
+            for terms, votes in rulebooks.tally(review)
         ]
 
     @staticmethod

@@ -4,8 +4,8 @@ import secrets
 
 from django.db import connection
 
-from interlock.actions import masking
 from interlock.database import prepared
+from interlock.governance.masks import masking
 from interlock.models import AuditEntry, Run
 from interlock.protocol import chain, origins, values
 from interlock.protocol.states import Owner

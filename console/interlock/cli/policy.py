@@ -10,11 +10,11 @@ from django.utils import timezone
 
 from interlock.cli.output import line
 from interlock.conf import project
+from interlock.governance.rules import rulebooks
+from interlock.governance.rules.draft_policy import Replayed, replay
 from interlock.protocol import values
 from interlock.protocol.errors import SetupError
 from interlock.protocol.rules import Judgement, Then
-from interlock.queries import rules
-from interlock.queries.replay import Replayed, replay
 
 _EXAMPLES = 5
 
@@ -39,7 +39,7 @@ def test(options: Namespace) -> None:
                 shown.setdefault(change, []).append(call)
     idle = ", ".join(f'"{rule.name}"' for rule in draft if rule.name not in matched)
     warnings = [f"These rules decide none of the calls: {idle}."] if idle else []
-    warnings += filter(None, (rules.shortfall(r.terms) for r in draft if r.then == Then.REVIEW))
+    warnings += filter(None, (rulebooks.shortfall(r.terms) for r in draft if r.then == Then.REVIEW))
     if options.json:
         changes = [_as_json(call) for calls in shown.values() for call in calls]
         print(json.dumps({"calls": total, "changes": changes, "warnings": warnings}))

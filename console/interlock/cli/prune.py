@@ -1,8 +1,8 @@
 from argparse import Namespace
 
-from interlock.actions import retention
 from interlock.protocol.states import Owner
-from interlock.queries.retention import prunable
+from interlock.runs import retention
+from interlock.runs.idle_threads import prunable
 
 
 def run(options: Namespace) -> None:

@@ -1,10 +1,10 @@
 """What a delivery says, worked out just before it is sent."""
 
 from interlock.accounts import access
+from interlock.governance.masks import masked_values
 from interlock.models import Delivery, Person, Review
 from interlock.protocol import masks
 from interlock.protocol.notices import Channel, Destination, Event, Notice, Subject
-from interlock.queries import secrets
 
 
 class Needless(Exception):
@@ -30,7 +30,7 @@ def compose(delivery: Delivery, destination: Destination, console_url: str) -> N
 
 
 def _subject(review: Review, delivery: Delivery) -> Subject:
-    tool = secrets.of_thread(delivery.run.thread_id).hide(review.tool)
+    tool = masked_values.of_thread(delivery.run.thread_id).hide(review.tool)
     edit = review.votes.filter(version=delivery.version, edited=True)
     return Subject(
         id=str(review.pk),

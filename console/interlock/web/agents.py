@@ -4,16 +4,17 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
-from interlock.actions.attempts import MAX_CRASHES
-from interlock.actions.runs import start_run
-from interlock.actions.vetoes import MAX_REPEATS
+from interlock.governance.calls.refusals import MAX_REPEATS
+from interlock.governance.rules import rulebooks
 from interlock.models import Person
 from interlock.policy.rules import matches
 from interlock.protocol import coverage, durations, values
 from interlock.protocol.budgets import Budgets
 from interlock.protocol.errors import Invalid
 from interlock.protocol.values import Json
-from interlock.queries import agents, rules
+from interlock.runs import agents
+from interlock.runs.attempts import MAX_CRASHES
+from interlock.runs.lifecycle import start_run
 from interlock.web import drawing, pages
 
 
@@ -54,7 +55,7 @@ def show(request: HttpRequest, person: Person, name: str) -> HttpResponse:
     context = {
         "agent": agent,
         "drawing": drawing.draw((agent.outline or {}).get("edges", [])),
-        "rules": [rule for rule in rules.book(agent.rulebook) if matches(rule.agents, name)],
+        "rules": [rule for rule in rulebooks.book(agent.rulebook) if matches(rule.agents, name)],
         "coverage": coverage.of(agent.outline),
         "budgets": budgets,
         "active_time": durations.words(budgets.active_time),

@@ -15,14 +15,15 @@ from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_safe
 
 from interlock.accounts import access
-from interlock.actions.bulk import keep_result
-from interlock.actions.reviews import decide_each
-from interlock.actions.runs import cancel_each
+from interlock.governance.reviews import review_list, selection_results
+from interlock.governance.reviews.deciding import decide_each
+from interlock.governance.reviews.selections import keep_result
 from interlock.models import Person, Run
 from interlock.protocol.decisions import SETTLEMENTS, DecisionType
 from interlock.protocol.errors import Invalid, Outdated
 from interlock.protocol.states import RunStatus
-from interlock.queries import bulk, reviews, runs
+from interlock.runs import run_list
+from interlock.runs.lifecycle import cancel_each
 from interlock.web import pages, repeats
 from interlock.web.cards import Card
 from interlock.web.selections import Selected
@@ -100,7 +101,7 @@ def cancel(request: HttpRequest, person: Person) -> HttpResponse:
 
 
 def live_results(person: Person, params: Mapping[str, str]) -> pages.Live:
-    result = bulk.get_result(person, pages.id_in(params, "result"))
+    result = selection_results.get_result(person, pages.id_in(params, "result"))
     refusals = {UUID(id): refusal for id, refusal in result.refusals.items()}
     if result.action == _CANCEL:
         rows = [(run, refusals[run.pk]) for run in _runs(person, list(refusals))]
@@ -153,10 +154,10 @@ def _chosen(request: HttpRequest) -> list[UUID]:
 
 
 def _cards(person: Person, type_: str, refusals: dict[UUID, str]) -> list[Selected]:
-    found = reviews.list_reviews(person).filter(pk__in=refusals).order_by("created_at")
+    found = review_list.list_reviews(person).filter(pk__in=refusals).order_by("created_at")
     return [Selected(Card(person, review), type_, refusals[review.pk]) for review in found]
 
 
 def _runs(person: Person, ids: list[UUID]) -> QuerySet[Run]:
-    found = runs.list_runs(person).filter(pk__in=ids).defer("input", "output", "trace")
+    found = run_list.list_runs(person).filter(pk__in=ids).defer("input", "output", "trace")
     return found.order_by("created_at")

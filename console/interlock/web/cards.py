@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from interlock.accounts import access
-from interlock.actions.reviews import validated
+from interlock.governance.reviews import review_list
+from interlock.governance.reviews.deciding import validated
+from interlock.governance.rules import rulebooks
 from interlock.models import Message, Person, Review, Vote
 from interlock.protocol import masks
 from interlock.protocol.decisions import NOT_EXECUTED, DecisionType
@@ -15,7 +17,7 @@ from interlock.protocol.errors import Invalid, Refusal
 from interlock.protocol.rules import Terms, Then, is_among
 from interlock.protocol.states import EffectKind, ReviewKind, RunStatus
 from interlock.protocol.values import Json
-from interlock.queries import agents, reviews, rules
+from interlock.runs import agents
 from interlock.web import answering, diffs, editing
 
 # A field, its text and its problem.
@@ -39,7 +41,7 @@ class Card:
 
     @cached_property
     def has_voted(self) -> bool:
-        return any(vote.person_id == self.person.pk for vote in rules.votes(self.review))
+        return any(vote.person_id == self.person.pk for vote in rulebooks.votes(self.review))
 
     @cached_property
     def obstacle(self) -> str:
@@ -66,7 +68,7 @@ class Card:
 
     @cached_property
     def tally(self) -> list[tuple[Terms, list[Vote]]]:
-        return rules.tally(self.review)
+        return rulebooks.tally(self.review)
 
     @property
     def needs_reason(self) -> bool:
@@ -99,7 +101,7 @@ class Card:
 
     @property
     def messages(self) -> list[Message]:
-        return reviews.messages_before(self.review)
+        return review_list.messages_before(self.review)
 
     @cached_property
     def warnings(self) -> list[str]:
@@ -114,16 +116,16 @@ class Card:
         if review.rerun:
             found.append("An earlier try of this call was lost, and was settled as not done.")
         for terms in review.rules if review.is_pending else ():
-            found += filter(None, [rules.shortfall(terms, review.run.requester_id)])
+            found += filter(None, [rulebooks.shortfall(terms, review.run.requester_id)])
         if review.problem:
             found.append(f"The agent refused the last answer to this. {review.problem}")
         if review.effect_kind == EffectKind.IRREVERSIBLE:
             found.append("This tool is declared irreversible.")
         if review.repeat_of_id:
             found.append("An identical call has already succeeded. Approving this runs it again.")
-        if reviews.has_unknown_twin(review):
+        if review_list.has_unknown_twin(review):
             found.append("An identical call may have happened. This waits until that is settled.")
-        if earlier := reviews.earlier_rejection(review):
+        if earlier := review_list.earlier_rejection(review):
             reason = f": {earlier.decision_message}" if earlier.decision_message else "."
             how = f"{earlier.verdict} by {earlier.closed_by}"
             found.append(f"An identical call on this thread was {how}{reason}")
@@ -133,7 +135,7 @@ class Card:
 
     @cached_property
     def others_pending(self) -> int:
-        return len(set(reviews.pending_of(self.review.run_id)) - {self.review.pk})
+        return len(set(review_list.pending_of(self.review.run_id)) - {self.review.pk})
 
     @cached_property
     def fields(self) -> list[editing.Field]:
@@ -160,14 +162,14 @@ class Card:
         """What the rules would add, so that a reviewer knows before sending the draft."""
         if not self.preview or isinstance(self.preview, Refusal):
             return ""
-        judgement, _ = rules.judge_edit(self.review, self._edited())
+        judgement, _ = rulebooks.judge_edit(self.review, self._edited())
         if judgement and judgement.then == Then.DENY:
             return f'The rule "{judgement.rule}" denies these arguments, so this rejects the call.'
         new = [
             t for t in (judgement.terms if judgement else ()) if not is_among(t, self.review.rules)
         ]
         said = [f'The rule "{terms.rule}" then asks for {terms.needs}.' for terms in new]
-        return " ".join(said + ["The other votes are reset."] * bool(rules.votes(self.review)))
+        return " ".join(said + ["The other votes are reset."] * bool(rulebooks.votes(self.review)))
 
     def _edited(self) -> Json:
         return validated(self.review, self.decision()).args or {}

@@ -3,7 +3,7 @@ from django.http import HttpRequest, JsonResponse
 from django.views.decorators.http import require_safe
 
 from interlock import live
-from interlock.queries import agents
+from interlock.runs import agents
 
 
 @require_safe

@@ -15,14 +15,14 @@ from django.views.decorators.http import require_POST, require_safe
 from django.views.decorators.vary import vary_on_headers
 
 from interlock.accounts import access
-from interlock.actions import reviews as actions
 from interlock.database import paging
+from interlock.governance.reviews import deciding, review_list
 from interlock.models import Person, Review
 from interlock.protocol import values
 from interlock.protocol.decisions import DecisionType
 from interlock.protocol.errors import Conflict, Invalid
 from interlock.protocol.states import ReviewKind, Role
-from interlock.queries import agents, reviews
+from interlock.runs import agents
 from interlock.web import pages
 from interlock.web.cards import Card
 
@@ -36,7 +36,9 @@ def live(person: Person, params: Mapping[str, str]) -> pages.Live:
     query = urlencode(pages.filters_in(params, *_FILTERS, "cursor"))
 
     def queue_and_rows() -> tuple[paging.Page[Review], str]:
-        page = paging.page(reviews.inbox(person, **filters), cursor=cursor, limit=pages.PAGE_SIZE)
+        page = paging.page(
+            review_list.inbox(person, **filters), cursor=cursor, limit=pages.PAGE_SIZE
+        )
         may_review = access.holds(person, Role.REVIEWER)
         context = {"queue": page.items, "queue_query": query, "may_review": may_review}
         return page, render_to_string("inbox/rows.html", context)
@@ -46,7 +48,7 @@ def live(person: Person, params: Mapping[str, str]) -> pages.Live:
     context = {
         "queue": queue.items,
         "rows": mark_safe(rows.replace(f'data-opens-review="{shown}"', 'aria-current="true"')),
-        "card": shown and Card(person, reviews.get_review(person, shown)),
+        "card": shown and Card(person, review_list.get_review(person, shown)),
         "filters": filters,
         "back": _address(params, after=shown),
         "pager": pages.pager(filters, cursor, queue.next_cursor),
@@ -63,7 +65,7 @@ def _address(params: Mapping[str, str], **more: object) -> str:
 def _address_after(person: Person, params: Mapping[str, str], left: Review) -> str:
     """Of the card that follows `left` in the queue. After the last one comes the first."""
     filters = pages.filters_in(params, *_FILTERS)
-    waiting = reviews.inbox(person, **filters).defer("args", "value", "schema", "raised")
+    waiting = review_list.inbox(person, **filters).defer("args", "value", "schema", "raised")
     page = paging.page(waiting, cursor=params.get("cursor"), limit=pages.PAGE_SIZE)
     for review in page.items:
         if (review.created_at, review.pk) > (left.created_at, left.pk):
@@ -79,7 +81,7 @@ def show(request: HttpRequest, person: Person) -> HttpResponse:
         return redirect("audit")
     params = request.GET.dict()
     if after := pages.id_in(params, "after"):
-        return redirect(_address_after(person, params, reviews.get_review(person, after)))
+        return redirect(_address_after(person, params, review_list.get_review(person, after)))
     context, socket = live(person, params).context, params | {"page": "inbox"}
     if pages.is_htmx(request):
         context |= {"socket_query": urlencode(socket), "may_start": access.may_start(person)}
@@ -106,7 +108,9 @@ def decide(request: HttpRequest, person: Person, review_id: UUID) -> HttpRespons
             messages.success(request, _receipt(person, review))
         if back or not pages.is_htmx(request):
             return pages.go(request, back or reverse("run", args=[review.run_id]))
-    card = Card(person, reviews.get_review(person, review_id), draft if refusal else {}, refusal)
+    card = Card(
+        person, review_list.get_review(person, review_id), draft if refusal else {}, refusal
+    )
     status = refusal.status if refusal else 200
     response = render(request, "cards/card.html", {"card": card, "back": back}, status=status)
     response["Interlock-Card"] = str(review_id)
@@ -115,7 +119,7 @@ def decide(request: HttpRequest, person: Person, review_id: UUID) -> HttpRespons
 
 def _decided(person: Person, review_id: UUID, draft: Mapping[str, str]) -> Review:
     """Carries out a card's form. The same form from the same person again is no conflict."""
-    card = Card(person, reviews.get_review(person, review_id), draft)
+    card = Card(person, review_list.get_review(person, review_id), draft)
     version = draft.get("version", "1")
     if not version.isdecimal() or len(version) > _LONGEST_VERSION:
         raise Invalid("This form is damaged. Reload the page.")
@@ -123,9 +127,9 @@ def _decided(person: Person, review_id: UUID, draft: Mapping[str, str]) -> Revie
         raise Conflict("The run has ended meanwhile, so the call would not run again.")
     body = card.decision()
     try:
-        return actions.decide(person=person, review_id=review_id, body=body, version=int(version))
+        return deciding.decide(person=person, review_id=review_id, body=body, version=int(version))
     except Conflict:
-        card = Card(person, reviews.get_review(person, review_id), draft)
+        card = Card(person, review_list.get_review(person, review_id), draft)
         if card.repeats_own_decision():
             return card.review
         raise
@@ -148,5 +152,5 @@ def _receipt(person: Person, review: Review) -> str:
 @pages.signed_in
 def preview(request: HttpRequest, person: Person, review_id: UUID) -> HttpResponse:
     """The diff of an edit that is being typed. It changes nothing."""
-    card = Card(person, reviews.get_review(person, review_id), request.POST.dict())
+    card = Card(person, review_list.get_review(person, review_id), request.POST.dict())
     return render(request, "cards/preview.html", {"card": card})

@@ -13,7 +13,7 @@ from prometheus_client.registry import Collector
 from interlock.accounts import directory
 from interlock.protocol.errors import Forbidden
 from interlock.protocol.states import ReviewKind, RunStatus
-from interlock.queries.metrics import UNFINISHED, Backlog, Metrics, measure
+from interlock.runs.metrics import UNFINISHED, Backlog, Metrics, measure
 
 _QUANTILES = (0.5, 0.95, 1)
 _ASKING = [kind for kind in ReviewKind if kind != ReviewKind.UNKNOWN_OUTCOME]

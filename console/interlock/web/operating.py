@@ -7,10 +7,9 @@ from django.urls import reverse
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
 from interlock.accounts import access
-from interlock.actions import stops
 from interlock.models import Person
 from interlock.protocol.errors import Invalid, Outdated
-from interlock.queries import agents
+from interlock.runs import agents, stops
 from interlock.web import pages
 
 

@@ -18,10 +18,11 @@ from django.utils.cache import add_never_cache_headers
 from django_htmx.http import HttpResponseClientRedirect
 
 from interlock.accounts import access
+from interlock.governance.reviews import review_list
 from interlock.models import Person
 from interlock.notifications import delivery_list
 from interlock.protocol.errors import Invalid, Outdated, SignedOut
-from interlock.queries import agents, reviews
+from interlock.runs import agents
 from interlock.web import repeats
 
 Route = ParamSpec("Route")
@@ -90,8 +91,8 @@ def navigation(person: Person) -> dict[str, Any]:
     return {
         "person": person,
         "has_inbox": has_inbox,
-        "inbox_count": _count(reviews.inbox(person)) if has_inbox else 0,
-        "newest": reviews.inbox(person)
+        "inbox_count": _count(review_list.inbox(person)) if has_inbox else 0,
+        "newest": review_list.inbox(person)
         .defer("args", "value", "schema")
         .order_by("created_at")
         .last(),

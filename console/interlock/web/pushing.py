@@ -15,11 +15,11 @@ from django.template.loader import render_to_string
 from django.utils import timezone
 
 from interlock.accounts import access
+from interlock.governance.reviews import review_list
 from interlock.models import Person
 from interlock.protocol import values
 from interlock.protocol.errors import Forbidden, Refusal, SignedOut
 from interlock.protocol.states import Role
-from interlock.queries import reviews
 from interlock.web import bulk, inbox, notifications, operating, pages, runs, unknown
 
 logger = logging.getLogger(__name__)
@@ -117,7 +117,7 @@ def _alike(due: list[Page]) -> dict[Hashable, list[Page]]:
     live = Session.objects.filter(session_key__in=keys, expire_date__gt=timezone.now())
     sessions = dict(live.values_list("session_key", "session_data"))
     people = Person.objects.in_bulk({page.person.pk for page in due if page.person})
-    involved = reviews.people_involved()
+    involved = review_list.people_involved()
     groups: dict[Hashable, list[Page]] = {}
     for page in due:
         try:

@@ -9,14 +9,14 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
 from interlock.accounts import access
-from interlock.actions.runs import cancel_run
 from interlock.database import paging
 from interlock.models import Agent, Person, Run
 from interlock.protocol import durations
 from interlock.protocol.errors import Invalid
 from interlock.protocol.states import ReviewStatus, RunStatus
-from interlock.queries import agents, progress, queue, runs, undoing
-from interlock.queries.timeline import timeline
+from interlock.runs import agents, progress, queue, run_list, undo_previews
+from interlock.runs.lifecycle import cancel_run
+from interlock.runs.timeline import timeline
 from interlock.web import pages, steps
 from interlock.web.cards import Card
 
@@ -26,7 +26,7 @@ _MOST_STEPS = 20_000
 
 def live_list(person: Person, params: Mapping[str, str]) -> pages.Live:
     filters = pages.filters_in(params, "status", "agent", "thread")
-    found = runs.list_runs(
+    found = run_list.list_runs(
         person,
         thread=pages.id_in(filters, "thread"),
         status=filters.get("status"),
@@ -34,7 +34,7 @@ def live_list(person: Person, params: Mapping[str, str]) -> pages.Live:
     ).defer("input", "output", "trace")
     cursor = params.get("cursor")
     page = paging.page(found, cursor=cursor, limit=pages.PAGE_SIZE, newest_first=True)
-    unknown = runs.unknown_tools(page.items)
+    unknown = run_list.unknown_tools(page.items)
     context = {
         "rows": [
             (run, progress.fullest_budget(run), progress.runaway_signs(run), unknown.get(run.pk))
@@ -52,7 +52,7 @@ def live_list(person: Person, params: Mapping[str, str]) -> pages.Live:
 def index(request: HttpRequest, person: Person) -> HttpResponse:
     params = request.GET.dict()
     context = live_list(person, params).context
-    context |= {"agents": agents.offered(), "statuses": [runs.UNFINISHED, *RunStatus]}
+    context |= {"agents": agents.offered(), "statuses": [run_list.UNFINISHED, *RunStatus]}
     return pages.show(request, person, "runs/index.html", context, socket=params | {"page": "runs"})
 
 
@@ -60,14 +60,14 @@ def live_run(person: Person, params: Mapping[str, str]) -> pages.Live:
     run_id = pages.id_in(params, "run")
     if run_id is None:
         raise Invalid("No run is named.")
-    run = runs.get_run(person, run_id)
+    run = run_list.get_run(person, run_id)
     lost_to_others = Q(pk__in=pages.ids_in(params, "review")) & ~Q(closed_by=person.username)
     shown = run.reviews.filter(Q(status=ReviewStatus.PENDING) | lost_to_others)
     cards = [Card(person, review) for review in shown.order_by("created_at")]
     wanted = params.get("steps", "")
     limit = min(int(wanted[:9]), _MOST_STEPS) if wanted.isdecimal() else _STEPS
     history = timeline(run, max(limit, 1))
-    thread = runs.list_runs(person, thread=run.thread_id).only("title", "status", "created_at")
+    thread = run_list.list_runs(person, thread=run.thread_id).only("title", "status", "created_at")
     may_operate = access.may_operate(person)
     context = {
         "run": run,
@@ -76,11 +76,11 @@ def live_run(person: Person, params: Mapping[str, str]) -> pages.Live:
         "steps": steps.of(history.items, run.rewound_from),
         "budgets": _budgets(run),
         "signs": progress.runaway_signs(run),
-        "unknown": runs.unknown_tools([run]).get(run.pk),
+        "unknown": run_list.unknown_tools([run]).get(run.pk),
         "stages": progress.cancel_stages(run),
         "typing": progress.typing(run),
-        "may_rewind": may_operate and not undoing.unfinished(run.thread_id).exists(),
-        "compensable": undoing.compensable(run).order_by("created_at") if may_operate else [],
+        "may_rewind": may_operate and not undo_previews.unfinished(run.thread_id).exists(),
+        "compensable": undo_previews.compensable(run).order_by("created_at") if may_operate else [],
         "more_steps": history.has_earlier and limit < _MOST_STEPS and limit * 5,
         "before": thread.filter(created_at__lt=run.created_at).order_by("created_at").last(),
         "after": thread.filter(created_at__gt=run.created_at).order_by("created_at").first(),

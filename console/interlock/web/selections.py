@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from interlock.accounts import access
+from interlock.governance.reviews import selection_results
+from interlock.governance.rules import rulebooks
 from interlock.models import Review
 from interlock.protocol import values
 from interlock.protocol.decisions import DecisionType
 from interlock.protocol.states import ReviewKind
-from interlock.queries import bulk, rules
 from interlock.web.cards import Card
 
 # The class and icon of a closed card's badge.
@@ -56,7 +57,7 @@ class Selected:
         if self.type == DecisionType.REJECT and ends_run:
             return "This cancels the run."
         if self.type == DecisionType.DID_NOT_HAPPEN:
-            waiting = bulk.runs_waiting_on_effect(review)
+            waiting = selection_results.runs_waiting_on_effect(review)
             if review.run_id in waiting:
                 return "The call runs again."
             if waiting:
@@ -80,7 +81,7 @@ class Selected:
 
     @cached_property
     def has_own_vote(self) -> bool:
-        return any(vote.person_id == self.card.person.pk for vote in rules.votes(self.review))
+        return any(vote.person_id == self.card.person.pk for vote in rulebooks.votes(self.review))
 
     @property
     def problem(self) -> str:

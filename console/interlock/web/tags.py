@@ -12,9 +12,9 @@ from django.utils import timezone
 from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString, mark_safe
 
-from interlock.actions import stops
 from interlock.protocol import forms, values
 from interlock.protocol.values import Json
+from interlock.runs import stops
 
 register = template.Library()
 

@@ -7,10 +7,9 @@ from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 from django.views.decorators.http import require_http_methods
 
-from interlock.actions import undoing as actions
 from interlock.models import Person
 from interlock.protocol.errors import Outdated
-from interlock.queries import undoing
+from interlock.runs import undo_previews, undoing
 from interlock.web import pages
 
 
@@ -21,7 +20,7 @@ def rewind(request: HttpRequest, person: Person, message_id: UUID) -> HttpRespon
         return pages.show(request, person, "undoing/rewind.html", _rewinding(person, message_id))
     reason, shown = request.POST.get("reason", ""), request.POST.get("shown")
     try:
-        plan = actions.rewind(person=person, message_id=message_id, reason=reason, shown=shown)
+        plan = undoing.rewind(person=person, message_id=message_id, reason=reason, shown=shown)
     except Outdated as outdated:
         context = _rewinding(person, message_id) | {"reason": reason}
         return pages.show_again(request, person, "undoing/rewind.html", context, outdated)
@@ -29,7 +28,7 @@ def rewind(request: HttpRequest, person: Person, message_id: UUID) -> HttpRespon
 
 
 def _rewinding(person: Person, message_id: UUID) -> dict[str, Any]:
-    plan = undoing.plan_rewind(person, message_id)
+    plan = undo_previews.plan_rewind(person, message_id)
     return {"plan": plan, "run": plan.message.run, "shown": plan.digest}
 
 
@@ -41,7 +40,7 @@ def compensate(request: HttpRequest, person: Person, effect_id: UUID) -> HttpRes
         return pages.show(request, person, "undoing/compensate.html", context)
     reason, shown = request.POST.get("reason", ""), request.POST.get("shown")
     try:
-        run = actions.compensate(person=person, effect_id=effect_id, reason=reason, shown=shown)
+        run = undoing.compensate(person=person, effect_id=effect_id, reason=reason, shown=shown)
     except Outdated as outdated:
         context = _compensating(person, effect_id) | {"reason": reason}
         return pages.show_again(request, person, "undoing/compensate.html", context, outdated)
@@ -49,12 +48,12 @@ def compensate(request: HttpRequest, person: Person, effect_id: UUID) -> HttpRes
 
 
 def _compensating(person: Person, effect_id: UUID) -> dict[str, Any]:
-    effect = undoing.get_effect(person, effect_id)
-    tries = undoing.compensations(effect)
+    effect = undo_previews.get_effect(person, effect_id)
+    tries = undo_previews.compensations(effect)
     return {
         "effect": effect,
         "run": effect.run,
-        "obstacle": undoing.why_not_compensable(effect),
+        "obstacle": undo_previews.why_not_compensable(effect),
         "tries": tries,
-        "shown": undoing.digest_of_compensations(tries),
+        "shown": undo_previews.digest_of_compensations(tries),
     }

@@ -9,12 +9,13 @@ from django.urls import reverse
 from django.views.decorators.http import require_http_methods
 
 from interlock.accounts import access
-from interlock.actions.reviews import settle_effect
 from interlock.database import paging
+from interlock.governance.reviews import review_list
+from interlock.governance.reviews.deciding import settle_effect
 from interlock.models import Person
 from interlock.protocol.errors import Invalid
 from interlock.protocol.states import EffectStatus, ReviewKind
-from interlock.queries import agents, reviews
+from interlock.runs import agents
 from interlock.web import pages
 
 # The parameter that holds the cursor of the second list.
@@ -28,10 +29,10 @@ def _require_operator(person: Person) -> None:
 def live(person: Person, params: Mapping[str, str]) -> pages.Live:
     _require_operator(person)
     filters, cursor = pages.filters_in(params, "agent"), params.get("cursor")
-    found = reviews.inbox(person, kind=ReviewKind.UNKNOWN_OUTCOME, **filters)
+    found = review_list.inbox(person, kind=ReviewKind.UNKNOWN_OUTCOME, **filters)
     page = paging.page(found, cursor=cursor, limit=pages.PAGE_SIZE)
     given_up = paging.page(
-        reviews.given_up(person, **filters),
+        review_list.given_up(person, **filters),
         cursor=params.get(_GIVEN_UP),
         limit=pages.PAGE_SIZE,
         newest_first=True,

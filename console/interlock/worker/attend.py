@@ -5,11 +5,11 @@ import time
 from multiprocessing.connection import wait
 from typing import Any
 
-from interlock.actions import attempts
-from interlock.actions.transitions import Stale
 from interlock.models import Attempt
 from interlock.protocol.states import Owner
 from interlock.protocol.wire import Done, Ending, Failed, Finish, Job, Lost
+from interlock.runs import attempts
+from interlock.runs.transitions import Stale
 from interlock.worker.database import in_turn, persistently
 from interlock.worker.deadlines import Deadlines
 from interlock.worker.logbook import logged

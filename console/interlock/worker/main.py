@@ -10,11 +10,11 @@ from pathlib import Path
 
 from celery import signals
 
-from interlock import dispatch
 from interlock.conf import variables
 from interlock.protocol.control import Setup
 from interlock.protocol.errors import SetupError
 from interlock.protocol.wire import SelfCheck
+from interlock.runs import dispatch
 from interlock.system import garbage_collection
 from interlock.worker.attend import attend
 from interlock.worker.courier import Courier

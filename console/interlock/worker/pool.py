@@ -10,11 +10,11 @@ import time
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 
-from interlock.actions import workers
 from interlock.conf import variables
+from interlock.governance.rules import rulebooks
 from interlock.protocol.control import Catalogue, Setup
 from interlock.protocol.errors import SetupError
-from interlock.queries import rules
+from interlock.runs import workers
 from interlock.worker.database import persistently
 from interlock.worker.slot import Slot
 
@@ -67,7 +67,9 @@ class WarmParent:
             if agent.error:
                 logger.warning("The agent %r failed to load: %s", agent.name, agent.error)
         persistently(workers.publish, self.catalogue.agents)
-        for warning in persistently(rules.shortfalls, [each.rulebook for each in answer.agents]):
+        for warning in persistently(
+            rulebooks.shortfalls, [each.rulebook for each in answer.agents]
+        ):
             logger.warning("%s", warning)
 
     def fork(self) -> Slot:

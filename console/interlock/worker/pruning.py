@@ -4,8 +4,8 @@ import logging
 import time
 from typing import NoReturn
 
-from interlock.actions import retention
 from interlock.protocol.states import Owner
+from interlock.runs import retention
 from interlock.worker.database import persistently
 
 logger = logging.getLogger(__name__)

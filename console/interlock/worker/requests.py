@@ -2,19 +2,10 @@
 
 from typing import Any
 
-from interlock.actions import (
-    budgets,
-    effects,
-    guard,
-    proposals,
-    settling,
-    transcript,
-    undoing,
-    vetoes,
-)
+from interlock.governance.calls import budgets, fates, guard, journal, proposals, refusals, settling
 from interlock.models import Attempt
 from interlock.protocol import wire
-from interlock.queries import fates
+from interlock.runs import transcript, undoing
 
 
 def serve(attempt: Attempt, request: wire.Request[Any]) -> object:
@@ -22,11 +13,11 @@ def serve(attempt: Attempt, request: wire.Request[Any]) -> object:
         case wire.Begin():
             return guard.begin(attempt, request)
         case wire.Finish():
-            return effects.finish(attempt, request)
+            return journal.finish(attempt, request)
         case wire.Spend():
             return budgets.spend(attempt, request)
         case wire.Answers(questions):
-            return vetoes.answer(attempt, questions)
+            return refusals.answer(attempt, questions)
         case wire.Screen():
             return proposals.screen(attempt, request)
         case wire.HandOver():
@@ -40,7 +31,7 @@ def serve(attempt: Attempt, request: wire.Request[Any]) -> object:
         case wire.Reconciled():
             settling.reconciled(attempt, request)
         case wire.RunsSubagent(effect_id):
-            effects.mark_container(attempt, effect_id)
+            journal.mark_container(attempt, effect_id)
         case wire.Note():
             transcript.note(attempt, request)
         case wire.Typing(text):

@@ -8,7 +8,6 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from uuid import UUID
 
-from interlock.actions.attempts import note_killing
 from interlock.protocol.clock import LEASE, WorkClock
 from interlock.protocol.control import (
     Catalogue,
@@ -20,6 +19,7 @@ from interlock.protocol.control import (
     Stop,
     Stopped,
 )
+from interlock.runs.attempts import note_killing
 from interlock.worker.database import persistently
 
 # The warden acts this long before the lease ends, so the executor is gone before another starts.

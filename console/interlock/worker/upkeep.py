@@ -9,13 +9,12 @@ from typing import NoReturn
 
 import psycopg
 
-from interlock import dispatch
-from interlock.actions import attempts, deadlines, legs, stops, workers
 from interlock.audit import verifying
 from interlock.conf import variables
+from interlock.governance.reviews import expiry
 from interlock.idempotency import api_requests
 from interlock.protocol.states import RunStatus
-from interlock.queries import queue
+from interlock.runs import attempts, dispatch, legs, queue, stops, workers
 from interlock.worker.database import persistently
 from interlock.worker.pool import Pool
 
@@ -42,7 +41,7 @@ class Upkeep:
 
     def time_forever(self) -> NoReturn:
         """Apart from the sweep, which may be waiting for Redis."""
-        _forever(lambda: persistently(deadlines.enforce))
+        _forever(lambda: persistently(expiry.enforce))
 
     def seal_forever(self) -> NoReturn:
         _forever(self._seal)

@@ -1,1 +1,0 @@
-"""Every write. Each commits with its audit entry, and tells others only after the commit."""

@@ -1,0 +1,1 @@
+"""What may run, who decides it, and what became of it. It knows nothing of LangGraph."""

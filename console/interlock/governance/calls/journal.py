@@ -1,0 +1,136 @@
+"""The journal: starting a tool call, and recording how it ended."""
+
+from collections.abc import Iterator
+from typing import Any
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.db.models.functions import Now
+
+from interlock import live
+from interlock.audit import trail
+from interlock.database import prepared
+from interlock.governance.calls import call_history
+from interlock.governance.masks import masking
+from interlock.models import Attempt, Effect, Run
+from interlock.protocol.states import EffectStatus, Owner
+from interlock.protocol.wire import Begin, Finish, Proceed, Stored
+from interlock.runs.transitions import lock_run_for
+
+
+def start(run: Run, attempt: Attempt, call: Begin, effect: Effect | None) -> Proceed:
+    if effect is None:
+        effect = Effect(thread_id=run.thread_id, call_key=call.call_key, place=call.place)
+        run.tool_calls += 1
+        same = call_history.identical(run.thread_id, call.digest)
+        run.repeats = max(run.repeats, 1 + sum(each.run_id == run.pk for each in same))
+    run.step, run.step_at = call.tool, Now()
+    run.save(update_fields=["tool_calls", "repeats", "step", "step_at"])
+    args = masking.hide_args(run, call.tool, call.args)
+    action = "effect.resumed" if effect.paused else "effect.started"
+    if not effect.paused:
+        effect.tries += 1
+        effect.in_doubt = effect.status == EffectStatus.UNKNOWN
+    effect.run, effect.attempt, effect.entry = run, attempt, call.entry
+    effect.outer_id, effect.namespace = call.outer_id, call.namespace
+    effect.checkpoint_id = call.checkpoint_id
+    effect.tool, effect.args, effect.digest = call.tool, args, call.digest
+    effect.kind, effect.status, effect.paused = call.kind, EffectStatus.STARTED, False
+    effect.error = effect.result_format = ""
+    effect.ruled_rerun = effect.reruns
+    record(effect, action, args=masking.for_audit(run, args), kind=call.kind)
+    return Proceed(str(effect.pk))
+
+
+@prepared.query
+def _effect(run_id: UUID, effect_id: UUID) -> QuerySet[Effect]:
+    return Effect.objects.filter(run=run_id, pk=effect_id)
+
+
+def _started(run: Run, *, paused: bool) -> Iterator[Effect]:
+    for effect in call_history.effects_in(run.pk, EffectStatus.STARTED.value):
+        effect.run = run
+        if effect.paused == paused:
+            yield effect
+
+
+@transaction.atomic
+def finish(attempt: Attempt, outcome: Finish) -> EffectStatus:
+    """A run that is being cancelled still records this: it is the truth about the call."""
+    run = lock_run_for(attempt)
+    [effect] = _effect(run.pk, UUID(outcome.effect_id))
+    effect.run = run
+    if effect.status == EffectStatus.STARTED and not effect.paused:
+        if outcome.status == EffectStatus.STARTED:
+            _pause(effect)
+        elif outcome.status == EffectStatus.SUCCEEDED and outcome.result:
+            succeed(effect, outcome.result, "effect.succeeded")
+        else:
+            effect.result_format, effect.result = outcome.result or ("", b"")
+            _fall_short(effect, outcome.error, in_doubt=outcome.status == EffectStatus.UNKNOWN)
+    return EffectStatus(effect.status)
+
+
+@transaction.atomic
+def mark_container(attempt: Attempt, effect_id: str) -> None:
+    lock_run_for(attempt).effects.filter(pk=effect_id).update(container=True)
+
+
+def succeed(effect: Effect, result: Stored, action: str, **entry: Any) -> None:
+    effect.status, effect.error, effect.in_doubt = EffectStatus.SUCCEEDED, "", False
+    effect.result_format, effect.result = result
+    record(effect, action, **entry)
+    if effect.outer_id is None and (undone := effect.run.compensates):
+        undone.compensated = True
+        record(undone, "effect.compensated", by_effect_id=effect.pk)
+
+
+def lose_started(run: Run, reason: str, overdue_id: str | None = None) -> None:
+    """The attempt is over, so nobody will report on the calls that it left in flight."""
+    for effect in _started(run, paused=False):
+        overdue = str(effect.pk) == overdue_id
+        if effect.container and not overdue:
+            _pause(effect)
+            continue
+        effect.timeouts += overdue and effect.leaves_no_doubt
+        _fall_short(effect, reason, in_doubt=True)
+
+
+def close_paused(run: Run) -> None:
+    """The run is ending, so a call that paused will not be entered again."""
+    for effect in _started(run, paused=True):
+        effect.paused = False
+        _fall_short(effect, "It had paused part of the way, and its run ended.", in_doubt=False)
+
+
+def record(
+    effect: Effect,
+    action: str,
+    *,
+    owner: Owner = Owner.EXECUTOR,
+    actor: str | None = None,
+    **more: object,
+) -> None:
+    """Saves the effect, with its audit entry."""
+    effect.error = effect.error and masking.hide(effect.run, effect.error)
+    effect.save()
+    detail = {"effect_id": effect.pk, "call": effect.call_key, "try": effect.tries, **more}
+    if effect.error:
+        detail["error"] = effect.error
+    trail.record(action, owner=owner, actor=actor, run=effect.run, tool=effect.tool, detail=detail)
+    live.run_changed(effect.run_id)
+
+
+def _pause(effect: Effect) -> None:
+    effect.paused = True
+    record(effect, "effect.paused")
+
+
+def _fall_short(effect: Effect, error: str, *, in_doubt: bool) -> None:
+    effect.status, effect.error = EffectStatus.FAILED, error
+    if (in_doubt or effect.in_doubt) and not effect.leaves_no_doubt:
+        effect.status = EffectStatus.UNKNOWN
+        effect.doubts += 1
+        effect.held_calls = [key for key in effect.held_calls if key != effect.call_key]
+    record(effect, f"effect.{effect.status}")

@@ -1,0 +1,1 @@
+"""Keeps secret arguments out of every row that a page or an export reads."""

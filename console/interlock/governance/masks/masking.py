@@ -1,0 +1,75 @@
+"""Masks values before they are stored, so that no reader of a row has to remember to.
+
+Only the `Secret` table, LangGraph's own data, steps and stream events hold the real values. No
+page reads those, and `queries.states` masks the last two as it reads them.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import pgtrigger
+from django.db.models import QuerySet
+
+from interlock.database import prepared
+from interlock.governance.masks import masked_values
+from interlock.models import Effect, Message, Proposal, Review, Ruling, Run, Secret
+from interlock.protocol import masks
+from interlock.protocol.masks import Secrets
+from interlock.protocol.values import Json
+
+
+@contextmanager
+def secrets_of(run: Run, calls: Iterable[tuple[str, Json]] = ()) -> Iterator[Secrets]:
+    """The thread's secrets, with those in `calls` added. The caller holds the thread's lock."""
+    found = masked_values.of_run(run)
+    found.names = masks.names_in(run.masks)
+    for tool, args in calls:
+        found.learn(args, masks.paths_of(run.masks, tool))
+    if found.new:
+        _hide_in_earlier_rows(run, found)
+    yield found
+    for placeholder, value in found.new.items():
+        row = Secret(thread_id=run.thread_id, placeholder=placeholder, value=value)
+        prepared.insert(row, unless_there=True)
+
+
+def hide(run: Run, value: Json) -> Json:
+    with secrets_of(run) as found:
+        return found.hide(value)
+
+
+def hide_args(run: Run, tool: str, args: Json) -> Json:
+    with secrets_of(run, [(tool, args)]) as found:
+        return found.hide_args(args, masks.paths_of(run.masks, tool))
+
+
+def for_audit(run: Run, typed: Json) -> Json:
+    """What goes into a run may later turn out to be a secret, and entries cannot be changed."""
+    return f"[digest:{masked_values.digest(typed)}]" if run.masks else typed
+
+
+def _hide_in_earlier_rows(run: Run, found: Secrets) -> None:
+    """A value is usually in the user's message before any call shows that it is a secret."""
+    thread = run.thread_id
+    shown: list[tuple[QuerySet[Any], str]] = [
+        (Message.objects.filter(thread=thread), "text tool_calls"),
+        (Run.objects.filter(thread=thread), "title input output error trace"),
+        (Ruling.objects.filter(run__thread=thread), "facts error"),
+        (Effect.objects.filter(thread=thread), "args error"),
+        (Proposal.objects.filter(thread=thread), "args"),
+        (
+            Review.objects.filter(run__thread=thread),
+            "args description value raised problem rule_error decision_message decision_args "
+            "decision_value",
+        ),
+    ]
+    with pgtrigger.ignore("interlock.Review:decided_once"):
+        for rows, names in shown:
+            for row in rows.values("pk", *names.split()):
+                changed = {name: found.hide(row[name]) for name in names.split()}
+                if any(changed[name] != row[name] for name in changed):
+                    rows.filter(pk=row["pk"]).update(**changed)
+    # A title is cut short, and may have been cut in the middle of a value.
+    for each in Run.objects.filter(thread=thread, title__endswith="…").only("input"):
+        Run.objects.filter(pk=each.pk).update(title=Run.title_for(each.input))

@@ -1,0 +1,1 @@
+"""Reviews, from opening a card to the answer that resumes its run."""

@@ -1,0 +1,163 @@
+"""A LangGraph client's resume, which is one or more decisions like any other."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from uuid import UUID
+
+from django.conf import settings
+from django.db import transaction
+from django.db.models import F
+
+from interlock.accounts import access
+from interlock.database import prepared
+from interlock.governance.reviews import deciding
+from interlock.models import Leg, Review, Run, Token
+from interlock.protocol import resumes, values
+from interlock.protocol.errors import Conflict
+from interlock.protocol.options import Options
+from interlock.protocol.states import ReviewKind, ReviewStatus, RunStatus
+from interlock.protocol.values import Json
+from interlock.runs import legs, threads
+from interlock.runs.transitions import lock_run
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resume:
+    token: Token
+    thread_id: UUID
+    agent: str
+    options: Options
+    following: legs.Following
+
+
+def note_shown(token: Token, shown: Iterable[Review]) -> None:
+    for review in shown:
+        if review.is_pending and access.may_decide(token.person, review):
+            prepared.later(
+                "INSERT INTO interlock_showing (review_id, token_id, version) VALUES (%s, %s, %s) "
+                "ON CONFLICT (review_id, token_id) DO UPDATE SET version = excluded.version",
+                [review.pk, token.pk, review.version],
+            )
+
+
+@transaction.atomic
+def with_answer(resume: Resume, answer: Json) -> Leg:
+    """All of its decisions are made, or none."""
+    _lock(resume)
+    if resumes.names_interrupts(answer):
+        return _decide(resume, answer, named=True)
+    id, _ = _only_one_seen(resume)
+    return _decide(resume, {id: answer}, named=False)
+
+
+@transaction.atomic
+def past_breakpoint(resume: Resume) -> Leg:
+    _lock(resume)
+    id, review = _only_one_seen(resume)
+    if review.kind != ReviewKind.BREAKPOINT:
+        raise Conflict(f"This thread waits for an answer. {_form({id: [review]})}")
+    return _decide(resume, {id: {"type": "approve"}}, named=False)
+
+
+@transaction.atomic
+def from_parent_graph(resume: Resume, answers: dict[str, Json]) -> Leg | None:
+    """A resumed parent runs its node again, so each `RemoteGraph` in it sends its input again,
+    with the parent's answers. None if this is a new call, which that task has not made before."""
+    following = resume.following
+    calls = Leg.objects.filter(run__thread=resume.thread_id, pk=F("run"), caller=following.caller)
+    if not (following.caller and calls.exists()):
+        return None
+    _lock(resume)
+    same = calls.filter(caller_input=following.caller_input).order_by("created_at").last()
+    # An input with a time in it is another one on every replay.
+    if not (leg := same or calls.filter(run__status=RunStatus.WAITING).first()):
+        return None
+    run = leg.run
+    asked = list(run.reviews.order_by("created_at", "position"))
+    if run.status == RunStatus.WAITING and not answers:
+        # The parent was resumed without an id, and keeps such an answer to itself.
+        raise Conflict(
+            "Resume the parent graph with the interrupt's id, as in "
+            f"Command(resume={{{asked[-1].public_id!r}: ANSWER}})."
+        )
+    answered = [review for review in asked if review.public_id in answers]
+    if pending := {review.public_id for review in answered if review.is_pending}:
+        return _decide(resume, {id: answers[id] for id in pending}, named=True)
+    # Somebody has decided it meanwhile. If they agree, the parent may as well go on.
+    for id, group in threads.by_interrupt(answered).items():
+        bodies = resumes.decisions([review.question for review in group], answers[id])
+        for review, body in zip(group, bodies, strict=True):
+            made = {"args": review.decision_args, "value": review.decision_value}
+            if body.get("type") != review.decision_type or any(
+                body.get(k) != made[k] for k in made
+            ):
+                raise Conflict(f"This was already {review.outcome_words}.")
+    return run.legs.latest("created_at")
+
+
+def _lock(resume: Resume) -> None:
+    thread = threads.get_thread(resume.token.person, resume.thread_id, lock=True)
+    if thread.agent not in ("", resume.agent):
+        raise Conflict(f"This thread belongs to {thread.agent!r}, and not to {resume.agent!r}.")
+
+
+def _only_one_seen(resume: Resume) -> tuple[str, Review]:
+    """Without an id, an answer could land on a later call that nobody has seen."""
+    pending = threads.by_interrupt(threads.pending(resume.thread_id))
+    if not pending:
+        raise Conflict("Nothing on this thread is waiting. To start a run, send an input or {}.")
+    if settings.REQUIRE_INTERRUPT_IDS:
+        raise Conflict(f"This console wants every resume to name its interrupt. {_form(pending)}")
+    if len(pending) > 1:
+        raise Conflict(f"{len(pending)} interrupts are pending. {_form(pending)}")
+    [(id, group)] = pending.items()
+    access.require_deciding(resume.token.person, group[0])
+    if any(_version_seen(resume.token, review) != review.version for review in group):
+        raise Conflict(f"The pending interrupt has not been sent to this token. {_form(pending)}")
+    return id, group[0]
+
+
+def _version_seen(token: Token, review: Review) -> int | None:
+    return review.showings.filter(token=token).values_list("version", flat=True).first()
+
+
+def _form(pending: dict[str, list[Review]]) -> str:
+    form = {"resume": {id: resumes.example(group[0].question) for id, group in pending.items()}}
+    return f"Read the thread's state, then send a command like {values.canonical(form)}"
+
+
+def _decide(resume: Resume, answers: dict[str, Json], *, named: bool) -> Leg:
+    pending = threads.by_interrupt(threads.pending(resume.thread_id))
+    if unknown := sorted(answers.keys() - pending.keys()):
+        raise _not_pending(resume.thread_id, unknown[0])
+    run = pending[next(iter(answers))][0].run
+    _check_options(run, resume.options)
+    for id, answer in answers.items():
+        bodies = resumes.decisions([review.open_question for review in pending[id]], answer)
+        for review, body in zip(pending[id], bodies, strict=True):
+            version = (review.version > 1 and _version_seen(resume.token, review)) or 1
+            person = resume.token.person
+            deciding.decide_locked(
+                lock_run(run.pk), review.pk, person, body, version, named_interrupt=named
+            )
+    return legs.after_resume(run, resume.following)
+
+
+def _not_pending(thread_id: UUID, id: str) -> Conflict:
+    closed = Review.objects.filter(run__thread=thread_id).exclude(status=ReviewStatus.PENDING)
+    for review in closed.order_by("-created_at"):
+        if review.public_id == id:
+            return Conflict(f"Interrupt {id} was already {review.outcome_words}.")
+    waits = Run.objects.filter(thread=thread_id, status=RunStatus.WAITING).exists()
+    advice = "Read the thread's state again." if waits else "Nothing on this thread is waiting."
+    return Conflict(f"There is no pending interrupt {id}. {advice}")
+
+
+def _check_options(run: Run, given: Options) -> None:
+    """A decision is about the run as it was started."""
+    settings = run.options.settings
+    if changed := [k for k, v in given.settings.items() if k not in settings or settings[k] != v]:
+        raise Conflict(
+            f"A resume cannot change the run's context or config, and this changes {changed[0]!r}. "
+            "Send the same ones, or none."
+        )

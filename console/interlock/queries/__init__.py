@@ -1,1 +1,0 @@
-"""Every read. One made for a person takes that person, and returns only what they may see."""

@@ -1,0 +1,1 @@
+"""Runs and their threads: starting, queueing, recording, stopping and undoing them."""

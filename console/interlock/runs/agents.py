@@ -1,0 +1,115 @@
+"""Agents, and the workers that offer them."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+from django.db.models import Count, Exists, Func, OuterRef, QuerySet
+from django.db.models.functions import Now
+
+from interlock.accounts import access
+from interlock.database import prepared
+from interlock.governance.rules import rulebooks
+from interlock.models import Agent, Attempt, Person, Stop, Worker
+from interlock.protocol.errors import Conflict, NotFound
+
+# A worker beats every second.
+_ALIVE = timedelta(seconds=4)
+# An agent outlasts its last worker by this long, so that a restart queues runs and refuses none.
+_OFFERED = timedelta(minutes=5)
+
+
+def ready_workers() -> QuerySet[Worker]:
+    return Worker.objects.filter(ready=True, heartbeat_at__gt=Now() - _ALIVE)
+
+
+def _recent_workers() -> QuerySet[Worker]:
+    return Worker.objects.filter(heartbeat_at__gt=Now() - _OFFERED)
+
+
+def _that_loaded(among: QuerySet[Worker], names: list[str] | Func) -> QuerySet[Worker]:
+    return among.filter(agents__contains=names).exclude(failed__contains=names)
+
+
+def offered() -> QuerySet[Agent]:
+    names = {name for names in _recent_workers().values_list("agents", flat=True) for name in names}
+    return Agent.objects.filter(name__in=names).order_by("position", "name")
+
+
+@prepared.query
+def _runnable(name: str) -> QuerySet[Agent, Any]:
+    this = Func(OuterRef("name"), template="ARRAY[%(expressions)s]")
+    loaded = _that_loaded(_recent_workers(), this)
+    return Agent.objects.filter(Exists(loaded), name=name, error="").values_list("pk")
+
+
+def require_runnable(name: str) -> None:
+    if _runnable(name):
+        return
+    errors = dict(offered().values_list("name", "error"))
+    if not errors:
+        raise Conflict("No worker is running, so no agent is known. Start `interlock worker`.")
+    if name not in errors:
+        raise NotFound(f"There is no agent {name[:100]!r}. Choose from: {', '.join(errors)}.")
+    # Without an error, a worker that has the agent has either gone or only just arrived.
+    if errors[name] or not _runnable(name):
+        why = errors[name] or "The worker's log has the error."
+        raise Conflict(f"The agent {name!r} failed to load. Fix it and restart the worker. {why}")
+
+
+@prepared.query
+def revision_of(name: str) -> QuerySet[Agent, str]:
+    return Agent.objects.filter(name=name).values_list("revision", flat=True)
+
+
+def workers_for(name: str) -> QuerySet[Worker]:
+    return _that_loaded(ready_workers(), [name])
+
+
+def has_ready_worker(name: str) -> bool:
+    return workers_for(name).exists()
+
+
+def warnings() -> list[str]:
+    found = ready_workers().order_by("created_at").values_list("warnings", flat=True)
+    loading = dict.fromkeys(warning for warnings in found for warning in warnings)
+    return [*loading, *rulebooks.shortfalls(offered().values_list("rulebook", flat=True))]
+
+
+def get_agent(name: str) -> Agent:
+    agent = next((agent for agent in Agent.objects.all() if agent.name == name), None)
+    if agent is None:
+        raise NotFound(f"There is no agent {name[:100]!r}.")
+    return agent
+
+
+def stops() -> list[Stop]:
+    return list(Stop.objects.order_by("agent"))
+
+
+@prepared.query
+def stops_on(agent: str) -> QuerySet[Stop]:
+    return Stop.objects.filter(agent__in=["", agent]).order_by("agent")
+
+
+@dataclass(frozen=True)
+class WorkerState:
+    worker: Worker
+    # "ready", "not taking runs" while it starts or drains, or "gone".
+    state: str
+    running: int
+
+
+def workers(person: Person) -> list[WorkerState]:
+    access.require(access.may_see_workers(person), "seeing workers needs the operator role")
+    busy = dict(Attempt.objects.filter(ended_at=None).values_list("worker").annotate(Count("pk")))
+    alive = set(Worker.objects.filter(heartbeat_at__gt=Now() - _ALIVE).values_list("pk", flat=True))
+    rows = sorted(Worker.objects.order_by("-created_at")[:200], key=lambda row: row.pk not in alive)
+    return [
+        WorkerState(
+            row,
+            ("ready" if row.ready else "not taking runs") if row.pk in alive else "gone",
+            busy.get(row.name, 0),
+        )
+        for row in rows
+    ]

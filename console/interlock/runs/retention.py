@@ -1,0 +1,50 @@
+"""Deletes the conversation of an idle thread. What was decided and done stays on record."""
+
+from uuid import UUID
+
+from django.db import connection, transaction
+from django.db.models.functions import Now
+
+from interlock import live
+from interlock.audit import trail
+from interlock.models import Attempt, Batch, Effect, Message, Proposal, Run, Secret, Step, Thread
+from interlock.protocol.states import Owner
+from interlock.runs.idle_threads import prunable
+
+_BATCH = 100
+_CHECKPOINT_TABLES = ("checkpoints", "checkpoint_blobs", "checkpoint_writes")
+
+
+def prune_batch(days: int, *, owner: Owner) -> int:
+    """How many threads it pruned. Each has a transaction, so the audit chain is held briefly."""
+    due = list(prunable(days).values_list("pk", flat=True)[:_BATCH])
+    return sum(prune(thread_id, days, owner=owner) for thread_id in due)
+
+
+@transaction.atomic
+def prune(thread_id: UUID, days: int, *, owner: Owner) -> bool:
+    thread = Thread.objects.filter(pk=thread_id)
+    # A run starts under this lock.
+    if not thread.select_for_update(no_key=True, skip_locked=True).values("pk"):
+        return False
+    # A statement of its own, so that it sees a run that committed just before the lock was won.
+    if not prunable(days).filter(pk=thread_id).exists():
+        return False
+    thread.update(pruned_at=Now(), rewind_to=None)
+    with connection.cursor() as cursor:
+        for table in _CHECKPOINT_TABLES:
+            cursor.execute(f"DELETE FROM {table} WHERE thread_id = %s", [str(thread_id)])
+    messages, _ = Message.objects.filter(thread=thread_id).only("pk").delete()
+    Proposal.objects.filter(thread=thread_id).delete()
+    Step.objects.filter(thread=thread_id).delete()
+    Batch.objects.filter(leg__run__thread=thread_id).delete()
+    Secret.objects.filter(thread=thread_id).delete()
+    runs = Run.objects.filter(thread=thread_id)
+    runs.update(title="(pruned)", input={}, output={}, config={}, context={}, trace="")
+    Attempt.objects.filter(run__thread=thread_id).update(typing="")
+    Effect.objects.filter(thread=thread_id).update(result=b"", result_format="")
+    last = runs.latest("created_at")
+    detail = {"thread_id": thread_id, "idle_days": days, "messages": messages}
+    trail.record("thread.pruned", owner=owner, run=last, detail=detail)
+    live.run_changed(last.pk)
+    return True

@@ -1,0 +1,88 @@
+"""Keeps what was said in a run, and the state after each of its steps."""
+
+import itertools
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+
+from django.db import transaction
+from django.db.models import QuerySet
+
+from interlock import live
+from interlock.database import prepared
+from interlock.governance.calls import budgets
+from interlock.governance.masks import masking
+from interlock.models import Attempt, Batch, Message, Run, Step
+from interlock.protocol import masks, values, wire
+from interlock.runs import legs
+from interlock.runs.transitions import lock_run_for
+
+_TICK = timedelta(microseconds=1)
+
+
+@transaction.atomic
+def note(attempt: Attempt, news: wire.Note) -> None:
+    run = lock_run_for(attempt)
+    said = [each for item in news.items if isinstance(item, list) for each in item]
+    calls = [(call["name"], call["args"]) for each in said for call in each.tool_calls]
+    if run.masks:
+        # A call may show here before the transcript has it, or without ever getting there.
+        states = [item.state for item in news.items if isinstance(item, wire.Step)]
+        calls += masks.calls_in([news.events, states])
+    # The rows' times give their order.
+    times = (run.locked_at + _TICK * count for count in itertools.count())
+    with masking.secrets_of(run, calls) as secrets:
+        for item in news.items:
+            if isinstance(item, wire.Step):
+                step = Step(thread_id=run.thread_id, run=run, created_at=next(times), **vars(item))
+                prepared.insert(step, unless_there=True)
+            else:
+                _note_messages(run, item, secrets, times)
+    if news.dropped:
+        _active(run).filter(key__in=news.dropped).update(dropped=True)
+        live.run_changed(run.pk)
+    if said:
+        model = next((each.model for each in reversed(said) if each.model), None)
+        prepared.later(
+            "UPDATE interlock_attempt SET typing = '', model = coalesce(%s, model) WHERE id = %s",
+            [model and values.storable(model), attempt.pk],
+        )
+        live.run_changed(run.pk)
+    if news.tokens:
+        budgets.count_tokens(run, attempt, news.tokens)
+    if news.events:
+        batch = Batch(leg=legs.latest(run), key=news.key, events=news.events)
+        prepared.insert(batch, unless_there=True)
+        live.leg_changed(run.pk)
+
+
+def _note_messages(
+    run: Run, messages: list[wire.Said], secrets: masks.Secrets, times: Iterator[datetime]
+) -> None:
+    step_at = next(times)
+    for said in messages:
+        calls = [
+            call
+            | {"args": secrets.hide_args(call["args"], masks.paths_of(run.masks, call["name"]))}
+            for call in said.tool_calls
+        ]
+        fields = vars(said) | {"text": secrets.hide(said.text), "tool_calls": calls}
+        del fields["model"], fields["is_revision"]
+        if said.is_revision:
+            # What a subagent does to its own copy of a message leaves the root graph's as it is.
+            own = {"namespace": said.namespace} if said.namespace else {}
+            changes = {name: fields[name] for name in ("text", "tool_calls", "is_error")}
+            _active(run).filter(key=said.key, **own).update(**changes, dropped=False)
+            continue
+        row = Message(
+            thread_id=run.thread_id, run=run, step_at=step_at, created_at=next(times), **fields
+        )
+        prepared.insert(row, unless_there=True)
+
+
+def _active(run: Run) -> QuerySet[Message]:
+    return Message.objects.filter(thread=run.thread_id, active=True)
+
+
+def typing(attempt: Attempt, text: str) -> None:
+    if Attempt.objects.filter(pk=attempt.pk, ended_at=None).update(typing=text):
+        live.run_changed(attempt.run_id)
