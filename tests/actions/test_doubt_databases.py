@@ -18,7 +18,7 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from interlock.conf import variables
-from interlock.protocol.doubt import Evidence, evidence
+from interlock.protocol.error_classes import Evidence, evidence
 
 pytestmark = pytest.mark.usefixtures("db")
 FAILED, IN_DOUBT, _ = Evidence

@@ -8,12 +8,12 @@ from django.utils import timezone
 
 from interlock.conf import variables
 from interlock.governance.calls import guard, journal
-from interlock.graphs import tables
 from interlock.models import AuditEntry, Run, Thread
 from interlock.protocol.errors import Conflict
 from interlock.protocol.states import EffectStatus, Owner
 from interlock.protocol.wire import Finish, Succeeded
 from interlock.runs import retention, undoing
+from interlock.runtime.langgraph.persistence import tables
 from tests.support import rows
 
 

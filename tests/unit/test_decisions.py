@@ -6,10 +6,10 @@ import pytest
 from langchain_core.tools import StructuredTool
 from pydantic import BaseModel, PositiveInt
 
-from interlock.graphs import tools
 from interlock.protocol import decisions, interrupts, schemas
 from interlock.protocol.decisions import Decision, DecisionType
 from interlock.protocol.errors import Invalid
+from interlock.runtime.langgraph.loading import tools
 from tests.support import rows
 
 EVERY = ["approve", "edit", "respond", "reject"]

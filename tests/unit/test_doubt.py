@@ -22,7 +22,7 @@ from botocore.httpsession import URLLib3Session
 from langchain_core.tools import StructuredTool, ToolException, tool
 
 from interlock import OutcomeUnknown
-from interlock.protocol.doubt import Evidence, evidence
+from interlock.protocol.error_classes import Evidence, evidence
 
 WAIT = 0.3
 FAILED, IN_DOUBT, UNRECOGNISED = Evidence

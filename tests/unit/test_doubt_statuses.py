@@ -23,7 +23,7 @@ import urllib3
 from google.api_core import exceptions as google
 from google.api_core import grpc_helpers
 
-from interlock.protocol.doubt import Evidence, evidence
+from interlock.protocol.error_classes import Evidence, evidence
 
 FAILED, IN_DOUBT, UNRECOGNISED = Evidence
 

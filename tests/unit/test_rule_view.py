@@ -15,9 +15,9 @@ from hypothesis import strategies as st
 from langchain_core.tools import BaseTool, InjectedToolArg, StructuredTool, Tool, tool
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, create_model, field_validator, v1
 
-from interlock.graphs import arguments
 from interlock.policy import conditions, reading, rules
 from interlock.policy.conditions import Facts, Unanswerable
+from interlock.runtime.langgraph.guard import arguments
 from interlock.sdk.declarations import Declaration
 from interlock.sdk.decorator import Invocation
 

@@ -9,9 +9,9 @@ from langchain_core.tools import tool
 
 import interlock
 from interlock import effect, idempotency_key
-from interlock.graphs import arguments
-from interlock.graphs.declared import Declarations
 from interlock.policy import reading
+from interlock.runtime.langgraph.guard import arguments
+from interlock.runtime.langgraph.loading.declared import Declarations
 from interlock.sdk.decorator import Invocation
 
 

@@ -11,7 +11,7 @@ from interlock.models import Attempt, Run
 from interlock.protocol import clock
 from interlock.runs import attempts, progress
 from interlock.runs.run_list import get_run, list_runs
-from interlock.worker.deadlines import Deadlines
+from interlock.runtime.worker.deadlines import Deadlines
 from tests.support import rows
 
 OUTAGE_SECONDS = 5

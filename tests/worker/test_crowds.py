@@ -2,7 +2,7 @@ import asyncio
 
 from langgraph_sdk import get_client
 
-from interlock.graphs.lending import SEATS
+from interlock.runtime.langgraph.persistence.connection_slots import SEATS
 
 
 def test_more_runs_than_connections_go_at_once_and_their_clients_hold_none(console, bench):

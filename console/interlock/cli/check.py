@@ -7,11 +7,11 @@ from contextlib import redirect_stdout
 
 from interlock.cli.output import line, table, text
 from interlock.conf import project
-from interlock.graphs import load
 from interlock.policy.rules import matches
 from interlock.protocol import coverage
 from interlock.protocol.values import Json
 from interlock.protocol.wire import AgentInfo
+from interlock.runtime.langgraph.loading import load
 
 _SHOWN = ("name", "description", "revision", "error", "tools")
 

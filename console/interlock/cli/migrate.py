@@ -9,8 +9,8 @@ from psycopg.sql import SQL, Identifier
 
 from interlock.accounts import people
 from interlock.conf import variables
-from interlock.graphs import tables
 from interlock.protocol.errors import SetupError
+from interlock.runtime.langgraph.persistence import tables
 
 # An arbitrary key for Postgres's advisory locks.
 _MIGRATION_LOCK = 0x1E7E7101

@@ -5,7 +5,7 @@ from importlib import import_module
 from interlock.conf import project
 from interlock.local import checks
 from interlock.protocol.errors import SetupError
-from interlock.worker.main import run_worker
+from interlock.runtime.worker.main import run_worker
 
 logger = logging.getLogger(__name__)
 

@@ -1,0 +1,1 @@
+"""Imports a project's graphs, and describes their tools and gates."""

@@ -1,0 +1,75 @@
+"""Meets a tool node's call before the project's own middleware does, which may carry it out itself.
+
+The rules are applied to the call as the model proposed it. If the middleware hands it on, the guard
+applies them again, to what the tool then gets.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from langchain_core.messages import ToolMessage
+from langgraph.prebuilt import ToolNode
+
+from interlock.protocol import values
+from interlock.runtime.langgraph.guard import arguments, call_keys, handover
+from interlock.runtime.langgraph.guard.calls import Call
+from interlock.runtime.langgraph.guard.state import Guard
+from interlock.runtime.langgraph.loading import own_code
+from interlock.runtime.langgraph.loading.declared import NOTHING
+
+
+def install(current_guard: Callable[[], Guard]) -> None:
+    run_one, arun_one = ToolNode._run_one, ToolNode._arun_one
+
+    @functools.wraps(run_one)
+    def screened(node: ToolNode, proposed: Any, input_type: Any, runtime: Any) -> Any:
+        call = _screen(current_guard(), node, proposed, runtime)
+        if call is None:
+            return run_one(node, proposed, input_type, runtime)
+        if not call.done:
+            call.result = run_one(node, proposed | {"args": call.tool_input}, input_type, runtime)
+        return _noted(call)
+
+    @functools.wraps(arun_one)
+    async def ascreened(node: ToolNode, proposed: Any, input_type: Any, runtime: Any) -> Any:
+        call = _screen(current_guard(), node, proposed, runtime)
+        if call is None:
+            return await arun_one(node, proposed, input_type, runtime)
+        if not call.done:
+            approved = proposed | {"args": call.tool_input}
+            call.result = await arun_one(node, approved, input_type, runtime)
+        return _noted(call)
+
+    ToolNode._run_one = screened  # type: ignore[method-assign, assignment]
+    ToolNode._arun_one = ascreened  # type: ignore[method-assign, assignment]
+
+
+def _screen(guard: Guard, node: ToolNode, proposed: Any, runtime: Any) -> Call | None:
+    """None if only the libraries' code stands between the node and the guard."""
+    name, tool = proposed["name"], node.tools_by_name.get(proposed["name"])
+    if not own_code.own_middleware(node):
+        return None
+    args = arguments.of_tool(tool, proposed["args"]) if tool else values.plain(proposed["args"])
+    declarations = guard.declarations
+    call = Call(
+        guard=guard,
+        name=name,
+        args=args,
+        digest=arguments.digest(name, tool, args),
+        declaration=declarations.of_tool(tool) if tool else declarations.of(name, NOTHING),
+        tool=tool,
+        tool_input=proposed["args"],
+        call_id=proposed["id"] or "",
+        config=runtime.config,
+    )
+    call_keys.name_as_proposed(call)
+    call.screen(is_gated=own_code.is_gated_first(node, name))
+    return call
+
+
+def _noted(call: Call) -> ToolMessage | Any:
+    if call.done or call.proposal is None:
+        return call.result
+    handover.note_unguarded(call.guard, call.proposal)
+    return call.with_edit_notice(call.result)

@@ -1,0 +1,1 @@
+"""Reports a run's messages, steps and stream events to the worker."""

@@ -1,0 +1,105 @@
+"""Picks the new and the changed messages out of a graph's states."""
+
+import time
+from collections.abc import Iterable
+from typing import Any
+
+from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, ToolMessage
+
+from interlock.protocol import values
+from interlock.protocol.wire import Host, Said, Typing
+from interlock.runtime.langgraph import histories
+
+# Fast enough to read as typing, and a few writes a second at most.
+_TYPING_SECONDS = 0.2
+
+
+class Transcript:
+    def __init__(self, host: Host, noted: Iterable[str], *, is_rewound: bool) -> None:
+        self._host, self._is_rewound = host, is_rewound
+        # False for an `@entrypoint`, which shows what it returns and not what it saves.
+        self.shows_all_it_keeps = True
+        # By namespace and key: a hash of each message as it was last seen.
+        self._forms: dict[tuple[str, str], int] = {}
+        self._in_root: set[str] | None = None
+        self._noted = set(noted)
+        self._drafts: dict[str | None, list[str]] = {}
+        self._shown_at = 0.0
+        self._has_news = False
+
+    def hear(self, chunk: Any) -> None:
+        if not isinstance(chunk, AIMessageChunk):
+            return
+        if chunk.text:
+            self._drafts.setdefault(chunk.id, []).append(str(chunk.text))
+            self._has_news = True
+        if self._has_news and time.monotonic() - self._shown_at >= _TYPING_SECONDS:
+            self._has_news = False
+            self._host.ask(Typing("\n\n".join(map("".join, self._drafts.values()))))
+            self._shown_at = time.monotonic()
+
+    def start_from(self, state: Any) -> list[Said]:
+        """Takes note of the root graph's state as an attempt finds it, to tell later changes by.
+        After a rewind, that state may have earlier forms of messages, which are returned."""
+        if self._in_root is not None:
+            return []
+        messages = messages_by_key(state)
+        self._in_root = set(messages)
+        known = {key: message for key, message in messages.items() if key in self._noted}
+        self._forms |= {("", key): _form(message) for key, message in known.items()}
+        if not self._is_rewound:
+            return []
+        return [_said(key, "", message, is_revision=True) for key, message in known.items()]
+
+    def new_in(self, namespace: str, state: Any) -> list[tuple[BaseMessage, Said]]:
+        """The messages that are new, and those that the graph has changed."""
+        new = []
+        for key, message in messages_by_key(state).items():
+            form, is_known = _form(message), key in self._noted
+            before = self._forms.get((namespace, key))
+            self._noted.add(key)
+            self._forms[namespace, key] = form
+            # A subgraph's message may have been changed on its way to the root graph.
+            has_changed = before != form and (before is not None or not namespace)
+            if not is_known or has_changed:
+                new.append((message, _said(key, namespace, message, is_revision=is_known)))
+        if new:
+            self._drafts.clear()
+        return new
+
+    def dropped_from(self, root_state: Any) -> list[str]:
+        """The keys of the messages that the state held before, and holds no more."""
+        before, self._in_root = self._in_root or set(), set(messages_by_key(root_state))
+        gone = sorted(before - self._in_root) if self.shows_all_it_keeps else []
+        for key in gone:
+            self._forms.pop(("", key), None)
+        return gone
+
+
+def messages_by_key(state: Any) -> dict[str, BaseMessage]:
+    return {
+        values.storable(message.id or values.digest([index, message.type, message.text])): message
+        for messages in histories.message_lists_in(state)
+        for index, message in enumerate(messages)
+        if isinstance(message, BaseMessage)
+    }
+
+
+def _form(message: BaseMessage) -> int:
+    return hash((str(message.text), repr(getattr(message, "tool_calls", None))))
+
+
+def _said(key: str, namespace: str, message: BaseMessage, *, is_revision: bool) -> Said:
+    calls = message.tool_calls if isinstance(message, AIMessage) else []
+    metadata = message.response_metadata
+    return Said(
+        key=key,
+        namespace=namespace,
+        role=message.type,
+        name=message.name or "",
+        text=values.plain(message.text),
+        is_error=isinstance(message, ToolMessage) and message.status == "error",
+        tool_calls=values.plain([{"name": call["name"], "args": call["args"]} for call in calls]),
+        model=str(metadata.get("model_name") or metadata.get("model") or ""),
+        is_revision=is_revision,
+    )

@@ -1,0 +1,121 @@
+"""The executor runs agent code, one attempt at a time."""
+
+import asyncio
+import os
+import signal
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+import psycopg
+from langgraph.runtime import RunControl
+
+from interlock.conf import logs, project
+from interlock.protocol.control import Setup
+from interlock.protocol.wire import Done, Ending, Failed, Job, Lost, Reply, Request, SelfCheck
+from interlock.runtime.langgraph import drive
+from interlock.runtime.langgraph.guard import results
+from interlock.runtime.langgraph.loading import load
+from interlock.runtime.langgraph.patches import selfcheck, standard_output
+from interlock.runtime.langgraph.persistence import checkpoints, connection_slots
+from interlock.system import linux
+
+# Blocking code runs in these. Any limit would deadlock when that many subagents
+# or tasks each hold a thread and wait for another. A thread starts only when none is idle.
+_THREADS = sys.maxsize
+# An idle thread ends within a millisecond of being told to. A busy one is a leftover.
+_THREAD_EXIT_SECONDS = 0.2
+
+
+def start(channel: Connection, setup: Setup, loaded: load.Loaded, seats: int) -> None:
+    if linux.AVAILABLE:
+        _Executor(channel, connection_slots.Connection(setup.database_url, seats), loaded).serve()
+        return
+    # macOS's system libraries crash in a forked child, so it takes a new interpreter.
+    os.set_inheritable(channel.fileno(), True)
+    os.set_inheritable(seats, True)
+    command = ["-P", "-m", __name__, str(channel.fileno()), str(setup.config_path), str(seats)]
+    environment = {**os.environ, "INTERLOCK_DATABASE_URL": setup.database_url}
+    os.execve(sys.executable, [sys.executable, *command], environment)
+
+
+class _Executor:
+    def __init__(
+        self, channel: Connection, database: connection_slots.Connection, loaded: load.Loaded
+    ) -> None:
+        self.channel, self.database, self.loaded = channel, database, loaded
+        self.control = RunControl()
+        self._asking = threading.Lock()
+        # One loop for life: agents' HTTP clients keep connections that belong to it.
+        self.loop = asyncio.new_event_loop()
+
+    def serve(self) -> None:
+        checkpoints.allow_subgraphs_without_checkpoints()
+        logs.reformat_agents(standard_output.masked)
+        asyncio.set_event_loop(self.loop)
+        # Not on the event loop, which an agent's `async` node may block.
+        threading.Thread(target=self.database.share_forever, daemon=True).start()
+        signal.signal(signal.SIGUSR1, lambda *_: self.control.request_drain())
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGUSR1])
+        with suppress(EOFError, ConnectionError):
+            while True:
+                match self.channel.recv():
+                    case SelfCheck():
+                        self.channel.send(self.loop.run_until_complete(selfcheck.problem()))
+                    case Job() as job:
+                        done = self._attempt(job)
+                        with self._asking:
+                            self.channel.send(done)
+
+    def ask(self, request: Request[Reply]) -> Reply:
+        with self._asking:
+            try:
+                self.channel.send(request)
+                reply: Reply = self.channel.recv()
+            except (EOFError, OSError):
+                # The worker is gone. An exception here could be taken for the tool's own.
+                os._exit(1)
+            return reply
+
+    def _attempt(self, job: Job) -> Done:
+        logs.whole_process_is_about(job.run_id, job.attempt_id)
+        before = set(threading.enumerate())
+        threads = ThreadPoolExecutor(_THREADS)
+        self.loop.set_default_executor(threads)
+        try:
+            ending = self.loop.run_until_complete(self._drive(job))
+        except (SystemExit, KeyboardInterrupt) as error:
+            return Done(Failed(f"The agent's code raised {results.describe(error)}"), True)
+        threads.shutdown(wait=False)
+        deadline = time.monotonic() + _THREAD_EXIT_SECONDS
+        for thread in set(threading.enumerate()) - before:
+            with suppress(RuntimeError):
+                thread.join(max(0, deadline - time.monotonic()))
+        # The warden may be about to kill this process.
+        sys.stdout.flush()
+        return Done(
+            ending, bool(set(threading.enumerate()) - before or asyncio.all_tasks(self.loop))
+        )
+
+    async def _drive(self, job: Job) -> Ending:
+        try:
+            with self.database.lent():
+                pass
+        except psycopg.OperationalError as error:
+            return Lost(f"The executor could not connect to Postgres: {error}", crash=True)
+        return await drive.drive(self.loaded, job, self, self.database, self.control)
+
+
+if __name__ == "__main__":
+    _descriptor = int(sys.argv[1])
+    os.set_inheritable(_descriptor, False)
+    _database = connection_slots.Connection(
+        os.environ.pop("INTERLOCK_DATABASE_URL"), int(sys.argv[3])
+    )
+    _Executor(
+        Connection(_descriptor), _database, load.load(project.read(Path(sys.argv[2])))
+    ).serve()

@@ -1,0 +1,127 @@
+"""Starts a worker, and drains it on TERM."""
+
+import os
+import socket
+import threading
+import time
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+
+from celery import signals
+
+from interlock.conf import variables
+from interlock.protocol.control import Setup
+from interlock.protocol.errors import SetupError
+from interlock.protocol.wire import SelfCheck
+from interlock.runs import dispatch
+from interlock.runtime.worker.attempt import attend
+from interlock.runtime.worker.database import persistently
+from interlock.runtime.worker.notifier import Courier
+from interlock.runtime.worker.pool import Pool
+from interlock.runtime.worker.pruning import prune_forever
+from interlock.runtime.worker.upkeep import Upkeep
+from interlock.system import garbage_collection
+
+# A full threads pool stalls for a second on each refill, so the slots run out first.
+_SPARE_THREADS = 8
+# After the drain: time to kill what is left and to record that.
+_LAST_SECONDS = 2
+
+
+def run_worker(config_path: Path) -> None:
+    limits, retention_days = variables.worker_limits(), variables.retention_days()
+    setup = Setup(
+        config_path=config_path,
+        database_url=variables.database_url(),
+        grace_seconds=limits.grace_ms / 1000,
+    )
+    courier = Courier(config_path)
+    pool = Pool(setup, limits.max_runs)
+    _check_guard(pool)
+    courier.start()
+    upkeep = Upkeep(pool, f"{socket.gethostname()}:{os.getpid()}")
+
+    def attempt(run_id: str) -> None:
+        if slot := pool.take():
+            try:
+                attend(slot, run_id, upkeep.name)
+            finally:
+                was_full = not pool.free
+                pool.give_back(slot)
+            if was_full:
+                persistently(upkeep.send_queued)
+
+    def on_ready(**_: object) -> None:
+        upkeep.consuming = True
+        _in_background(lambda: persistently(upkeep.announce))
+
+    def on_term(**_: object) -> None:
+        # Not a daemon: Celery may be done before the drain is.
+        threading.Thread(target=_drain, args=(pool, upkeep, limits.drain_seconds)).start()
+
+    dispatch.app.task(attempt, name=dispatch.TASK)
+    signals.worker_ready.connect(on_ready)
+    signals.worker_shutting_down.connect(on_term)
+    signals.setup_logging.connect(lambda **_: None, weak=False)
+    persistently(upkeep.beat)
+    _in_background(upkeep.keep_forever)
+    _in_background(upkeep.sweep_forever)
+    _in_background(upkeep.time_forever)
+    _in_background(upkeep.seal_forever)
+    _in_background(upkeep.tidy_forever)
+    if retention_days:
+        _in_background(lambda: prune_forever(retention_days))
+    # Running as root is supported, and is the user's choice.
+    warnings.filterwarnings("ignore", "You're running the worker with superuser")
+    queues = [dispatch.queue_of(agent.name) for agent in pool.catalogue.agents if not agent.error]
+    garbage_collection.settle()
+    dispatch.app.Worker(
+        hostname=upkeep.name,
+        pool="threads",
+        concurrency=pool.size + _SPARE_THREADS,
+        queues=queues,
+        quiet=True,
+        without_gossip=True,
+        without_heartbeat=True,
+        without_mingle=True,
+    ).start()
+
+
+def _check_guard(pool: Pool) -> None:
+    slot = pool.take()
+    assert slot is not None
+    slot.executor.send(SelfCheck())
+    try:
+        problem = slot.executor.recv()
+    except (EOFError, OSError):
+        problem = "the executor died"
+    if problem:
+        raise SetupError(
+            f"The worker will not start, because tool calls would not be guarded: {problem}. "
+            "Install the LangChain and LangGraph versions that interlock-console asks for."
+        )
+    pool.give_back(slot)
+
+
+def _drain(pool: Pool, upkeep: Upkeep, seconds: int) -> None:
+    """Each run stops at the end of its step, and goes back to the queue for another worker."""
+    pool.draining = True
+    goodbye = _in_background(lambda: persistently(upkeep.beat))
+    kill_at = time.monotonic() + seconds
+    while not pool.is_empty and time.monotonic() < kill_at + _LAST_SECONDS:
+        for slot in pool.busy():
+            if time.monotonic() < kill_at:
+                slot.drain()
+            else:
+                slot.ask_to_stop("The worker shut down before the step ended.")
+        time.sleep(0.1)
+    goodbye.join(0.5)
+    # Celery's own shutdown would wait for Redis and Postgres, and either may be down.
+    os._exit(0)
+
+
+def _in_background(target: Callable[[], object]) -> threading.Thread:
+    thread = threading.Thread(target=target, daemon=True)
+    thread.start()
+    return thread
