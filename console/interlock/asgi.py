@@ -9,14 +9,14 @@ from django.core.asgi import get_asgi_application
 from django.urls import get_resolver
 
 from interlock.system import garbage_collection
-from interlock.web import lean, proxy
-from interlock.web.sockets import PageSocket
+from interlock.web.live.sockets import PageSocket
+from interlock.web.middleware import proxy, token_routes
 
-_whole, _lean = get_asgi_application(), lean.LeanHandler()
+_whole, _lean = get_asgi_application(), token_routes.LeanHandler()
 
 
 async def _http(scope: Any, receive: Any, send: Any) -> None:
-    await (_lean if lean.PATHS.match(scope["path"]) else _whole)(scope, receive, send)
+    await (_lean if token_routes.PATHS.match(scope["path"]) else _whole)(scope, receive, send)
 
 
 _router = ProtocolTypeRouter({"http": _http, "websocket": CookieMiddleware(PageSocket.as_asgi())})

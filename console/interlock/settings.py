@@ -63,8 +63,8 @@ MIDDLEWARE = [
     "csp.middleware.CSPMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
-    "interlock.web.errors.ErrorMiddleware",
-    "interlock.web.origins.OriginMiddleware",
+    "interlock.web.middleware.errors.ErrorMiddleware",
+    "interlock.web.middleware.origins.OriginMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -79,11 +79,11 @@ TEMPLATES = [
         "DIRS": [variables.shipped("templates")],
         "APP_DIRS": True,
         "OPTIONS": {
-            "builtins": ["django.templatetags.static", "interlock.web.tags"],
+            "builtins": ["django.templatetags.static", "interlock.web.presenters.tags"],
             "context_processors": [
                 "django.template.context_processors.request",
                 "django.contrib.messages.context_processors.messages",
-                "interlock.web.repeats.context",
+                "interlock.web.middleware.repeats.context",
             ],
         },
     }
@@ -150,24 +150,24 @@ AUTH_PASSWORD_VALIDATORS = [
 ]
 LOGIN_URL = "account_login"
 LOGIN_REDIRECT_URL = "inbox"
-ACCOUNT_ADAPTER = "interlock.web.signin.Adapter"
+ACCOUNT_ADAPTER = "interlock.web.sign_in.passwords.Adapter"
 ACCOUNT_EMAIL_VERIFICATION = "none"
 ACCOUNT_LOGOUT_REDIRECT_URL = "account_login"
 ACCOUNT_SESSION_REMEMBER = True
 ACCOUNT_RATE_LIMITS = {"guess": "5/5m/key"}
 
-MFA_ADAPTER = "interlock.web.totp.Adapter"
+MFA_ADAPTER = "interlock.web.sign_in.totp.Adapter"
 MFA_SUPPORTED_TYPES = ["totp"]
 MFA_TOTP_ISSUER = "Interlock"
 # One step either way, for a phone's clock and for slow typing.
 MFA_TOTP_TOLERANCE = 1
 
 OIDC = oidc.provider()
-SOCIALACCOUNT_ADAPTER = "interlock.web.provider.Adapter"
+SOCIALACCOUNT_ADAPTER = "interlock.web.sign_in.provider.Adapter"
 SOCIALACCOUNT_REQUESTS_TIMEOUT = variables.CONNECT_SECONDS
 SOCIALACCOUNT_PROVIDERS = {
     "openid_connect": {
-        "provider_class": "interlock.web.provider.Provider",
+        "provider_class": "interlock.web.sign_in.provider.Provider",
         "OAUTH_PKCE_ENABLED": True,
         "APPS": [
             {
@@ -187,7 +187,7 @@ SOCIALACCOUNT_PROVIDERS = {
 _console = hashlib.sha256(f"cookies:{SECRET_KEY}".encode()).hexdigest()[:8]
 SESSION_COOKIE_NAME = f"interlock_session_{_console}"
 CSRF_COOKIE_NAME = f"interlock_csrf_{_console}"
-CSRF_FAILURE_VIEW = "interlock.web.errors.csrf_failure"
+CSRF_FAILURE_VIEW = "interlock.web.middleware.errors.csrf_failure"
 MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
 
 CONTENT_SECURITY_POLICY = {

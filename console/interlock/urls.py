@@ -2,11 +2,13 @@ from allauth.account import views as account
 from django.urls import include, path
 
 from interlock.api.routes import api
-from interlock.web import (
+from interlock.web.middleware import errors
+from interlock.web.middleware.repeats import sent_once
+from interlock.web.sign_in import passwords, sso, totp
+from interlock.web.views import (
     agents,
     audit,
     bulk,
-    errors,
     health,
     inbox,
     metrics,
@@ -14,13 +16,9 @@ from interlock.web import (
     operating,
     people,
     runs,
-    signin,
-    sso,
-    totp,
     undoing,
     unknown,
 )
-from interlock.web.repeats import sent_once
 
 urlpatterns = [
     path("", inbox.show, name="inbox"),
@@ -57,7 +55,7 @@ urlpatterns = [
     path("account/totp/off", totp.turn_off, name="turn_off_totp"),
     path("account/tokens", people.create_token, name="create_token"),
     path("tokens/<uuid:token_id>/revoke", people.revoke_token, name="revoke_token"),
-    path("accounts/login/", sent_once(signin.SignIn.as_view()), name="account_login"),
+    path("accounts/login/", sent_once(passwords.SignIn.as_view()), name="account_login"),
     path("accounts/login/code/", sent_once(totp.ask), name="mfa_authenticate"),
     path("accounts/oidc/login/", sso.start, name="sso_start"),
     path("accounts/oidc/callback/", sso.callback, name="sso_callback"),

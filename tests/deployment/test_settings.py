@@ -8,7 +8,7 @@ import pytest
 
 from interlock.conf import logs, variables
 from interlock.protocol.errors import SetupError
-from interlock.web.proxy import client_of
+from interlock.web.middleware.proxy import client_of
 from tests.support.cluster import ROOT, compose_config
 from tests.support.console import clean_environment
 

@@ -1,7 +1,7 @@
 import pytest
 
 from interlock.protocol.errors import Invalid
-from interlock.web import diffs, editing, tags
+from interlock.web.presenters import argument_fields, diffs, tags
 
 SCHEMA = {
     "properties": {
@@ -23,14 +23,14 @@ PROPOSED = {
 
 
 def submit(proposed=PROPOSED, **typed):
-    form = editing.fields(SCHEMA, proposed)
+    form = argument_fields.fields(SCHEMA, proposed)
     as_a_browser_sends = {
         field.input_name: typed.get(field.name, field.initial)
         .replace("\r", "")
         .replace("\n", "\r\n")
         for field in form
     }
-    return editing.read(form, as_a_browser_sends)
+    return argument_fields.read(form, as_a_browser_sends)
 
 
 def test_untouched_fields_keep_their_exact_values():
@@ -101,4 +101,4 @@ def test_a_diff_shows_changed_lines_with_little_context():
 @pytest.mark.parametrize("items", [[" padded"], ["two\nlines"], [""], [1]])
 def test_a_list_that_lines_would_change_is_edited_as_json(items):
     schema = {"properties": {"tags": {"type": "array", "items": {"type": "string"}}}}
-    assert editing.fields(schema, {"tags": items})[0].widget == "json"
+    assert argument_fields.fields(schema, {"tags": items})[0].widget == "json"

@@ -16,7 +16,7 @@ from interlock.models import AuditEntry
 from interlock.protocol.states import EffectStatus
 from interlock.protocol.wire import Finish, Note, Paused, Said, Step, Succeeded
 from interlock.runs import transcript
-from interlock.web import pushing
+from interlock.web.live import pushing
 from tests.support import rows
 from tests.support.console import PASSWORD
 from tests.support.sockets import post, socket

@@ -16,7 +16,8 @@ from interlock.cli import people as commands
 from interlock.models import AuditEntry, Person
 from interlock.protocol.errors import Conflict, SignedOut
 from interlock.protocol.states import Role
-from interlock.web import pushing, throttling
+from interlock.web.live import pushing
+from interlock.web.sign_in import throttling
 from tests.support.console import PASSWORD
 from tests.support.forms import form_with
 from tests.support.sign_on import code_of

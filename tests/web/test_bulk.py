@@ -10,7 +10,7 @@ from interlock.protocol.states import EffectStatus
 from interlock.protocol.wire import Finish, Paused
 from interlock.runs import attempts, lifecycle
 from interlock.runs.workers import publish
-from interlock.web import pushing
+from interlock.web.live import pushing
 from tests.support import rows
 from tests.support.forms import form_with
 

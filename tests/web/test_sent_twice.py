@@ -19,7 +19,7 @@ from interlock.idempotency import api_requests, sent_forms
 from interlock.models import AuditEntry, Run, Token
 from interlock.models.receipts import SentForm
 from interlock.protocol.errors import Conflict
-from interlock.web import agents
+from interlock.web.views import agents
 from tests.support.console import PASSWORD
 from tests.support.forms import form_with, forms_of
 from tests.support.sign_on import code_of

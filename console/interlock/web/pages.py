@@ -23,7 +23,7 @@ from interlock.models import Person
 from interlock.notifications import delivery_list
 from interlock.protocol.errors import Invalid, Outdated, SignedOut
 from interlock.runs import agents
-from interlock.web import repeats
+from interlock.web.middleware import repeats
 
 Route = ParamSpec("Route")
 PAGE_SIZE = 50

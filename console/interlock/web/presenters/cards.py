@@ -18,10 +18,10 @@ from interlock.protocol.rules import Terms, Then, is_among
 from interlock.protocol.states import EffectKind, ReviewKind, RunStatus
 from interlock.protocol.values import Json
 from interlock.runs import agents
-from interlock.web import answering, diffs, editing
+from interlock.web.presenters import answer_forms, argument_fields, diffs
 
 # A field, its text and its problem.
-Row = tuple[editing.Field, str, str]
+Row = tuple[argument_fields.Field, str, str]
 
 
 @dataclass
@@ -37,7 +37,7 @@ class Card:
 
     def __post_init__(self) -> None:
         if self.draft.get("type") == DecisionType.EDIT:
-            self.draft = editing.carried_over(self.fields, self.draft)
+            self.draft = argument_fields.carried_over(self.fields, self.draft)
 
     @cached_property
     def has_voted(self) -> bool:
@@ -138,10 +138,10 @@ class Card:
         return len(set(review_list.pending_of(self.review.run_id)) - {self.review.pk})
 
     @cached_property
-    def fields(self) -> list[editing.Field]:
+    def fields(self) -> list[argument_fields.Field]:
         if DecisionType.EDIT not in self.review.allowed:
             return []
-        return editing.fields(self.review.schema, self.review.open_args, self.masked)
+        return argument_fields.fields(self.review.schema, self.review.open_args, self.masked)
 
     @property
     def masked(self) -> list[str]:
@@ -183,7 +183,7 @@ class Card:
         return self._rows(self.fields)
 
     @cached_property
-    def answer_parts(self) -> list[tuple[answering.Part, list[Row], str, str]]:
+    def answer_parts(self) -> list[tuple[answer_forms.Part, list[Row], str, str]]:
         """Each with its fields, the text in its box, and its problem."""
         return [
             (
@@ -192,11 +192,11 @@ class Card:
                 self.draft.get(part.text_name, ""),
                 self._problem(part.place),
             )
-            for part in answering.parts(self.review, self.draft)
+            for part in answer_forms.parts(self.review, self.draft)
             if self.review.kind == ReviewKind.QUESTION
         ]
 
-    def _rows(self, fields: list[editing.Field]) -> list[Row]:
+    def _rows(self, fields: list[argument_fields.Field]) -> list[Row]:
         return [
             (each, self.draft.get(each.input_name, each.initial), self._problem(each.place))
             for each in fields
@@ -223,9 +223,9 @@ class Card:
         """The draft as a decision's body."""
         body: dict[str, Json] = {"type": self.draft.get("type")}
         if body["type"] == DecisionType.EDIT:
-            body["args"] = editing.read(self.fields, self.draft)
+            body["args"] = argument_fields.read(self.fields, self.draft)
         elif self.review.kind == ReviewKind.QUESTION:
-            body["value"] = answering.read(self.review, self.draft)
+            body["value"] = answer_forms.read(self.review, self.draft)
         if "message" in self.draft:
             body["message"] = self.draft["message"].replace("\r\n", "\n")
         return body

@@ -16,7 +16,7 @@ from django.views.decorators.http import require_GET, require_POST
 from interlock.accounts.people import record_session
 from interlock.conf.oidc import PROVIDER_ID
 from interlock.protocol.errors import Forbidden
-from interlock.web.provider import Client, Denied, Stale, configured
+from interlock.web.sign_in.provider import Client, Denied, Stale, configured
 
 logger = logging.getLogger(__name__)
 

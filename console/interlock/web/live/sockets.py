@@ -8,7 +8,7 @@ from django.conf import settings
 from django.http.request import split_domain_port, validate_host
 
 from interlock.serving import hub
-from interlock.web import pushing
+from interlock.web.live import pushing
 
 # Heartbeats and the time budget move without any hint.
 _TICKING: dict[str | None, float] = {"workers": 2, "runs": 5, "notifications": 2}

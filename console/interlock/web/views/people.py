@@ -17,7 +17,8 @@ from interlock.database import paging
 from interlock.models import Person
 from interlock.protocol.errors import Invalid, Outdated
 from interlock.protocol.states import Role
-from interlock.web import pages, throttling
+from interlock.web import pages
+from interlock.web.sign_in import throttling
 
 ROLES = {
     Role.REQUESTER: "Starts runs, and follows their own",

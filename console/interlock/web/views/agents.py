@@ -15,7 +15,8 @@ from interlock.protocol.values import Json
 from interlock.runs import agents
 from interlock.runs.attempts import MAX_CRASHES
 from interlock.runs.lifecycle import start_run
-from interlock.web import drawing, pages
+from interlock.web import pages
+from interlock.web.presenters import drawing
 
 
 @require_safe

@@ -24,9 +24,10 @@ from interlock.protocol.errors import Invalid, Outdated
 from interlock.protocol.states import RunStatus
 from interlock.runs import run_list
 from interlock.runs.lifecycle import cancel_each
-from interlock.web import pages, repeats
-from interlock.web.cards import Card
-from interlock.web.selections import Selected
+from interlock.web import pages
+from interlock.web.middleware import repeats
+from interlock.web.presenters.cards import Card
+from interlock.web.presenters.selections import Selected
 
 _CANCEL = "cancel"
 _VERBS: dict[str, str] = {

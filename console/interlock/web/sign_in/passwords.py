@@ -10,7 +10,7 @@ from interlock import live
 from interlock.accounts.directory import has_totp, is_from_provider, named
 from interlock.accounts.people import record_session
 from interlock.models import Person
-from interlock.web import throttling
+from interlock.web.sign_in import throttling
 
 
 class SignIn(LoginView):  # type: ignore[misc]

@@ -17,8 +17,9 @@ from interlock.protocol.states import ReviewStatus, RunStatus
 from interlock.runs import agents, progress, queue, run_list, undo_previews
 from interlock.runs.lifecycle import cancel_run
 from interlock.runs.timeline import timeline
-from interlock.web import pages, steps
-from interlock.web.cards import Card
+from interlock.web import pages
+from interlock.web.presenters import timeline_steps
+from interlock.web.presenters.cards import Card
 
 _STEPS = 200
 _MOST_STEPS = 20_000
@@ -73,7 +74,7 @@ def live_run(person: Person, params: Mapping[str, str]) -> pages.Live:
         "run": run,
         "agent": Agent.objects.filter(name=run.agent).first(),
         "cards": cards,
-        "steps": steps.of(history.items, run.rewound_from),
+        "steps": timeline_steps.of(history.items, run.rewound_from),
         "budgets": _budgets(run),
         "signs": progress.runaway_signs(run),
         "unknown": run_list.unknown_tools([run]).get(run.pk),

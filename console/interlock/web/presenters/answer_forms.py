@@ -10,7 +10,7 @@ from interlock.protocol import values
 from interlock.protocol.errors import Invalid
 from interlock.protocol.interrupts import Shape
 from interlock.protocol.values import Json
-from interlock.web import editing
+from interlock.web.presenters import argument_fields
 
 _ACTIONS = {"accept": "Accept", "decline": "Decline", "cancel": "Cancel the tool call"}
 
@@ -35,7 +35,7 @@ class Part:
     options: list[Option] = field(default_factory=list)
     # The name of its box for free text.
     text_name: str = ""
-    fields: list[editing.Field] = field(default_factory=list)
+    fields: list[argument_fields.Field] = field(default_factory=list)
 
     @property
     def is_either_or(self) -> bool:
@@ -54,7 +54,7 @@ def parts(review: Review, draft: Mapping[str, str]) -> list[Part]:
     if review.shape == Shape.ELICITATION:
         return [_request(n, each, draft) for n, each in enumerate(review.value["requests"])]
     if review.schema and isinstance(review.schema, dict):
-        return [Part(fields=editing.for_answer(review.schema, "value"))]
+        return [Part(fields=argument_fields.for_answer(review.schema, "value"))]
     return []
 
 
@@ -66,7 +66,7 @@ def read(review: Review, draft: Mapping[str, str]) -> Json:
         pairs = zip(review.value["requests"], form, strict=True)
         return {"responses": {each["key"]: _response(each, part, draft) for each, part in pairs}}
     if form and "value" not in draft:
-        return editing.read_answer(form[0].fields, draft, "value")
+        return argument_fields.read_answer(form[0].fields, draft, "value")
     typed = _typed(draft, "value")
     if not typed.strip():
         raise Invalid.at({"value": "Write an answer."})
@@ -113,7 +113,7 @@ def _request(number: int, request: Json, draft: Mapping[str, str]) -> Part:
     fields = []
     if request["mode"] == "form" and request["requested_schema"].get("properties"):
         schema = {**request["requested_schema"], "type": "object"}
-        fields = editing.for_answer(schema, f"{place}.content")
+        fields = argument_fields.for_answer(schema, f"{place}.content")
     return Part(
         place=f"{place}.action",
         legend=request["message"],
@@ -133,5 +133,5 @@ def _response(request: Json, part: Part, draft: Mapping[str, str]) -> Json:
     if action != "accept" or request["mode"] == "url":
         return {"action": action}
     root = f"value.responses.{request['key']}.content"
-    content = editing.read_answer(part.fields, draft, root) if part.fields else {}
+    content = argument_fields.read_answer(part.fields, draft, root) if part.fields else {}
     return {"action": action, "content": content}

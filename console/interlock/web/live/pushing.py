@@ -20,7 +20,8 @@ from interlock.models import Person
 from interlock.protocol import values
 from interlock.protocol.errors import Forbidden, Refusal, SignedOut
 from interlock.protocol.states import Role
-from interlock.web import bulk, inbox, notifications, operating, pages, runs, unknown
+from interlock.web import pages
+from interlock.web.views import bulk, inbox, notifications, operating, runs, unknown
 
 logger = logging.getLogger(__name__)
 

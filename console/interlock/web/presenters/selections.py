@@ -10,7 +10,7 @@ from interlock.models import Review
 from interlock.protocol import values
 from interlock.protocol.decisions import DecisionType
 from interlock.protocol.states import ReviewKind
-from interlock.web.cards import Card
+from interlock.web.presenters.cards import Card
 
 # The class and icon of a closed card's badge.
 _BADGES: dict[str, tuple[str, str]] = {

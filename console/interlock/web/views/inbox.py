@@ -24,7 +24,7 @@ from interlock.protocol.errors import Conflict, Invalid
 from interlock.protocol.states import ReviewKind, Role
 from interlock.runs import agents
 from interlock.web import pages
-from interlock.web.cards import Card
+from interlock.web.presenters.cards import Card
 
 _FILTERS = ("agent", "tool", "kind")
 _LONGEST_VERSION = 9

@@ -21,7 +21,8 @@ from interlock.accounts.directory import has_totp
 from interlock.accounts.people import require_local
 from interlock.models import Person
 from interlock.protocol.errors import Conflict, Refusal
-from interlock.web import pages, throttling
+from interlock.web import pages
+from interlock.web.sign_in import throttling
 
 _DRAFT = "totp_draft"
 

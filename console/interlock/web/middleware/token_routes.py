@@ -14,7 +14,7 @@ from django.http import HttpRequest, HttpResponseBase
 from django.middleware.security import SecurityMiddleware
 
 from interlock.database import threads
-from interlock.web.errors import ErrorMiddleware
+from interlock.web.middleware.errors import ErrorMiddleware
 
 PATHS = re.compile(r"/langgraph/|/api/v1/(runs|reviews|decisions|cancels)")
 

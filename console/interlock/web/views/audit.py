@@ -20,7 +20,8 @@ from interlock.protocol.origins import Via
 from interlock.protocol.states import Owner
 from interlock.protocol.values import Json
 from interlock.serving import downloads
-from interlock.web import diffs, pages, steps
+from interlock.web import pages
+from interlock.web.presenters import diffs, timeline_steps
 
 _WAYS: dict[str, str] = {
     Via.WEB: "The console's pages",
@@ -42,7 +43,11 @@ def index(request: HttpRequest, person: Person) -> HttpResponse:
     context: dict[str, Any] = {
         "filters": filters.given,
         "query": urlencode(filters.given),
-        "choices": {"action": steps.ACTIONS, "decision": list(DecisionType), "owner": list(Owner)},
+        "choices": {
+            "action": timeline_steps.ACTIONS,
+            "decision": list(DecisionType),
+            "owner": list(Owner),
+        },
     }
     try:
         found = search.list_entries(person, filters)
@@ -53,7 +58,10 @@ def index(request: HttpRequest, person: Person) -> HttpResponse:
     if damaged := next((entry for entry in reversed(page.items) if entry.damage), None):
         verifying.note_damage(damaged.seq, damaged.damage)
     context |= _chain(person) | {
-        "rows": [(entry, steps.headline(entry), steps.remark(entry)) for entry in page.items],
+        "rows": [
+            (entry, timeline_steps.headline(entry), timeline_steps.remark(entry))
+            for entry in page.items
+        ],
         "pager": pages.pager(filters.given, cursor, page.next_cursor),
         "charts": None if cursor else _charts(charts.figures(found)),
     }
@@ -106,17 +114,19 @@ def show(request: HttpRequest, person: Person, seq: int) -> HttpResponse:
     edits = [each for each in related if each.decision_made == DecisionType.EDIT]
     context = {
         "entry": entry,
-        "headline": steps.headline(entry),
+        "headline": timeline_steps.headline(entry),
         "damage": damage,
         "broken": _chain(person)["broken"],
         "way": way,
         "token": token,
         "editors": get_text_list(list(dict.fromkeys(str(each.actor) for each in edits)), "and"),
-        "related": [(each, steps.headline(each), steps.remark(each)) for each in related],
+        "related": [
+            (each, timeline_steps.headline(each), timeline_steps.remark(each)) for each in related
+        ],
         "proposed": proposed,
         "changes": _changes(proposed, approved),
         "executed": _first([e for e in related if e.action == "effect.started"], "args"),
-        "outcome": steps.headline(outcomes[-1]) if outcomes else "",
+        "outcome": timeline_steps.headline(outcomes[-1]) if outcomes else "",
         "rest": {
             k: v
             for k, v in _members(entry).items()

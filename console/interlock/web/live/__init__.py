@@ -1,0 +1,1 @@
+"""The websocket that keeps an open page current."""

@@ -1,0 +1,1 @@
+"""What happens around every request, before and after its view."""

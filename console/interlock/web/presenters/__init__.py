@@ -1,0 +1,1 @@
+"""Turns rows into what a template shows: cards, fields, diffs and timelines."""
