@@ -93,6 +93,16 @@ def bench(tmp_path_factory):
     made.touch("release")
 
 
+@pytest.fixture(params=["sync", "async"])
+def form(request):
+    return request.param
+
+
+@pytest.fixture
+def work(bench):
+    return {"bench": str(bench.folder)}
+
+
 @pytest.fixture(scope="session")
 def consoles(tmp_path_factory):
     made = Consoles(tmp_path_factory)

@@ -9,7 +9,7 @@ from interlock.audit.search import head
 from interlock.models import AuditEntry, Stop, Token
 from interlock.protocol import origins
 from interlock.runs import stops, workers
-from tests.actions.test_rules import waiting
+from tests.governance.test_rulings import waiting
 from tests.support import rows
 from tests.support.console import PASSWORD, eventually, sdk_of
 

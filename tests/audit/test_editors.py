@@ -19,8 +19,8 @@ from interlock.notifications.senders import wording
 from interlock.protocol.errors import Conflict
 from interlock.protocol.notices import Channel, Destination
 from interlock.runs import workers
-from tests.actions.test_exports import check, export
-from tests.actions.test_rules import pass_deadline, waiting
+from tests.audit.test_exports import check, export
+from tests.governance.test_rulings import pass_deadline, waiting
 from tests.support import rows
 
 ONE = 'then = "review"'
