@@ -10,6 +10,7 @@ from interlock.accounts import people as people_actions
 from interlock.conf import variables
 from interlock.protocol.states import Role
 from interlock.runs import workers
+from interlock.system import garbage_collection
 from tests.support import rows, stores
 from tests.support.console import PASSWORD, ROLES, Bench
 from tests.support.consoles import Consoles, project
@@ -36,6 +37,14 @@ def pytest_collection_modifyitems(items):
         return group not in SHARED_CONSOLES, not has_console
 
     items[:] = [item for group in sorted(groups, key=rank) for item in groups[group]]
+
+
+def pytest_configure():
+    garbage_collection.collect_less_often()
+
+
+def pytest_collection_finish():
+    garbage_collection.settle()
 
 
 def pytest_unconfigure():

@@ -18,8 +18,8 @@ from interlock.protocol.errors import Invalid, Refusal
 from interlock.protocol.states import RunStatus
 from interlock.protocol.values import Json
 from interlock.runs import thread_states
-from interlock.runs import threads as queries
 from interlock.runs.lifecycle import cancel_run
+from interlock.runs.threads import get_leg, is_open, open_at
 from interlock.serving import hub
 
 # What to send now, and whether that was the last of it.
@@ -39,7 +39,7 @@ def path_of(leg: Leg) -> str:
 
 def result(call: Call, leg: Leg, *, cancel_on_disconnect: bool) -> StreamingHttpResponse:
     def look() -> tuple[bytes, bool]:
-        if queries.is_open(leg.pk):
+        if is_open(leg.pk):
             return b"", False
         try:
             now = _again(call, leg)
@@ -55,7 +55,7 @@ def result(call: Call, leg: Leg, *, cancel_on_disconnect: bool) -> StreamingHttp
 
 def end_of(call: Call, leg: Leg) -> StreamingHttpResponse:
     def look() -> tuple[bytes, bool]:
-        return (b"", False) if queries.is_open(leg.pk) else (b"null", True)
+        return (b"", False) if is_open(leg.pk) else (b"null", True)
 
     return _streaming(_follow(call, leg, look, b"\n", False), "application/json", leg, "join")
 
@@ -124,7 +124,7 @@ def _frame(id: tuple[int, int], name: str, data: Json) -> bytes:
 
 def _again(call: Call, leg: Leg) -> Leg:
     """With the token checked again, so that nothing is sent after it has been revoked."""
-    return queries.get_leg(base.authenticate(call.request).person, leg.run.thread_id, leg.pk)
+    return get_leg(base.authenticate(call.request).person, leg.run.thread_id, leg.pk)
 
 
 def _error(name: str, message: str) -> Json:
@@ -140,7 +140,7 @@ def _failure(leg: Leg) -> Json:
 def _asked(call: Call, leg: Leg) -> list[Json]:
     if leg.ending != RunStatus.WAITING:
         return []
-    reviews = queries.open_at(leg.run_id, leg.ended_at) if leg.ended_at else []
+    reviews = open_at(leg.run_id, leg.ended_at) if leg.ended_at else []
     client_resumes.note_shown(call.token, reviews)
     return threads.interrupts(reviews)
 

@@ -31,7 +31,7 @@ class AuditEntry(models.Model):
     previous_hash = models.TextField()
     hash = models.TextField()
 
-    # Set by `queries.edits.marked`: the entry says `edit`, and its actor changed nothing.
+    # Set by `audit.editors.marked`: the entry says `edit`, and its actor changed nothing.
     only_approved = False
 
     class Meta:

@@ -1,7 +1,7 @@
 """Masks values before they are stored, so that no reader of a row has to remember to.
 
 Only the `Secret` table, LangGraph's own data, steps and stream events hold the real values. No
-page reads those, and `queries.states` masks the last two as it reads them.
+page reads those, and `runs.thread_states` masks the last two as it reads them.
 """
 
 from collections.abc import Iterable, Iterator
