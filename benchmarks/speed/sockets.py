@@ -21,7 +21,7 @@ _SIGN_IN = f"""
 import django, json
 django.setup()
 from django.test import Client
-from interlock.actions import people
+from interlock.accounts import people
 cookies = []
 for number in range({_SOCKETS}):
     client = Client()

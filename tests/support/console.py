@@ -33,7 +33,7 @@ ROLES = {
 _ADD_PEOPLE = """
 import contextlib, django, json, sys
 django.setup()
-from interlock.actions import people
+from interlock.accounts import people
 roles, password = json.loads(sys.argv[1])
 for name, role in roles.items():
     with contextlib.suppress(people.Conflict):
