@@ -208,7 +208,7 @@ class Console:
         return eventually(find)
 
     def sql(self, statement, *params):
-        with psycopg.connect(self.database_url) as database:
+        with psycopg.connect(self.database_url, autocommit=True) as database:
             cursor = database.execute(statement, params or None)
             return cursor.fetchall() if cursor.description else None
 

@@ -320,9 +320,20 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Note(Request[None]):
-    """What is new since the last note, in order. Each list has the messages of one step, and each
-    event is a name and its data."""
+class Save:
+    """One statement of LangGraph's checkpointer, with its values."""
+
+    statement: str
+    values: tuple[str | bytes | int | None, ...]
+
+
+@dataclass(frozen=True)
+class Note(Request[str]):
+    """What is new since the last note, all of which commits together.
+
+    `items` are in order, and each list among them has the messages of one step. Each event is a
+    name and its data. The reply is empty, or says why Postgres has refused one of the `saves`.
+    """
 
     items: list[list[Said] | Step]
     events: list[tuple[str, Json]] = field(default_factory=list)
@@ -330,6 +341,7 @@ class Note(Request[None]):
     tokens: int = 0
     # The keys of messages that the root graph's state no longer holds.
     dropped: list[str] = field(default_factory=list)
+    saves: list[Save] = field(default_factory=list)
     key: str = field(default_factory=lambda: uuid.uuid4().hex)
 
 

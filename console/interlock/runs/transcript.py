@@ -1,10 +1,10 @@
-"""Keeps what was said in a run, and the state after each of its steps."""
+"""Stores a run's progress: its checkpoints, what was said, and the state after each step."""
 
 import itertools
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 
-from django.db import transaction
+from django.db import DataError, transaction
 from django.db.models import QuerySet
 
 from interlock import live
@@ -20,8 +20,21 @@ _TICK = timedelta(microseconds=1)
 
 
 @transaction.atomic
-def note(attempt: Attempt, news: wire.Note) -> None:
-    run = lock_run_for(attempt)
+def note(attempt: Attempt, news: wire.Note) -> str:
+    """Stores all of the news. If a checkpoint cannot be stored, it stores none, and says why."""
+    try:
+        # Before the run's lock, so that a cancel never waits for a large checkpoint.
+        for save in news.saves:
+            prepared.later(save.statement, save.values)
+        prepared.send()
+    except (DataError, UnicodeError) as error:
+        transaction.set_rollback(True)
+        return str(error)
+    _note_progress(lock_run_for(attempt), attempt, news)
+    return ""
+
+
+def _note_progress(run: Run, attempt: Attempt, news: wire.Note) -> None:
     said = [each for item in news.items if isinstance(item, list) for each in item]
     calls = [(call["name"], call["args"]) for each in said for call in each.tool_calls]
     if run.masks:

@@ -3,7 +3,7 @@
 import dataclasses
 import traceback
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -32,7 +32,7 @@ from interlock.runtime.langgraph.loading.declared import Declarations
 from interlock.runtime.langgraph.loading.factories import Graph
 from interlock.runtime.langgraph.loading.load import Loaded
 from interlock.runtime.langgraph.patches import breakpoints, hook
-from interlock.runtime.langgraph.persistence.checkpoints import RUN_MARK, FencedSaver
+from interlock.runtime.langgraph.persistence.checkpoints import RUN_MARK, Saver
 from interlock.runtime.langgraph.persistence.connection_slots import Connection
 from interlock.runtime.langgraph.persistence.heal import heal
 from interlock.runtime.langgraph.persistence.rewind import rewind
@@ -55,11 +55,11 @@ async def drive(
     loaded: Loaded, job: Job, host: Host, database: Connection, control: RunControl
 ) -> Ending:
     recorder = Recorder(host, job, has_masks=bool(loaded.declarations.policy.masks))
-    saver = FencedSaver(database, job.attempt_id)
+    saver = Saver(database, recorder, job.thread_id)
     meter = Meter(recorder, job.tokens_left, recorder.count)
     driver = None
     try:
-        async with _graph(loaded, job, saver, Store(saver)) as graph:
+        async with _graph(loaded, job, saver, Store(saver, job.attempt_id)) as graph:
             driver = _Driver(graph, loaded.declarations, job, meter, recorder, saver, control)
             # It raises nothing, so the factory gets no error to swallow or replace.
             ending = await driver.ending()
@@ -78,9 +78,7 @@ async def drive(
 
 
 @asynccontextmanager
-async def _graph(
-    loaded: Loaded, job: Job, saver: FencedSaver, ours: BaseStore
-) -> AsyncIterator[Graph]:
+async def _graph(loaded: Loaded, job: Job, saver: Saver, ours: BaseStore) -> AsyncIterator[Graph]:
     source, config = loaded.sources[job.agent], run_config.config_of(job)
     async with factories.for_a_run(source, config, job.options.settings, ours) as graph:
         keeps_its_own = graph.store is not None and not isinstance(graph.store, InMemoryStore)
@@ -95,7 +93,7 @@ class _Driver:
         job: Job,
         meter: Meter,
         recorder: Recorder,
-        saver: FencedSaver,
+        saver: Saver,
         control: RunControl,
     ) -> None:
         self.graph, self.declarations, self.job = graph, declarations, job
@@ -205,8 +203,10 @@ class _Driver:
         passed = self.job.passed_breakpoints
         with hook.guarding(self.guard), breakpoints.watching(passed) as seen.breakpoints:
             try:
-                async for path, mode, data in stream:
-                    self._see(seen, "|".join(path), mode, data)
+                async with aclosing(stream):
+                    async for path, mode, data in stream:
+                        self._see(seen, "|".join(path), mode, data)
+                self.recorder.commit()
                 self.guard.cancel_abandoned()
             except (TimeoutError, NodeTimeoutError):
                 self.guard.cancel_abandoned()

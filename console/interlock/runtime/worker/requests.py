@@ -26,14 +26,14 @@ def serve(attempt: Attempt, request: wire.Request[Any]) -> object:
             return fates.answer(attempt.run.thread_id, request)
         case wire.LostCalls(checkpoint_id):
             return fates.lost_calls(attempt.run.thread_id, checkpoint_id)
+        case wire.Note():
+            return transcript.note(attempt, request)
         case wire.Unguarded():
             proposals.note_unguarded(attempt, request)
         case wire.Reconciled():
             settling.reconciled(attempt, request)
         case wire.RunsSubagent(effect_id):
             journal.mark_container(attempt, effect_id)
-        case wire.Note():
-            transcript.note(attempt, request)
         case wire.Typing(text):
             transcript.typing(attempt, text)
         case wire.Rewound():

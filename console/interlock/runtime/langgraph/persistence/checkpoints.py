@@ -1,8 +1,10 @@
-"""The Postgres checkpointer, closed to an attempt that has lost its run."""
+"""LangGraph's Postgres checkpointer. It reads on the executor's own connection, and hands each
+write to the worker, which refuses those of an attempt that has lost its run."""
 
 import builtins
-from collections.abc import AsyncIterator, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+import json
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, cast
 
 import psycopg
@@ -12,23 +14,18 @@ from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.pregel import Pregel
 from langgraph.pregel._loop import PregelLoop
 from psycopg.rows import DictRow
+from psycopg.types.json import Jsonb
 
-from interlock.database.batches import Batch
+from interlock.protocol.wire import Save
 from interlock.runtime.langgraph.guard.calls import current_call
 from interlock.runtime.langgraph.guard.state import Halted
 from interlock.runtime.langgraph.loading.factories import Graph
 from interlock.runtime.langgraph.patches import hook
 from interlock.runtime.langgraph.persistence.connection_slots import Connection
+from interlock.runtime.langgraph.streaming.recording import Recorder, Unsaved, why_unsaved
 
 # In the metadata of each checkpoint that a run writes: its input has reached the thread.
 RUN_MARK = "interlock_run_id"
-# It fails, and takes the writes behind it along, unless the attempt holds its run.
-_FENCE = """
-SELECT 1 / count(*) FROM (
-    SELECT FROM interlock_attempt WHERE id = %s AND ended_at IS NULL AND lease_expires_at > now()
-    FOR KEY SHARE
-) AS held
-"""
 _PLACE = ("thread_id", "checkpoint_ns", "checkpoint_id")
 
 
@@ -44,20 +41,31 @@ def histories(graph: Graph, thread_id: str) -> list[tuple[Graph, RunnableConfig]
     return found
 
 
-class Unsaved(Exception):
-    """The checkpointer has refused a value."""
+class _Statements:
+    """Stands in for the checkpointer's cursor, and keeps what it would have written."""
+
+    def __init__(self) -> None:
+        self.saves: list[Save] = []
+
+    def execute(self, statement: str, row: Sequence[Any]) -> None:
+        values = (json.dumps(each.obj) if isinstance(each, Jsonb) else each for each in row)
+        self.saves.append(Save(statement, tuple(values)))
+
+    def executemany(self, statement: str, rows: Iterable[Sequence[Any]]) -> None:
+        for row in rows:
+            self.execute(statement, row)
 
 
-class FencedSaver(PostgresSaver):
+class Saver(PostgresSaver):
     """Its awaited methods block the event loop, for less time than a hop to a thread would take."""
 
-    def __init__(self, database: Connection, attempt_id: str) -> None:
+    def __init__(self, database: Connection, recorder: Recorder, thread_id: str) -> None:
         super().__init__(cast(Any, database))
-        self.database, self.attempt_id = database, attempt_id
+        self._database, self._recorder, self._thread_id = database, recorder, thread_id
         # Why the attempt cannot go on. Lists, because LangGraph works on shallow copies.
         self.losses: builtins.list[str] = []
-        self._refusals: builtins.list[str] = []
         self._kept: builtins.list[CheckpointTuple] = []
+        self._statements = _Statements()
 
     def keep(self, latest: CheckpointTuple) -> None:
         """The graph's first read gets this, which has just been read."""
@@ -84,7 +92,9 @@ class FencedSaver(PostgresSaver):
         if any(task_id in task for task in hook.held_tasks()):
             writes = [write for write in writes if write[0] in ("__interrupt__", "__resume__")]
         if writes:
-            with self._saving(in_background=True):
+            # With tasks beside it still running, a crash must not lose this one's result.
+            can_wait = self._is_root(config) and self._recorder.is_only_task(task_id)
+            with self._saving(can_wait=can_wait, in_background=True):
                 super().put_writes(config, writes, task_id, task_path)
 
     def put(self, config: RunnableConfig, *args: Any, **kwargs: Any) -> RunnableConfig:
@@ -96,7 +106,8 @@ class FencedSaver(PostgresSaver):
         place = {name: value for name, value in config["configurable"].items() if name in _PLACE}
         mark = {name: run for name, run in config.get("metadata", {}).items() if name == RUN_MARK}
         bare: RunnableConfig = {"configurable": place, "metadata": mark}
-        with self._saving():
+        # One without the mark is a repair, whose code has to learn at once of a refusal.
+        with self._saving(can_wait=bool(mark) and self._is_root(config)):
             return super().put(bare, *args, **kwargs)
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
@@ -119,68 +130,49 @@ class FencedSaver(PostgresSaver):
         for saved in self.list(*args, **kwargs):
             yield saved
 
+    def _is_root(self, config: RunnableConfig) -> bool:
+        """Only the root graph's steps are sure to wait for the recorder."""
+        place = config["configurable"]
+        return place["thread_id"] == self._thread_id and not place.get("checkpoint_ns")
+
     @contextmanager
-    def _saving(self, *, in_background: bool = False) -> Iterator[None]:
+    def _saving(self, *, can_wait: bool, in_background: bool = False) -> Iterator[None]:
         """LangGraph would run the rest of the graph before it raised the error of a save in the
-        background. So saves go in turn, and none follows such an error."""
+        background. So the recorder keeps that error, and raises it before the next step."""
         with self.lock:
-            if self._refusals:
-                raise Unsaved(self._refusals[0])
             try:
                 yield
-            except (TypeError, ValueError, psycopg.DataError) as error:
-                said = str(error).partition("\n")[0]
-                problem = (
-                    f"The graph's state could not be saved: {said}. A checkpoint cannot hold live "
-                    "objects or integers past 64 bits, nor NaN, NUL or a lone surrogate directly "
-                    "in a key of the state."
-                )
+                self._recorder.save(self._statements.saves, can_wait=can_wait)
+            except (TypeError, ValueError) as error:
                 if in_background:
-                    self._refusals.append(problem)
-                raise Unsaved(problem) from error
-
-    def _lose(self, reason: str) -> Halted:
-        self.losses.append(reason)
-        return Halted(reason)
+                    self._recorder.problem = why_unsaved(str(error))
+                raise Unsaved(why_unsaved(str(error))) from error
+            finally:
+                self._statements.saves = []
 
     @contextmanager
     def _cursor(self, *, pipeline: bool = False) -> Iterator[Any]:
-        """Every write asks for a pipeline, which is one transaction and one round trip."""
-        if not pipeline:
-            with self.cursor(writes=False) as cursor:
-                yield cursor
+        """Every write asks for a pipeline, and no read does."""
+        if pipeline:
+            yield self._statements
             return
-        with self._connection() as connection:
-            batch = Batch.of(connection)
-            try:
-                batch.execute(_FENCE, [self.attempt_id])
-                yield batch
-                batch.send()
-            finally:
-                batch.clear()
-
-    @contextmanager
-    def cursor(self, *, writes: bool) -> Iterator[psycopg.Cursor[DictRow]]:
-        with (
-            self._connection() as connection,
-            connection.cursor(binary=True) as cursor,
-            connection.pipeline() if writes else nullcontext(),
-        ):
-            if writes:
-                connection.execute(_FENCE, [self.attempt_id])
+        self._recorder.commit()
+        with self.connection() as connection, connection.cursor(binary=True) as cursor:
             yield cursor
 
     @contextmanager
-    def _connection(self) -> Iterator[psycopg.Connection[DictRow]]:
+    def connection(self) -> Iterator[psycopg.Connection[DictRow]]:
         try:
-            with self.database.lent() as connection:
+            with self._database.lent() as connection:
                 yield connection
-        except psycopg.errors.DivisionByZero:
-            raise self._lose("The attempt lost its lease.") from None
         except psycopg.OperationalError as error:
-            if not self.database.is_lost:
+            if not self._database.is_lost:
                 raise
-            raise self._lose("The connection to Postgres was lost.") from error
+            raise self.lose("The connection to Postgres was lost.") from error
+
+    def lose(self, reason: str) -> Halted:
+        self.losses.append(reason)
+        return Halted(reason)
 
 
 class _AlreadySaved:

@@ -1,4 +1,8 @@
-"""Reports progress to the worker: new messages, each step's state, and stream events."""
+"""Reports progress to the worker: checkpoints, new messages, each step's state, and stream events.
+
+All that one step of the root graph has produced goes in one note, and so in one commit. The graph
+waits for that commit before it starts its next step.
+"""
 
 import threading
 from typing import Any
@@ -7,12 +11,24 @@ from langgraph.types import StateSnapshot
 
 from interlock.protocol import changes, values
 from interlock.protocol.values import Json
-from interlock.protocol.wire import Host, Job, Note, Reply, Request, Said, Spend, Step
+from interlock.protocol.wire import Host, Job, Note, Reply, Request, Said, Save, Step
 from interlock.runtime.langgraph.streaming.events import Events
 from interlock.runtime.langgraph.streaming.transcript import Transcript
 
-# Steps and events wait this long at most, so that a quick run reports only a few times.
+# What comes up in the middle of a step waits this long at most, so that a quick step reports once.
 _BATCH_SECONDS = 0.05
+
+
+class Unsaved(Exception):
+    """The graph's state has a value that a checkpoint cannot hold."""
+
+
+def why_unsaved(cause: str) -> str:
+    said = cause.partition("\n")[0]
+    return (
+        f"The graph's state could not be saved: {said}. A checkpoint cannot hold live objects or "
+        "integers past 64 bits, nor NaN, NUL or a lone surrogate directly in a key of the state."
+    )
 
 
 class Recorder:
@@ -21,6 +37,7 @@ class Recorder:
         self.transcript = Transcript(self, job.noted, is_rewound=job.rewind is not None)
         self._events = Events(job.stream_modes, subgraphs=job.stream_subgraphs)
         self._items: list[list[Said] | Step] = []
+        self._saves: list[Save] = []
         self._dropped: list[str] = []
         self._state: Json = None
         self._tokens = 0
@@ -29,12 +46,28 @@ class Recorder:
         # Tools ask from their own threads.
         self._lock = threading.RLock()
         self.last_step: Step | None = None
+        # Set once a checkpoint has been refused. No later one is saved.
+        self.problem = ""
 
     def ask(self, request: Request[Reply]) -> Reply:
-        """A message and its tokens go on record before whatever follows from them."""
-        if not isinstance(request, Spend):
-            self._flush_messages()
+        """Checkpoints, messages and tokens go on record before whatever follows from them."""
+        self._send_what_is_due()
         return self._host.ask(request)
+
+    def save(self, saves: list[Save], *, can_wait: bool) -> None:
+        """What `can_wait` is committed with the rest of its step, and anything else at once."""
+        with self._lock:
+            if self.problem or (self._saves and not can_wait):
+                self.commit()
+            if can_wait:
+                self._saves += saves
+            elif refusal := self._host.ask(Note([], saves=saves)):
+                raise ValueError(refusal)
+
+    def is_only_task(self, task_id: str) -> bool:
+        """Whether the root graph's step is over when this task is."""
+        tasks = self.last_step.tasks if self.last_step else []
+        return [task["id"] for task in tasks] == [task_id]
 
     @property
     def modes(self) -> list[Any]:
@@ -57,8 +90,9 @@ class Recorder:
             self._events.add(namespace, mode, data)
             if mode == "checkpoints":
                 # Were the next step killed first, a later run would take them for its own.
-                self._flush_messages()
-            if self._items or self._events.are_waiting:
+                self.commit()
+            # The root graph's own items are always followed by a checkpoint, or by the end.
+            if self._events.are_waiting or (namespace and self._items):
                 self._close_soon()
 
     def _start_from(self, state: Any) -> None:
@@ -96,26 +130,29 @@ class Recorder:
         with self._lock:
             self._items.append(self._step(state.config, state.metadata, state.values, tasks))
 
-    def _flush_messages(self) -> None:
-        with self._lock:
-            if self._tokens or any(isinstance(each, list) for each in self._items):
-                self._flush()
+    def commit(self) -> None:
+        """Returns once every checkpoint, message and token so far is in the database."""
+        self._send_what_is_due()
+        if self.problem:
+            raise Unsaved(self.problem)
 
-    def _flush(self) -> None:
+    def _send_what_is_due(self) -> None:
         with self._lock:
-            items, events, self._items = self._items, self._events.take(), []
-            tokens, self._tokens = self._tokens, 0
-            dropped, self._dropped = self._dropped, []
-            if items or events or tokens or dropped:
-                self._host.ask(Note(items, events, tokens, dropped))
+            if self._saves or self._tokens or any(isinstance(each, list) for each in self._items):
+                self.close()
 
     def close(self) -> None:
         """Ends a batch."""
         with self._lock:
             if self._timer:
                 self._timer.cancel()
-            self._timer = None
-            self._flush()
+            note = Note(self._items, self._events.take(), self._tokens, self._dropped, self._saves)
+            self._items, self._dropped, self._saves = [], [], []
+            self._timer, self._tokens = None, 0
+            is_empty = not (note.items or note.events or note.tokens or note.dropped or note.saves)
+            if not is_empty and (refusal := self._host.ask(note)):
+                # None of the note was stored, but its tokens were spent.
+                self.problem, self._tokens = why_unsaved(refusal), note.tokens
 
     def _step(self, config: Any, metadata: Any, state: Any, tasks: list[Any]) -> Step:
         before, after = self._state, values.plain(state)
