@@ -98,7 +98,7 @@ class Job:
 
 @dataclass(frozen=True)
 class SelfCheck:
-    """Asks an executor whether the guard's hook holds. The reply is the problem, or ''."""
+    """Asks an executor whether every patch holds. The reply is the problem, or ''."""
 
 
 # The guard's verdicts.

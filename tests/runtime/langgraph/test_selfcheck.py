@@ -1,4 +1,9 @@
 import json
+import subprocess
+import sys
+from pathlib import Path
+
+import interlock
 
 # As if a new LangChain went to a tool's function without passing `run` or `arun`.
 BYPASS = """
@@ -20,3 +25,34 @@ def test_a_worker_refuses_to_start_when_the_hook_does_not_hold(console, tmp_path
     worker = console.command("worker", "--config", str(tmp_path / "langgraph.json"))
     assert worker.returncode == 1
     assert "would not be guarded: a refused tool ran" in worker.stderr
+
+
+# Each patch is left out in turn, in a process of its own.
+WITHOUT_EACH = """
+import asyncio, os
+from interlock.runtime.langgraph.patches import installing
+
+for patch in (None, *installing.PATCHES):
+    if os.fork() == 0:
+        if patch:
+            patch.install = lambda: None
+        name = patch.__name__.rpartition(".")[2] if patch else "none"
+        print(name, asyncio.run(installing.problem()).replace("\\n", " "), sep="|", flush=True)
+        os._exit(0)
+    os.wait()
+"""
+
+
+def test_the_check_notices_the_loss_of_any_patch_and_names_it():
+    said = subprocess.check_output([sys.executable, "-c", WITHOUT_EACH], text=True)
+    problems = dict(line.split("|", 1) for line in said.splitlines())
+    assert problems.pop("none") == ""
+    assert len(problems) == 13
+    for name, problem in problems.items():
+        assert problem.endswith(f"({name})"), name
+
+
+def test_no_module_outside_the_patches_replaces_a_librarys_method():
+    package = Path(interlock.__file__).parent
+    replacing = [file for file in package.rglob("*.py") if "method-assign" in file.read_text()]
+    assert {file.parent.name for file in replacing} == {"patches"}

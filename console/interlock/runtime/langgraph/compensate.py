@@ -7,12 +7,11 @@ from interlock.policy.rules import COMPENSATE
 from interlock.protocol import values
 from interlock.protocol.states import EffectKind
 from interlock.protocol.wire import Ending, Failed, Past, Paused, Succeeded
-from interlock.runtime.langgraph.guard import arguments, results, running
+from interlock.runtime.langgraph.guard import arguments, current, results, running
 from interlock.runtime.langgraph.guard.calls import Call
 from interlock.runtime.langgraph.guard.state import Guard
 from interlock.runtime.langgraph.loading import tools
 from interlock.runtime.langgraph.loading.factories import Graph
-from interlock.runtime.langgraph.patches import hook
 from interlock.sdk.declarations import Declaration, EffectCall
 
 
@@ -38,7 +37,7 @@ async def compensate(graph: Graph, guard: Guard, past: Past) -> Ending:
         digest=key,
         declaration=Declaration(kind=EffectKind.IRREVERSIBLE, timeout=original.timeout),
     )
-    with hook.guarding(guard):
+    with current.guarding(guard):
         try:
             result = await running.arun(call, lambda _: running.handle(original.compensate, about))
         except GraphInterrupt:

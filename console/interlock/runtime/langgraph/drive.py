@@ -24,14 +24,14 @@ from interlock.protocol.values import Json
 from interlock.protocol.wire import Ending, Failed, Host, Job, Lost, Paused
 from interlock.runtime.langgraph import histories, run_config
 from interlock.runtime.langgraph.compensate import compensate
-from interlock.runtime.langgraph.guard import binding, handover, interrupt_answers, results
+from interlock.runtime.langgraph.guard import binding, current, handover, interrupt_answers, results
 from interlock.runtime.langgraph.guard.calls import HELD
 from interlock.runtime.langgraph.guard.state import Guard, Meter
 from interlock.runtime.langgraph.loading import factories
 from interlock.runtime.langgraph.loading.declared import Declarations
 from interlock.runtime.langgraph.loading.factories import Graph
 from interlock.runtime.langgraph.loading.load import Loaded
-from interlock.runtime.langgraph.patches import breakpoints, hook
+from interlock.runtime.langgraph.patches import breakpoints, installing
 from interlock.runtime.langgraph.persistence.checkpoints import RUN_MARK, Saver
 from interlock.runtime.langgraph.persistence.connection_slots import Connection
 from interlock.runtime.langgraph.persistence.heal import heal
@@ -124,6 +124,8 @@ class _Driver:
         return ending
 
     async def _run(self) -> Ending:
+        # Only now, so that it finds the tools that the graph's factory has made.
+        installing.install()
         if self.job.compensates:
             return await compensate(self.graph, self.guard, self.job.compensates)
         if self.job.rewind:
@@ -201,7 +203,7 @@ class _Driver:
             control=self.control,
         )
         passed = self.job.passed_breakpoints
-        with hook.guarding(self.guard), breakpoints.watching(passed) as seen.breakpoints:
+        with current.guarding(self.guard), breakpoints.watching(passed) as seen.breakpoints:
             try:
                 async with aclosing(stream):
                     async for path, mode, data in stream:

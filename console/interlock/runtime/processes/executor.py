@@ -20,8 +20,8 @@ from interlock.protocol.wire import Done, Ending, Failed, Job, Lost, Reply, Requ
 from interlock.runtime.langgraph import drive
 from interlock.runtime.langgraph.guard import results
 from interlock.runtime.langgraph.loading import load
-from interlock.runtime.langgraph.patches import selfcheck, standard_output
-from interlock.runtime.langgraph.persistence import checkpoints, connection_slots
+from interlock.runtime.langgraph.patches import installing, standard_output
+from interlock.runtime.langgraph.persistence import connection_slots
 from interlock.system import linux
 
 # Blocking code runs in these. Any limit would deadlock when that many subagents
@@ -54,7 +54,6 @@ class _Executor:
         self.loop = asyncio.new_event_loop()
 
     def serve(self) -> None:
-        checkpoints.allow_subgraphs_without_checkpoints()
         logs.reformat_agents(standard_output.masked)
         asyncio.set_event_loop(self.loop)
         # Not on the event loop, which an agent's `async` node may block.
@@ -65,7 +64,7 @@ class _Executor:
             while True:
                 match self.channel.recv():
                     case SelfCheck():
-                        self.channel.send(self.loop.run_until_complete(selfcheck.problem()))
+                        self.channel.send(self.loop.run_until_complete(installing.problem()))
                     case Job() as job:
                         done = self._attempt(job)
                         with self._asking:

@@ -98,7 +98,7 @@ def _check_guard(pool: Pool) -> None:
         problem = "the executor died"
     if problem:
         raise SetupError(
-            f"The worker will not start, because tool calls would not be guarded: {problem}. "
+            f"The worker will not start, because its agents would not be guarded: {problem}. "
             "Install the LangChain and LangGraph versions that interlock-console asks for."
         )
     pool.give_back(slot)

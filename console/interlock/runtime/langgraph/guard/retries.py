@@ -1,41 +1,29 @@
 """Runs a task again without repeating its effects: for its `RetryPolicy`, or after a refusal."""
 
-import functools
 import sys
-from collections.abc import Callable
 from typing import Any
 
-from langchain_core.runnables import RunnableConfig, RunnableLambda
+from langchain_core.runnables import RunnableLambda
 from langgraph._internal._runnable import RunnableSeq
 from langgraph.channels import LastValue
-from langgraph.pregel import _retry
 from langgraph.types import RetryPolicy
 
 from interlock.protocol.decisions import could_repeat
 from interlock.runtime.langgraph import histories
-from interlock.runtime.langgraph.guard import binding, handover, unjournalled
+from interlock.runtime.langgraph.guard import handover, unjournalled
 from interlock.runtime.langgraph.guard.proposals import Proposal
 from interlock.runtime.langgraph.guard.state import Guard
 from interlock.runtime.langgraph.guard.tasks import Task
 from interlock.runtime.langgraph.persistence import mending
 
 
-def install(current_guard: Callable[[], Guard | None]) -> None:
-    """LangGraph calls this one function between two tries of a task."""
-    between_tries = _retry._reset_interrupt_counter
-
-    @functools.wraps(between_tries)
-    def noted(config: RunnableConfig) -> RunnableConfig:
-        guard, namespace = current_guard(), binding.task_namespace(config)
-        if guard and (task := guard.tasks.get(namespace)):
-            _stop_if_it_could_repeat(guard, task)
-            go_on = guard.tasks.must_go_on(namespace)
-            task.restarts += 1
-            task.subgraphs.try_again(go_on=go_on)
-            task.subtasks.try_again(go_on=go_on)
-        return between_tries(config)
-
-    _retry._reset_interrupt_counter = noted
+def before_next_try(guard: Guard, namespace: str) -> None:
+    if task := guard.tasks.get(namespace):
+        _stop_if_it_could_repeat(guard, task)
+        go_on = guard.tasks.must_go_on(namespace)
+        task.restarts += 1
+        task.subgraphs.try_again(go_on=go_on)
+        task.subtasks.try_again(go_on=go_on)
 
 
 def _stop_if_it_could_repeat(guard: Guard, task: Task) -> None:

@@ -6,7 +6,6 @@ gets it back before it runs anything. Where that fails, the command does not run
 """
 
 import dataclasses
-import functools
 import inspect
 import json
 import threading
@@ -208,38 +207,25 @@ def _place(config: RunnableConfig) -> tuple[str, str]:
     return str(config["configurable"].get("thread_id")), task.rpartition("|")[0]
 
 
-@functools.cache
-def install() -> None:
-    """Puts `_Shell` between the middleware and its process. Call it once in each executor."""
-    try:
-        from langchain.agents.middleware.shell_tool import ShellToolMiddleware
-    except ImportError:
-        return
-    run_tool: Any = ShellToolMiddleware._run_shell_tool
+def resources_of(middleware: Any, state: Any) -> Any:
+    """The agent's shell, as the middleware's own record of a process."""
+    config = ensure_config()
+    is_new = str(config["metadata"].get("langgraph_node")).endswith(".before_agent")
+    with _opening:
+        # Two of these middlewares in one agent share a shell, as they do without Interlock.
+        if is_new and state.get("shell_session_resources"):
+            return state["shell_session_resources"]
+        if is_new or _place(config) not in _shells:
+            _shells[_place(config)] = _Shell(middleware, state, config, is_new)
+        return _shells[_place(config)].resources
 
-    def resources_of(middleware: Any, state: Any) -> Any:
-        config = ensure_config()
-        is_new = str(config["metadata"].get("langgraph_node")).endswith(".before_agent")
-        with _opening:
-            # Two of these middlewares in one agent share a shell, as they do without Interlock.
-            if is_new and state.get("shell_session_resources"):
-                return state["shell_session_resources"]
-            if is_new or _place(config) not in _shells:
-                _shells[_place(config)] = _Shell(middleware, state, config, is_new)
-            return _shells[_place(config)].resources
 
-    def run_in_place(middleware: Any, resources: Any, payload: Any, *, tool_call_id: Any) -> Any:
-        body = functools.partial(
-            run_tool, middleware, resources, payload, tool_call_id=tool_call_id
-        )
-        shell = _shells.get(_place(ensure_config()))
-        # A subclass may look after its own process.
-        if shell is None or shell.resources is not resources:
-            return body()
-        return shell.run(payload, tool_call_id, body)
-
-    ShellToolMiddleware._get_or_create_resources = resources_of  # type: ignore[method-assign, assignment]
-    ShellToolMiddleware._run_shell_tool = run_in_place  # type: ignore[method-assign, assignment]
+def run(resources: Any, payload: Any, call_id: str | None, command: Callable[[], Any]) -> Any:
+    shell = _shells.get(_place(ensure_config()))
+    # A subclass may look after its own process.
+    if shell is None or shell.resources is not resources:
+        return command()
+    return shell.run(payload, call_id, command)
 
 
 def close() -> None:

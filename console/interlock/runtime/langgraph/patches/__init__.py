@@ -1,1 +1,1 @@
-"""Every change that Interlock makes to another library. They are made in executors only."""
+"""Every change that Interlock makes to another library. `installing.py` lists them."""

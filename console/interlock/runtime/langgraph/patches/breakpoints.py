@@ -4,18 +4,19 @@ They raise no `Interrupt`, and any resume passes one, whether or not a person sa
 keyed on its checkpoint, and a graph that resumes at one which nobody approved stops there again.
 """
 
-import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.errors import GraphInterrupt
 from langgraph.pregel._algo import should_interrupt
 from langgraph.pregel._loop import PregelLoop
 
 from interlock.protocol import interrupts
 from interlock.protocol.interrupts import Question
+from interlock.runtime.langgraph.patches.probe import Probe, one_node
 
 # In the metadata of a checkpoint, which does not otherwise say which nodes have just run.
 _STOPS_AFTER = "interlock_stops_after"
@@ -33,7 +34,6 @@ _watch = _Watch()
 @contextmanager
 def watching(passed: frozenset[str]) -> Iterator[list[Question]]:
     """Yields the list that the breakpoints are added to, as they are reached."""
-    _install()
     _watch.passed, _watch.reached = passed, []
     yield _watch.reached
 
@@ -51,8 +51,7 @@ def _due(loop: Any) -> str:
     return "interrupt_after" if loop.checkpoint_metadata.get(_STOPS_AFTER) else ""
 
 
-@functools.cache
-def _install() -> None:
+def install() -> None:
     tick, save, leave = PregelLoop.tick, PregelLoop._put_checkpoint, PregelLoop._suppress_interrupt
 
     def marked_save(loop: Any, metadata: Any) -> None:
@@ -80,3 +79,12 @@ def _install() -> None:
     PregelLoop.tick = checked_tick  # type: ignore[method-assign, assignment]
     PregelLoop._put_checkpoint = marked_save  # type: ignore[method-assign, assignment]
     PregelLoop._suppress_interrupt = noted_leave  # type: ignore[method-assign, assignment]
+
+
+async def problem() -> str:
+    ran: list[Any] = []
+    graph = one_node(ran.append).compile(InMemorySaver(), interrupt_before=["node"])
+    with watching(frozenset()) as reached:
+        await Probe().run(graph, {"messages": []})
+        await Probe().run(graph, None)
+    return "a breakpoint was passed without a decision" if ran or len(reached) != 2 else ""

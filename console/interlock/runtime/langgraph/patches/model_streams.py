@@ -6,12 +6,14 @@ A stream may leave out its usage, and LangChain completes arguments that break o
 
 import functools
 import json
+from collections.abc import Iterator
 from typing import Any
 
-from langchain_core.language_models import BaseChatModel, chat_models
+from langchain_core.language_models import BaseChatModel, FakeListChatModel, chat_models
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
-from langchain_core.messages.tool import invalid_tool_call
+from langchain_core.messages.tool import invalid_tool_call, tool_call_chunk
 from langchain_core.messages.utils import message_chunk_to_message
+from langchain_core.outputs import ChatGenerationChunk
 
 # How servers answer an option that they do not know. Not all of them name it.
 _REFUSALS = (400, 422)
@@ -83,3 +85,18 @@ def _breaks_off(args: str | None) -> bool:
     except ValueError:
         return True
     return False
+
+
+async def problem() -> str:
+    class BreakingOff(FakeListChatModel):
+        stream_usage: bool | None = None
+
+        def _stream(self, *_: Any, **__: Any) -> Iterator[ChatGenerationChunk]:
+            call = tool_call_chunk(name="probe", args='{"amount": 12', id="probe")
+            chunk = AIMessageChunk(content=f"usage: {self.stream_usage}", tool_call_chunks=[call])
+            yield ChatGenerationChunk(message=chunk)
+
+    reply = BreakingOff(responses=[], cache=False).invoke("Hello", stream=True)
+    if reply.tool_calls:
+        return "a call whose arguments broke off was taken for a whole one"
+    return "" if reply.text == "usage: True" else "a stream was not asked for its token counts"

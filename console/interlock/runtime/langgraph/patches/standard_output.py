@@ -1,4 +1,7 @@
-"""Keeps masked values out of what agent code prints and logs, which goes to the worker's log."""
+"""Keeps masked values out of what agent code prints and logs, which goes to the worker's log.
+
+A logging filter would miss `print`, so the `write` of both standard streams is replaced.
+"""
 
 import functools
 import os
@@ -21,15 +24,13 @@ def withhold(args: Json, paths: Sequence[str]) -> None:
     global _secrets
     if not paths:
         return
-    _filter_streams()
     with _lock:
         if len(_secrets.known) > _MOST_REMEMBERED:
             _secrets = Secrets(os.urandom(32), {})
         _secrets.learn(args, paths)
 
 
-@functools.cache
-def _filter_streams() -> None:
+def install() -> None:
     """On the stream objects themselves: logging handlers hold on to those from their import."""
     streams: list[Any] = [sys.stdout, sys.stderr]
     for stream in streams:
@@ -42,5 +43,12 @@ def masked(text: str) -> str:
 
 
 def _write(write: Any, text: str) -> int:
-    write(masked(text))
+    write(masked(text) if _secrets.known else text)
     return len(text)
+
+
+async def problem() -> str:
+    for stream in (sys.stdout, sys.stderr):
+        if getattr(stream.write, "func", None) is not _write:
+            return "what an agent prints would not be masked"
+    return ""

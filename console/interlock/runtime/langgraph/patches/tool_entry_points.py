@@ -1,5 +1,8 @@
 """Puts the guard in front of each way into a LangChain tool.
 
+LangGraph cannot add middleware to a compiled graph, and a callback cannot return a result, so the
+tools' own methods are wrapped.
+
 Most tools are entered through `BaseTool.run` or `arun`. A class may override those, or `invoke` and
 `ainvoke`, and never reach them, so each such override is wrapped too.
 """
@@ -9,25 +12,29 @@ import inspect
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig, ensure_config
-from langchain_core.tools import BaseTool, base
+from langchain_core.tools import BaseTool, StructuredTool, base
+from langgraph.prebuilt import ToolNode
 
-from interlock.runtime.langgraph.guard import arguments, call_keys, running
+from interlock.protocol.wire import Begin
+from interlock.runtime.langgraph.guard import arguments, call_keys, current, proposals, running
 from interlock.runtime.langgraph.guard.calls import Call, current_call
 from interlock.runtime.langgraph.guard.state import Guard
 from interlock.runtime.langgraph.loading import declared, tools
+from interlock.runtime.langgraph.patches.probe import Probe, one_node, proposing
 
 _ENTRY_POINTS = ("invoke", "ainvoke", "run", "arun")
 _GUARDED = "__interlock_guarded__"
 
 
-def install(current_guard: Callable[[], Guard]) -> None:
+def install() -> None:
     def guard_class(kind: type[BaseTool]) -> None:
         for name in _ENTRY_POINTS:
             # Along the bases, since a mixin that is no tool may bring the override.
             method = inspect.getattr_static(kind, name)
             if _needs_the_guard(name, method):
-                setattr(kind, name, _guarded(current_guard, name, method))
+                setattr(kind, name, _guarded(name, method))
 
     def guard_subclass(kind: type[BaseTool], /, **options: Any) -> None:
         init_subclass(kind, **options)
@@ -39,9 +46,8 @@ def install(current_guard: Callable[[], Guard]) -> None:
     BaseTool.__init_subclass__ = classmethod(guard_subclass)  # type: ignore[assignment, method-assign]
     for tool in tools.known():
         for name in vars(tool).keys() & _ENTRY_POINTS:
-            guarded = _guarded(current_guard, name, _as_method(vars(tool)[name]))
+            guarded = _guarded(name, _as_method(vars(tool)[name]))
             vars(tool)[name] = functools.partial(guarded, tool)
-    _see_handled_errors()
 
 
 def _with_subclasses(kind: Any) -> Iterator[type[BaseTool]]:
@@ -59,7 +65,7 @@ def _needs_the_guard(name: str, method: Any) -> bool:
     return not (leads_to_run or getattr(method, _GUARDED, False))
 
 
-def _guarded(current_guard: Callable[[], Guard], name: str, method: Any) -> Callable[..., Any]:
+def _guarded(name: str, method: Any) -> Callable[..., Any]:
     # What its first argument is called, for callers that name it.
     first = "input" if "invoke" in name else "tool_input"
     is_base = getattr(method, "__qualname__", "").startswith("BaseTool.")
@@ -71,7 +77,7 @@ def _guarded(current_guard: Callable[[], Guard], name: str, method: Any) -> Call
         is_proposal = first == "input" and base._is_tool_call(given)
         call_id = given["id"] if is_proposal else options.get("tool_call_id")
         tool_input = given["args"] if is_proposal else given
-        call = _call(current_guard(), tool, tool_input, call_id, config)
+        call = _call(current.required_guard(), tool, tool_input, call_id, config)
 
         def body(own_config: RunnableConfig) -> Any:
             approved = given | {"args": call.tool_input} if is_proposal else call.tool_input
@@ -125,14 +131,30 @@ def _handing_on(call: Call) -> Call | None:
     return None
 
 
-def _see_handled_errors() -> None:
-    """`handle_tool_error` turns an exception into a result before the guard can see it."""
-    handle_error = base._handle_tool_error
+async def problem() -> str:
+    ran: list[str] = []
 
-    @functools.wraps(handle_error)
-    def seen(error: Any, **options: Any) -> Any:
-        if call := current_call.get():
-            call.hidden_error = call.hidden_error or error
-        return handle_error(error, **options)
+    async def awaited() -> None:
+        ran.append("awaited")
 
-    base._handle_tool_error = seen  # type: ignore[assignment]
+    class Overriding(BaseTool):
+        def _run(self) -> None:
+            ran.append("overriding")
+
+        async def ainvoke(self, *_: Any, **__: Any) -> ToolMessage:
+            self._run()
+            return ToolMessage("Done", tool_call_id=self.name)
+
+    found = [
+        StructuredTool.from_function(lambda: ran.append("blocking"), None, "probe_1", "Blocks."),
+        StructuredTool.from_function(None, awaited, "probe_2", "Is awaited."),
+        Overriding(name="probe_3", description="Has an entry point of its own."),
+    ]
+    probe, state = Probe(), proposing(*(tool.name for tool in found))
+    keys = {proposals.call_key("", state["messages"], 0, tool.name) for tool in found}
+    await probe.run(one_node(ToolNode(found)).compile(), state)
+    if ran:
+        return "a refused tool ran"
+    if {call.call_key for call in probe.asked(Begin)} != keys:
+        return "a call could not be tied to the message that proposed it"
+    return ""

@@ -5,26 +5,26 @@ applies them again, to what the tool then gets.
 """
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 from langchain_core.messages import ToolMessage
 from langgraph.prebuilt import ToolNode
 
 from interlock.protocol import values
-from interlock.runtime.langgraph.guard import arguments, call_keys, handover
+from interlock.runtime.langgraph.guard import arguments, call_keys, current, handover
 from interlock.runtime.langgraph.guard.calls import Call
 from interlock.runtime.langgraph.guard.state import Guard
 from interlock.runtime.langgraph.loading import own_code
 from interlock.runtime.langgraph.loading.declared import NOTHING
+from interlock.runtime.langgraph.patches.probe import Probe, one_node, proposing
 
 
-def install(current_guard: Callable[[], Guard]) -> None:
+def install() -> None:
     run_one, arun_one = ToolNode._run_one, ToolNode._arun_one
 
     @functools.wraps(run_one)
     def screened(node: ToolNode, proposed: Any, input_type: Any, runtime: Any) -> Any:
-        call = _screen(current_guard(), node, proposed, runtime)
+        call = _screen(current.required_guard(), node, proposed, runtime)
         if call is None:
             return run_one(node, proposed, input_type, runtime)
         if not call.done:
@@ -33,7 +33,7 @@ def install(current_guard: Callable[[], Guard]) -> None:
 
     @functools.wraps(arun_one)
     async def ascreened(node: ToolNode, proposed: Any, input_type: Any, runtime: Any) -> Any:
-        call = _screen(current_guard(), node, proposed, runtime)
+        call = _screen(current.required_guard(), node, proposed, runtime)
         if call is None:
             return await arun_one(node, proposed, input_type, runtime)
         if not call.done:
@@ -73,3 +73,15 @@ def _noted(call: Call) -> ToolMessage | Any:
         return call.result
     handover.note_unguarded(call.guard, call.proposal)
     return call.with_edit_notice(call.result)
+
+
+async def problem() -> str:
+    carried_out = []
+
+    async def middleware(request: Any, handler: Any) -> ToolMessage:
+        carried_out.append(request)
+        return ToolMessage("Done", tool_call_id=request.tool_call["id"])
+
+    graph = one_node(ToolNode([], awrap_tool_call=middleware)).compile()
+    await Probe().run(graph, proposing("probe"))
+    return "middleware got a refused call" if carried_out else ""

@@ -12,15 +12,14 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.pregel import Pregel
-from langgraph.pregel._loop import PregelLoop
 from psycopg.rows import DictRow
 from psycopg.types.json import Jsonb
 
 from interlock.protocol.wire import Save
+from interlock.runtime.langgraph.guard import current
 from interlock.runtime.langgraph.guard.calls import current_call
 from interlock.runtime.langgraph.guard.state import Halted
 from interlock.runtime.langgraph.loading.factories import Graph
-from interlock.runtime.langgraph.patches import hook
 from interlock.runtime.langgraph.persistence.connection_slots import Connection
 from interlock.runtime.langgraph.streaming.recording import Recorder, Unsaved, why_unsaved
 
@@ -89,7 +88,7 @@ class Saver(PostgresSaver):
         task_id: str,
         task_path: str = "",
     ) -> None:
-        if any(task_id in task for task in hook.held_tasks()):
+        if any(task_id in task for task in current.held_tasks()):
             writes = [write for write in writes if write[0] in ("__interrupt__", "__resume__")]
         if writes:
             # With tasks beside it still running, a crash must not lose this one's result.
@@ -99,7 +98,7 @@ class Saver(PostgresSaver):
 
     def put(self, config: RunnableConfig, *args: Any, **kwargs: Any) -> RunnableConfig:
         namespace = config["configurable"].get("checkpoint_ns", "")
-        for task in hook.held_tasks():
+        for task in current.held_tasks():
             if not namespace or task.startswith(f"{namespace}|"):
                 raise Halted("A task has caught the guard's pause, and may not go on.")
         # The saver would copy every string of these two into the checkpoint, keys and all.
@@ -173,16 +172,3 @@ class Saver(PostgresSaver):
     def lose(self, reason: str) -> Halted:
         self.losses.append(reason)
         return Halted(reason)
-
-
-class _AlreadySaved:
-    def result(self) -> None:
-        return None
-
-    def __await__(self) -> Iterator[None]:
-        return iter(())
-
-
-def allow_subgraphs_without_checkpoints() -> None:
-    """With durability="sync", such a subgraph waits for a save that it never started."""
-    PregelLoop._put_checkpoint_fut = _AlreadySaved()  # type: ignore[assignment]

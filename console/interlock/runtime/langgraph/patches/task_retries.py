@@ -1,0 +1,39 @@
+"""Tells the guard when a `RetryPolicy` is about to run a task again.
+
+LangGraph has no hook for that, but it calls one private function between two tries.
+"""
+
+import functools
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.pregel import _retry
+from langgraph.types import RetryPolicy
+
+from interlock.runtime.langgraph.guard import binding, current, retries
+from interlock.runtime.langgraph.patches.probe import Probe, one_node
+
+
+def install() -> None:
+    between_tries = _retry._reset_interrupt_counter
+
+    @functools.wraps(between_tries)
+    def noted(config: RunnableConfig) -> RunnableConfig:
+        if guard := current.guard_if_any():
+            retries.before_next_try(guard, binding.task_namespace(config))
+        return between_tries(config)
+
+    _retry._reset_interrupt_counter = noted
+
+
+async def problem() -> str:
+    probe, restarts = Probe(), []
+
+    def fail_once(_: Any, config: RunnableConfig) -> None:
+        restarts.append(probe.guard.tasks.restarts(binding.task_namespace(config)))
+        if len(restarts) == 1:
+            raise ConnectionError
+
+    at_once = RetryPolicy(initial_interval=0, jitter=False)
+    await probe.run(one_node(fail_once, retry_policy=at_once).compile(), {"messages": []})
+    return "" if restarts == [0, 1] else "a node was run again unseen"
