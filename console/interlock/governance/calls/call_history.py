@@ -8,13 +8,11 @@ from django.db.models import QuerySet
 from interlock.database import prepared
 from interlock.governance.masks import masked_values
 from interlock.models import Attempt, Effect, Review, Ruling, Run, Veto
-from interlock.protocol import values
 from interlock.protocol.decisions import NOT_EXECUTED, DecisionType
 from interlock.protocol.interrupts import Shape
 from interlock.protocol.rules import Then
 from interlock.protocol.states import EffectStatus, ReviewKind, ReviewStatus
-from interlock.protocol.values import Json
-from interlock.protocol.wire import Amend, Begin, Past, Replay, Tell
+from interlock.protocol.wire import Begin, Past, Replay, Tell
 
 UNKNOWN = (
     "Outcome unknown: this tool call may or may not have taken effect. "
@@ -63,42 +61,11 @@ def standing_reviews(run: Run, call_key: str) -> list[Review]:
     return [review for review in found if review.run_id == run.pk or said_instead([review])]
 
 
-def has_outgrown(run: Run, reviews: list[Review], call: Begin) -> bool:
-    """A rule's review was approved before middleware changed the call, so it needs another."""
-    if len(reviews) != 1 or reviews[0].shape != Shape.RULE or reviews[0].decision is None:
-        return False
-    return reviews[0].decision.lets_it_run and isinstance(refusal(run, reviews, call), Tell)
-
-
 def refusal_at_gate(run: Run, call: Begin) -> Tell | None:
     """Hand-written code asks about a proposed call, and then makes it under another key."""
     if call.proposal is None or call.proposal.key == call.call_key:
         return None
     return said_instead(standing_reviews(run, call.proposal.key))
-
-
-def has_args(run: Run, shown: Json, args: Json) -> bool:
-    """Whether a review's masked arguments are these."""
-    return values.canonical(masked_values.of_run(run).reveal(shown)) == values.canonical(args)
-
-
-def refusal(run: Run, reviews: list[Review], call: Begin) -> Tell | Amend | None:
-    """Why a reviewed call may not run as it is."""
-    latest = reviews[-1]
-    if said := said_instead(reviews):
-        return said
-    if latest.decision is None:
-        return Tell(f"No reviewer has approved this call. {NOT_EXECUTED}")
-
-    def is_this_call(review: Review, args: Json) -> bool:
-        return has_args(run, args, call.args) and review.tool == values.storable(call.tool)
-
-    if is_this_call(latest, latest.approved_args):
-        return None
-    # No gate has applied the edit, since the review was the guard's own.
-    if any(each.shape == Shape.RULE and is_this_call(each, each.args) for each in reviews):
-        return Amend(masked_values.of_run(run).reveal(latest.approved_args))
-    return Tell(f"These are not the arguments that the reviewer approved. {NOT_EXECUTED}")
 
 
 def twins(run: Run, call: Begin) -> list[Effect]:

@@ -3,7 +3,13 @@
 from django.db import transaction
 
 from interlock.database import prepared
-from interlock.governance.calls import call_history, journal, proposals, refusals
+from interlock.governance.calls import (
+    approved_arguments,
+    call_history,
+    journal,
+    proposals,
+    refusals,
+)
 from interlock.governance.rules import rulebooks, rulings
 from interlock.models import Attempt, Effect, Run
 from interlock.protocol.decisions import DecisionType
@@ -40,7 +46,7 @@ def begin(attempt: Attempt, call: Begin) -> Verdict:
         own.doubts = 0
     twins = [] if call.kind == EffectKind.READ_ONLY else call_history.twins(run, call)
     reviews = call_history.standing_reviews(run, call.call_key)
-    if call_history.has_outgrown(run, reviews, call):
+    if approved_arguments.has_outgrown(run, reviews, call):
         reviews = []
     proposals.note_at_guard(run, call)
     return (

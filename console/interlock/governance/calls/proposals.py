@@ -4,7 +4,7 @@ from django.db import transaction
 
 from interlock import live
 from interlock.audit import trail
-from interlock.governance.calls import call_history, fates, refusals
+from interlock.governance.calls import approved_arguments, call_history, fates, refusals
 from interlock.governance.masks import masked_values, masking
 from interlock.governance.rules import rulebooks, rulings
 from interlock.models import Attempt, Proposal, Run
@@ -106,7 +106,7 @@ def _before_middleware(
     if reviews:
         # Later ones are about what the middleware has made of the call.
         first = reviews[0]
-        if first.decision_type == DecisionType.EDIT and call_history.has_args(
+        if first.decision_type == DecisionType.EDIT and approved_arguments.are_the_same(
             run, first.args, call.args
         ):
             return Amend(masked_values.of_run(run).reveal(first.approved_args))

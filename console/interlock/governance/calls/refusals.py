@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 from interlock import live
 from interlock.audit import trail
 from interlock.database import prepared
-from interlock.governance.calls import call_history
+from interlock.governance.calls import approved_arguments, call_history
 from interlock.governance.masks import masked_values, masking
 from interlock.governance.reviews import stored_answers
 from interlock.governance.rules import rulings
@@ -30,7 +30,7 @@ def check(run: Run, call: Begin, reviews: list[Review]) -> Tell | Amend | Halt |
     """A call's own review comes first: of two identical calls, a person may approve just one."""
     refusal: Tell | Amend | None = _forgery(call) or call_history.refusal_at_gate(run, call)
     if reviews and not refusal:
-        refusal = call_history.refusal(run, reviews, call)
+        refusal = approved_arguments.check(run, reviews, call)
     if isinstance(refusal, Tell):
         record(run, call, refusal.text, Owner.EXECUTOR)
     if refusal or reviews:

@@ -7,7 +7,7 @@ from uuid import UUID
 from django.db.models import QuerySet
 
 from interlock.database import prepared
-from interlock.governance.calls import call_history
+from interlock.governance.calls import approved_arguments, call_history
 from interlock.governance.rules import rulebooks
 from interlock.models import Attempt, Review, Run, Veto
 from interlock.protocol import interrupts
@@ -81,7 +81,7 @@ def _approved_before_the_gate(run_id: UUID, question: Question) -> Decision | No
     if question.shape != Shape.PER_CALL or not question.call_key:
         return None
     for review in _approved_for_a_rule(run_id, question.call_key):
-        if call_history.has_args(review.run, review.approved_args, question.args):
+        if approved_arguments.are_the_same(review.run, review.approved_args, question.args):
             return _yes(question)
     return None
 

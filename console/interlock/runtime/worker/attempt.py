@@ -19,7 +19,7 @@ from interlock.runtime.worker.slot import Slot
 logger = logging.getLogger(__name__)
 
 
-def attend(slot: Slot, run_id: str, worker: str) -> None:
+def run_attempt(slot: Slot, run_id: str, worker: str) -> None:
     claimed_at = 0.0
 
     def claim() -> tuple[Attempt, Job] | None:
@@ -49,7 +49,7 @@ def attend(slot: Slot, run_id: str, worker: str) -> None:
 def _execute(slot: Slot, attempt: Attempt, job: Job) -> Ending:
     """Returns only when nothing that the attempt started is still running."""
     try:
-        done = _converse(slot, attempt, job)
+        done = _serve_executor(slot, attempt, job)
     except Stale:
         return Lost(slot.stop("The attempt lost its lease.").reason)
     except Exception as error:
@@ -67,7 +67,7 @@ def _execute(slot: Slot, attempt: Attempt, job: Job) -> Ending:
     return done.ending
 
 
-def _converse(slot: Slot, attempt: Attempt, job: Job) -> Done | None:
+def _serve_executor(slot: Slot, attempt: Attempt, job: Job) -> Done | None:
     """None if the executor ended first."""
     deadlines = Deadlines(attempt.run, slot.clock)
     if overdue := deadlines.passed():

@@ -1,5 +1,6 @@
 """Starts a worker, and drains it on TERM."""
 
+import functools
 import os
 import socket
 import threading
@@ -15,12 +16,13 @@ from interlock.protocol.control import Setup
 from interlock.protocol.errors import SetupError
 from interlock.protocol.wire import SelfCheck
 from interlock.runs import dispatch
-from interlock.runtime.worker.attempt import attend
+from interlock.runtime.worker.attempt import run_attempt
 from interlock.runtime.worker.database import persistently
-from interlock.runtime.worker.notifier import Courier
+from interlock.runtime.worker.heartbeat import Heartbeat
+from interlock.runtime.worker.notifier import Notifier
 from interlock.runtime.worker.pool import Pool
 from interlock.runtime.worker.pruning import prune_forever
-from interlock.runtime.worker.upkeep import Upkeep
+from interlock.runtime.worker.upkeep import Upkeep, forever
 from interlock.system import garbage_collection
 
 # A full threads pool stalls for a second on each refill, so the slots run out first.
@@ -36,16 +38,17 @@ def run_worker(config_path: Path) -> None:
         database_url=variables.database_url(),
         grace_seconds=limits.grace_ms / 1000,
     )
-    courier = Courier(config_path)
+    notifier = Notifier(config_path)
     pool = Pool(setup, limits.max_runs)
-    _check_guard(pool)
-    courier.start()
-    upkeep = Upkeep(pool, f"{socket.gethostname()}:{os.getpid()}")
+    _check_patches(pool)
+    notifier.start()
+    name = f"{socket.gethostname()}:{os.getpid()}"
+    heartbeat, upkeep = Heartbeat(pool, name), Upkeep(pool)
 
     def attempt(run_id: str) -> None:
         if slot := pool.take():
             try:
-                attend(slot, run_id, upkeep.name)
+                run_attempt(slot, run_id, name)
             finally:
                 was_full = not pool.free
                 pool.give_back(slot)
@@ -53,23 +56,20 @@ def run_worker(config_path: Path) -> None:
                 persistently(upkeep.send_queued)
 
     def on_ready(**_: object) -> None:
-        upkeep.consuming = True
-        _in_background(lambda: persistently(upkeep.announce))
+        heartbeat.consuming = True
+        _in_background(lambda: persistently(heartbeat.announce))
 
     def on_term(**_: object) -> None:
         # Not a daemon: Celery may be done before the drain is.
-        threading.Thread(target=_drain, args=(pool, upkeep, limits.drain_seconds)).start()
+        threading.Thread(target=_drain, args=(pool, heartbeat, limits.drain_seconds)).start()
 
     dispatch.app.task(attempt, name=dispatch.TASK)
     signals.worker_ready.connect(on_ready)
     signals.worker_shutting_down.connect(on_term)
     signals.setup_logging.connect(lambda **_: None, weak=False)
-    persistently(upkeep.beat)
-    _in_background(upkeep.keep_forever)
-    _in_background(upkeep.sweep_forever)
-    _in_background(upkeep.time_forever)
-    _in_background(upkeep.seal_forever)
-    _in_background(upkeep.tidy_forever)
+    persistently(heartbeat.report)
+    for step in (heartbeat.listen, *upkeep.chores):
+        _in_background(functools.partial(forever, step))
     if retention_days:
         _in_background(lambda: prune_forever(retention_days))
     # Running as root is supported, and is the user's choice.
@@ -77,7 +77,7 @@ def run_worker(config_path: Path) -> None:
     queues = [dispatch.queue_of(agent.name) for agent in pool.catalogue.agents if not agent.error]
     garbage_collection.settle()
     dispatch.app.Worker(
-        hostname=upkeep.name,
+        hostname=name,
         pool="threads",
         concurrency=pool.size + _SPARE_THREADS,
         queues=queues,
@@ -88,7 +88,7 @@ def run_worker(config_path: Path) -> None:
     ).start()
 
 
-def _check_guard(pool: Pool) -> None:
+def _check_patches(pool: Pool) -> None:
     slot = pool.take()
     assert slot is not None
     slot.executor.send(SelfCheck())
@@ -104,10 +104,10 @@ def _check_guard(pool: Pool) -> None:
     pool.give_back(slot)
 
 
-def _drain(pool: Pool, upkeep: Upkeep, seconds: int) -> None:
+def _drain(pool: Pool, heartbeat: Heartbeat, seconds: int) -> None:
     """Each run stops at the end of its step, and goes back to the queue for another worker."""
     pool.draining = True
-    goodbye = _in_background(lambda: persistently(upkeep.beat))
+    goodbye = _in_background(lambda: persistently(heartbeat.report))
     kill_at = time.monotonic() + seconds
     while not pool.is_empty and time.monotonic() < kill_at + _LAST_SECONDS:
         for slot in pool.busy():

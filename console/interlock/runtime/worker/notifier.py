@@ -21,7 +21,7 @@ _POLL_SECONDS = 1
 _TIDY_SECONDS = 60
 
 
-class Courier:
+class Notifier:
     def __init__(self, config_path: Path) -> None:
         """Refuses a destination that lacks a variable, before the worker has done anything."""
         found = project.read(config_path)
