@@ -8,7 +8,7 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from django.utils import timezone
 
-from interlock.audit import signing, trail, verifying
+from interlock.audit import exporting, signing, trail, verifying
 from interlock.audit.charts import figures
 from interlock.audit.search import Filters
 from interlock.governance.reviews import deciding
@@ -26,7 +26,7 @@ def decided(people, type, **more):
 
 
 def export(people, format="jsonl", **filters):
-    return list(verifying.export(person=people.aldo, filters=Filters(**filters), format=format))
+    return list(exporting.export(person=people.aldo, filters=Filters(**filters), format=format))
 
 
 def check(lines, key=None):

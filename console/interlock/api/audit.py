@@ -7,7 +7,7 @@ from ninja import Query, Router
 
 from interlock.api import shapes
 from interlock.api.base import Authenticated, answers, page
-from interlock.audit import search, verifying
+from interlock.audit import exporting, search, verifying
 from interlock.database import paging
 from interlock.models import Verification
 from interlock.serving import downloads
@@ -41,7 +41,7 @@ def export_audit_trail(
     format: Literal["jsonl", "csv"] = "jsonl",
 ) -> StreamingHttpResponse:
     """The export is itself recorded in the trail."""
-    lines = verifying.export(
+    lines = exporting.export(
         person=request.auth, filters=search.Filters(**dict(filters)), format=format
     )
     return downloads.of_audit(lines, format)

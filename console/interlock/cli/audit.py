@@ -2,7 +2,7 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from interlock.audit import signing, verifying
+from interlock.audit import exporting, signing, verifying
 from interlock.audit.search import FILTER_NAMES, Filters
 
 
@@ -22,6 +22,6 @@ def verify(options: Namespace) -> int:
 
 def export(options: Namespace) -> None:
     filters = Filters(**{name: getattr(options, name) or "" for name in FILTER_NAMES})
-    for line in verifying.export(person=None, filters=filters, format=options.format):
+    for line in exporting.export(person=None, filters=filters, format=options.format):
         sys.stdout.buffer.write(line.encode())
     sys.stdout.flush()

@@ -10,7 +10,7 @@ from django.urls import reverse
 from django.utils.text import get_text_list
 from django.views.decorators.http import require_POST, require_safe
 
-from interlock.audit import charts, search, verifying
+from interlock.audit import charts, exporting, search, verifying
 from interlock.database import paging
 from interlock.models import AuditEntry, Person, Verification
 from interlock.protocol import values
@@ -167,5 +167,5 @@ def export(request: HttpRequest, person: Person) -> HttpResponseBase:
     format = request.POST.get("format", "")
     if format not in downloads.FORMATS:
         raise Invalid(f"Choose a format from: {', '.join(downloads.FORMATS)}.")
-    lines = verifying.export(person=person, filters=_filters(request.GET.dict()), format=format)
+    lines = exporting.export(person=person, filters=_filters(request.GET.dict()), format=format)
     return downloads.of_audit(lines, format)
