@@ -9,11 +9,6 @@ from interlock.protocol import values
 from interlock.protocol.errors import NotFound
 
 
-def by_token(secret: str) -> Person | None:
-    token = token_of(secret)
-    return token.person if token else None
-
-
 @prepared.query
 def _tokens(digest: str) -> QuerySet[Token]:
     tokens = Token.objects.filter(digest=digest, person__is_active=True)

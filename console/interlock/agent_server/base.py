@@ -11,11 +11,12 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.views.decorators.csrf import csrf_exempt
 from pydantic import BaseModel, ValidationError
 
-from interlock.accounts import access, directory
+from interlock.accounts import access
 from interlock.models import Person, Token
 from interlock.protocol import origins, values
 from interlock.protocol.errors import Invalid, Refusal, SignedOut
 from interlock.protocol.values import Json
+from interlock.serving import tokens
 
 Shape = TypeVar("Shape", bound=BaseModel)
 
@@ -67,10 +68,7 @@ def _read(shape: type[Shape], given: dict[str, Json]) -> Shape:
 
 
 def authenticate(request: HttpRequest) -> Token:
-    scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
-    # The SDK fills x-api-key from LANGSMITH_API_KEY by itself, so the other header comes first.
-    secret = bearer.strip() if scheme.lower() == "bearer" else request.headers.get("x-api-key")
-    if not secret or (token := directory.token_of(secret)) is None:
+    if (token := tokens.authenticate(request)) is None:
         raise SignedOut("No valid token. Pass one from `interlock token create` as the api_key.")
     access.require_entry(token.person)
     return token

@@ -13,24 +13,16 @@ from ninja.errors import AuthenticationError, HttpError, ValidationError
 from ninja.parser import Parser
 from ninja.security import APIKeyHeader, HttpBearer
 
-from interlock.accounts import directory
 from interlock.api import shapes
 from interlock.database import paging
 from interlock.models import Person
 from interlock.protocol import origins, values
 from interlock.protocol.errors import Invalid, Refusal, TooLarge
+from interlock.serving import tokens
 
 
 class Authenticated(HttpRequest):
     auth: Person
-
-
-def _owner_of(secret: str | None) -> Person | None:
-    token = directory.token_of(secret) if secret else None
-    if token is None:
-        return None
-    origins.note_token(token.pk)
-    return token.person
 
 
 def _with_origin(view: Callable[..., HttpResponseBase]) -> Callable[..., HttpResponseBase]:
@@ -43,16 +35,22 @@ def _with_origin(view: Callable[..., HttpResponseBase]) -> Callable[..., HttpRes
     return declared
 
 
-class _Bearer(HttpBearer):
-    def authenticate(self, request: HttpRequest, token: str) -> Person | None:
-        return _owner_of(token)
+class _TokenOwner:
+    def authenticate(self, request: HttpRequest, _: str | None) -> Person | None:
+        token = tokens.authenticate(request)
+        if token is None:
+            return None
+        origins.note_token(token.pk)
+        return token.person
 
 
-class _ApiKey(APIKeyHeader):
+# These two only name the headers in the OpenAPI document.
+class _Bearer(_TokenOwner, HttpBearer):
+    pass
+
+
+class _ApiKey(_TokenOwner, APIKeyHeader):
     param_name = "x-api-key"
-
-    def authenticate(self, request: HttpRequest, key: str | None) -> Person | None:
-        return _owner_of(key)
 
 
 class _StrictJson(Parser):

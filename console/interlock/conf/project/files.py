@@ -1,7 +1,7 @@
 """Text files as editors save them."""
 
-import codecs
 import io
+import json
 from pathlib import Path
 
 from dotenv import dotenv_values
@@ -19,18 +19,15 @@ def text(path: Path) -> str | None:
     """With Unix line ends, and without a byte order mark. None if there is no such file."""
     try:
         data = path.read_bytes()
+        # JSON's rule tells UTF-8 from the UTF-16 that PowerShell's > writes, and guesses nothing.
+        return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
     except FileNotFoundError:
         return None
     except OSError as error:
         raise SetupError(f"Cannot read {path}: {error.strerror}.") from None
-    # PowerShell's > writes UTF-16.
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        decoded = data.decode("utf-16" if wide else "utf-8")
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
+        line = error.object.count(b"\n", 0, error.start) + 1
         raise SetupError(f"{path}, line {line}: this is not UTF-8. Save it as UTF-8.") from None
-    return decoded.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def variables(content: str, source: Path) -> dict[str, str | None]:

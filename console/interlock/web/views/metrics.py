@@ -10,10 +10,10 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from interlock.accounts import directory
 from interlock.protocol.errors import Forbidden
 from interlock.protocol.states import ReviewKind, RunStatus
 from interlock.runs.metrics import UNFINISHED, Backlog, Metrics, measure
+from interlock.serving import tokens
 
 _QUANTILES = (0.5, 0.95, 1)
 _ASKING = [kind for kind in ReviewKind if kind != ReviewKind.UNKNOWN_OUTCOME]
@@ -22,13 +22,11 @@ _ASKING = [kind for kind in ReviewKind if kind != ReviewKind.UNKNOWN_OUTCOME]
 @require_safe
 @never_cache
 def show(request: HttpRequest) -> HttpResponse:
-    scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
-    secret = bearer.strip() if scheme.lower() == "bearer" else request.headers.get("x-api-key")
-    if not secret or (person := directory.by_token(secret)) is None:
+    if (token := tokens.authenticate(request)) is None:
         problem = "No valid token. Send `Authorization: Bearer TOKEN`.\n"
         return HttpResponse(problem, "text/plain", 401, headers={"WWW-Authenticate": "Bearer"})
     try:
-        found = measure(person)
+        found = measure(token.person)
     except Forbidden as refusal:
         return HttpResponse(f"{refusal.message}\n", "text/plain", refusal.status)
     return HttpResponse(generate_latest(_Families(found)), CONTENT_TYPE_PLAIN_0_0_4)
