@@ -36,6 +36,21 @@ def test_a_requester_works_on_their_own_runs_only(api, people):
     assert api("quinn", f"runs/{call.run_id}/cancel", raw="").json()["status"] == "cancelled"
 
 
+@pytest.mark.parametrize("path", ["/api/v1/runs", "/langgraph/assistants/billing", "/metrics"])
+def test_every_way_in_reads_a_token_from_either_header(client, people, path):
+    secret = people_actions.create_token("ana")
+    for headers, status in [
+        ({"authorization": f"Bearer {secret}"}, 200),
+        ({"x-api-key": secret}, 200),
+        ({"authorization": f"bearer {secret}", "x-api-key": "another service's"}, 200),
+        ({"authorization": "Bearer a proxy's own", "x-api-key": secret}, 200),
+        ({"authorization": f"Basic {secret}"}, 401),
+        ({"authorization": "Bearer wrong", "x-api-key": "wrong"}, 401),
+        ({}, 401),
+    ]:
+        assert client.get(path, headers=headers).status_code == status, headers
+
+
 def test_a_token_is_stored_hashed_and_ends_with_its_person(client, people):
     secret = people_actions.create_token("otto")
     assert secret not in str(list(Token.objects.values()))

@@ -1,9 +1,15 @@
-"""Each file in support/stored is a database as it was at that migration, from `pg_dump --inserts`.
+"""What earlier versions have stored opens, whole. The samples are in support/stored.
 
-It has three runs of the bundled support agent: one done, one waiting, and one with a lost outcome.
+Each `.sql.gz` is a database as it was at that migration, with three runs of the bundled support
+agent: one done, one waiting, and one with a lost outcome. Each `.tar.gz` is a release's data
+folder, from `make.py`.
 """
 
 import gzip
+import json
+import os
+import subprocess
+from unittest import mock
 
 import psycopg
 import pytest
@@ -12,12 +18,14 @@ from tests.support import stores
 from tests.support.console import PROJECT, Console, Run, sdk_of
 
 DUMPS = sorted(PROJECT.with_name("stored").glob("*.sql.gz"))
+FOLDERS = sorted(PROJECT.with_name("stored").glob("*.tar.gz"))
 
 
 @pytest.mark.parametrize("dump", DUMPS, ids=lambda dump: dump.name)
 def test_an_older_database_opens_whole_and_its_runs_go_on(
-    django_db_modify_db_settings, tmp_path, dump
+    django_db_modify_db_settings, consoles, tmp_path, dump
 ):
+    consoles.stop_shared()
     url = stores.new_database(f"stored_{dump.name[:4]}")
     with psycopg.connect(url) as old:
         old.execute(gzip.decompress(dump.read_bytes()))
@@ -37,4 +45,35 @@ def test_an_older_database_opens_whole_and_its_runs_go_on(
         again = new.start("support", {"messages": [("user", "Hello")]}, after=done)
         assert [run.ending() for run in (waiting, lost, again)] == ["succeeded"] * 3
         assert len((tmp_path / "data/demo/ledger.jsonl").read_text().splitlines()) == 1
+        assert new.api("POST", "audit/verify")["problem"] == ""
+
+
+@pytest.mark.parametrize("archive", FOLDERS, ids=lambda archive: archive.name)
+def test_a_releases_data_folder_opens_with_its_waiting_runs_tokens_and_seal(
+    consoles, tmp_path, archive
+):
+    consoles.stop_shared()
+    subprocess.run(["tar", "-xf", archive, "-C", tmp_path, "--no-same-owner"], check=True)
+    new, ids = Console(tmp_path, config=None), json.loads((tmp_path / "ids.json").read_text())
+    new.tokens = ids["tokens"]
+    with (
+        mock.patch.dict(os.environ, new.env, clear=True),
+        stores.running(),
+        psycopg.connect(new.database_url) as old,
+    ):
+        old.execute((tmp_path / "database.sql").read_bytes())
+    ledger = tmp_path / "data/demo/ledger.jsonl"
+    paid_before = len(ledger.read_text().splitlines())
+    with new:
+        runs = {state: Run(new, *pair) for state, pair in ids["runs"].items()}
+        assert new.api("POST", "audit/verify")["problem"] == ""
+        runs["waiting"].decide("approve")
+        # The vote from before still counts, and still cannot be cast twice.
+        runs["half_approved"].decide("approve", message="Seen", status=409)
+        runs["half_approved"].decide("approve", message="Seen", who="remy")
+        runs["unknown"].settle("happened")
+        again = new.start("support", {"messages": [("user", "Hello")]}, after=runs["done"])
+        assert [run.ending() for run in (*runs.values(), again)] == ["succeeded"] * 5
+        assert again["output"]["messages"][:-2] == runs["done"]["output"]["messages"]
+        assert len(ledger.read_text().splitlines()) == paid_before + 2
         assert new.api("POST", "audit/verify")["problem"] == ""

@@ -39,7 +39,7 @@ def persistently(
 def in_turn(
     action: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
 ) -> Result:
-    """For attempts. The heartbeat takes no turn, so that leases and cancels never wait behind them."""
+    """For attempts. The heartbeat takes no turn, so leases and cancels never wait behind them."""
     with _turns:
         return persistently(action, *args, **kwargs)
 
