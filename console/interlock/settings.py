@@ -156,9 +156,12 @@ ACCOUNT_LOGOUT_REDIRECT_URL = "account_login"
 ACCOUNT_SESSION_REMEMBER = True
 ACCOUNT_RATE_LIMITS = {"guess": "5/5m/key"}
 
-MFA_ADAPTER = "interlock.web.sign_in.totp.Adapter"
-MFA_SUPPORTED_TYPES = ["totp"]
-MFA_TOTP_ISSUER = "Interlock"
+MFA_ADAPTER = "interlock.web.sign_in.factors.Adapter"
+MFA_SUPPORTED_TYPES = ["totp", "webauthn", "recovery_codes"]
+# Each form that changes a factor asks for the password itself.
+MFA_REAUTHENTICATION_REQUIRED = False
+# So that an open session is not enough to read them.
+MFA_RECOVERY_CODES_SHOW_ONCE = True
 # One step either way, for a phone's clock and for slow typing.
 MFA_TOTP_TOLERANCE = 1
 

@@ -1,11 +1,12 @@
-from allauth.account import views as account
+from allauth.account import views as allauth_views
 from django.urls import include, path
 
 from interlock.api.routes import api
 from interlock.web.middleware import errors
 from interlock.web.middleware.repeats import sent_once
-from interlock.web.sign_in import passwords, sso, totp
+from interlock.web.sign_in import factor_pages, passwords, second_step, sso
 from interlock.web.views import (
+    account,
     agents,
     audit,
     bulk,
@@ -48,19 +49,33 @@ urlpatterns = [
     path("notifications/dismiss", notifications.dismiss, name="dismiss_notifications"),
     path("people", people.index, name="people"),
     path("people/<int:person_id>", people.show, name="person"),
-    path("account", people.account, name="account"),
-    path("account/password", people.change_password, name="change_password"),
-    path("account/time-zone", people.change_time_zone, name="change_time_zone"),
-    path("account/totp", totp.set_up, name="set_up_totp"),
-    path("account/totp/off", totp.turn_off, name="turn_off_totp"),
-    path("account/tokens", people.create_token, name="create_token"),
-    path("tokens/<uuid:token_id>/revoke", people.revoke_token, name="revoke_token"),
+    path("account", account.show, name="account"),
+    # allauth's views lead back to this name.
+    path("account", account.show, name="mfa_index"),
+    path("account/password", account.change_password, name="change_password"),
+    path("account/time-zone", account.change_time_zone, name="change_time_zone"),
+    path("account/totp", factor_pages.add_app, name="mfa_activate_totp"),
+    path("account/totp/off", factor_pages.remove_app, name="mfa_deactivate_totp"),
+    path("account/passkeys/new", factor_pages.add_passkey, name="mfa_add_webauthn"),
+    path(
+        "account/passkeys/<int:pk>/remove", factor_pages.remove_passkey, name="mfa_remove_webauthn"
+    ),
+    path("account/recovery-codes", factor_pages.recovery_codes, name="mfa_view_recovery_codes"),
+    path(
+        "account/recovery-codes/new",
+        factor_pages.new_recovery_codes,
+        name="mfa_generate_recovery_codes",
+    ),
+    path("account/tokens", account.create_token, name="create_token"),
+    path("tokens/<uuid:token_id>/revoke", account.revoke_token, name="revoke_token"),
     path("accounts/login/", sent_once(passwords.SignIn.as_view()), name="account_login"),
-    path("accounts/login/code/", sent_once(totp.ask), name="mfa_authenticate"),
+    path(
+        "accounts/login/code/", sent_once(second_step.SecondStep.as_view()), name="mfa_authenticate"
+    ),
     path("accounts/oidc/login/", sso.start, name="sso_start"),
     path("accounts/oidc/callback/", sso.callback, name="sso_callback"),
-    path("accounts/logout/", sent_once(account.logout), name="account_logout"),
-    path("accounts/inactive/", account.account_inactive, name="account_inactive"),
+    path("accounts/logout/", sent_once(allauth_views.logout), name="account_logout"),
+    path("accounts/inactive/", allauth_views.account_inactive, name="account_inactive"),
     path("healthz", health.alive),
     path("readyz", health.ready),
     path("metrics", metrics.show),

@@ -63,6 +63,19 @@ def with_password(page, name):
     press(page, "Sign in")
 
 
+def confirm(page, button, password=PASSWORD):
+    page.get_by_label("Your password").fill(password)
+    press(page, button)
+
+
+def save_recovery_codes(page):
+    shows(page, "Recovery Codes")
+    codes = page.get_by_label("Unused codes").input_value().split()
+    page.get_by_label("I have saved my recovery codes").check()
+    page.get_by_role("link", name="Done").click()
+    return codes
+
+
 def with_provider(page, subject):
     press(page, "Continue with Acme ID")
     page.get_by_placeholder("sub").fill(subject)
@@ -102,21 +115,27 @@ def test_two_step_sign_in_is_set_up_asked_for_and_reset(console, page):
     with_password(page, "rosa")
     shows(page, "Two-step sign-in")
     page.get_by_role("link", name="Set up").click()
-    shows(page, "2. Confirm")
+    shows(page, "Activate Authenticator App")
     assert page.get_by_alt_text("QR code").evaluate("picture => picture.naturalWidth") > 0
-    key = page.locator("#key").inner_text()
+    key = page.get_by_label("Authenticator secret").input_value()
     page.get_by_label("Code from the app").fill(code_of(key))
-    page.get_by_label("Your password").fill(PASSWORD)
-    press(page, "Turn on")
-    expect(page.get_by_role("button", name="Turn off")).to_be_visible()
+    confirm(page, "Activate")
+    save_recovery_codes(page)
+    expect(page.get_by_role("link", name="Turn off")).to_be_visible()
+    expect(page.get_by_text("Passkeys do not work at an IP address")).to_be_visible()
     shows(page, "Your account")
+    page.get_by_role("link", name="Turn off").click()
+    shows(page, "Deactivate Authenticator App")
+    page.get_by_role("link", name="Cancel").click()
+    page.get_by_role("link", name="Get new codes").click()
+    shows(page, "Recovery Codes")
 
     press(page, "Sign out")
     with_password(page, "rosa")
     page.get_by_label("Code").fill(code_of(key, 9))
     press(page, "Sign in")
     expect(page.get_by_role("alert")).to_contain_text("wrong or already used")
-    shows(page, "Enter your code")
+    shows(page, "Confirm that it is you")
     page.get_by_label("Code").fill(code_of(key, 1))
     press(page, "Sign in")
     press(page, "Sign out")
@@ -131,6 +150,69 @@ def test_two_step_sign_in_is_set_up_asked_for_and_reset(console, page):
     assert "is off" in console.command("user", "set", "rosa", "--reset-totp").stdout
     with_password(page, "rosa")
     expect(page.get_by_role("heading", name="Inbox")).to_be_visible()
+
+
+def test_a_passkey_is_added_used_and_removed_and_a_recovery_code_stands_in(console, page):
+    devtools = page.context.new_cdp_session(page)
+    devtools.send("WebAuthn.enable")
+    options = {"protocol": "ctap2", "transport": "internal"}
+    options |= {"hasUserVerification": True, "isUserVerified": True}
+    device = devtools.send("WebAuthn.addVirtualAuthenticator", {"options": options})
+    by_name = f"http://localhost:{urlsplit(console.url).port}"
+    page.goto(f"{by_name}/account")
+    with_password(page, "remy")
+    page.get_by_role("link", name="Add a passkey").click()
+    page.get_by_label("Name").fill("Laptop")
+    confirm(page, "Add passkey", "guess")
+    expect(page.get_by_role("alert")).to_contain_text("password is not correct")
+    shows(page, "Add a passkey")
+    confirm(page, "Add passkey")
+    codes = save_recovery_codes(page)
+    page.get_by_role("link", name="Add a passkey").click()
+    shows(page, "Add a passkey")
+    confirm(page, "Add passkey")
+    expect(page.get_by_role("alert")).to_contain_text("already has a passkey")
+
+    press(page, "Sign out")
+    with_password(page, "remy")
+    shows(page, "Confirm that it is you")
+    devtools.send("WebAuthn.setResponseOverrideBits", device | {"isBogusSignature": True})
+    press(page, "Use a passkey")
+    expect(page.get_by_text("This passkey was not accepted")).to_be_visible()
+    page.wait_for_load_state()
+    devtools.send("WebAuthn.setResponseOverrideBits", device)
+    press(page, "Use a passkey")
+    expect(page.get_by_role("heading", name="Inbox")).to_be_visible()
+
+    page.goto("/account")
+    with_password(page, "remy")
+    shows(page, "Confirm that it is you")
+    expect(page.get_by_text(f"open the console at {by_name}")).to_be_visible()
+    expect(page.get_by_role("button", name="Use a passkey")).to_have_count(0)
+    page.get_by_label("Recovery code").fill(codes[0])
+    press(page, "Sign in")
+    shows(page, "Your account")
+    page.get_by_role("link", name="Remove").click()
+    shows(page, "Remove a passkey")
+    confirm(page, "Remove")
+    expect(page.get_by_text("The passkey is removed.")).to_be_visible()
+    entries = console.sql(
+        "SELECT action, coalesce(said->>'method', said->>'label') "
+        "FROM interlock_auditentry, CAST(detail AS json) AS said "
+        "WHERE said->>'person' = 'remy' AND action LIKE 'person.%' ORDER BY seq"
+    )
+    assert entries[1:] == [
+        ("person.signed_in", "password"),
+        ("person.passkey_added", "Laptop"),
+        ("person.recovery_codes_created", None),
+        ("person.signed_out", None),
+        ("person.totp_failed", None),
+        ("person.signed_in", "passkey"),
+        ("person.recovery_code_used", None),
+        ("person.signed_in", "recovery_code"),
+        ("person.passkey_removed", "Laptop"),
+        ("person.recovery_codes_removed", None),
+    ]
 
 
 def test_half_a_configuration_stops_the_start(tmp_path):

@@ -5,13 +5,13 @@ import time
 from types import SimpleNamespace
 
 import pytest
+from allauth.mfa.totp.internal.auth import TOTP
 from django.contrib.auth.hashers import MD5PasswordHasher
 from django.db import connection
 from django.test import Client
 
 from interlock.accounts import people as actions
-from interlock.accounts import totp
-from interlock.accounts.directory import has_totp
+from interlock.accounts import second_factors
 from interlock.cli import people as commands
 from interlock.models import AuditEntry, Person
 from interlock.protocol.errors import Conflict, SignedOut
@@ -37,7 +37,7 @@ def sign_in(password, name="rosa", browser=None, **options):
 
 
 def turn_on_totp(browser, password=PASSWORD):
-    key = browser.get("/account/totp").context["key"]
+    key = browser.get("/account/totp").context["form"].secret
     sent = browser.post("/account/totp", {"code": code_of(key), "password": password})
     assert sent.status_code == 302
     return key
@@ -113,6 +113,8 @@ def test_no_password_is_hashed_inside_a_transaction(committed, monkeypatch):
     acts = {
         "sign in": lambda: sign_in(PASSWORD),
         "turn on": lambda: turn_on_totp(rosa),
+        "new codes": lambda: rosa.post("/account/recovery-codes/new", {"password": PASSWORD}),
+        "passkey": lambda: rosa.post("/account/passkeys/new", {"password": PASSWORD}),
         "turn off": lambda: rosa.post("/account/totp/off", {"password": PASSWORD}),
         "own": lambda: rosa.post("/account/password", {"old": PASSWORD} | NEW),
         "given": lambda: new_password_from(committed.ana, committed.rosa),
@@ -199,11 +201,9 @@ def test_a_stale_page_does_not_reset_a_newer_second_factor_but_deactivates(clien
     rosa = signed_in(people.rosa)
     turn_on_totp(rosa)
     form = form_with("Deactivating", page())
-    totp.reset("rosa")
-    totp.TOTP.activate(people.rosa, "A" * 32)
-    assert (form.send(client, change="reset_totp").status_code, has_totp(people.rosa)) == (
-        409,
-        True,
-    )
+    second_factors.reset("rosa")
+    TOTP.activate(people.rosa, "A" * 32)
+    assert form.send(client, change="reset_totp").status_code == 409
+    assert len(second_factors.of(people.rosa)) == 1
     form.send(client, change="deactivate")
     assert not Person.objects.get(username="rosa").is_active

@@ -147,7 +147,8 @@ def test_what_the_provider_sets_cannot_be_set_here(client, sign_in, people):
     sign_in(client)
     new = {"old": "", "new": PASSWORD, "again": PASSWORD}
     assert client.post("/account/password", new).status_code == 409
-    assert client.get("/account/totp").status_code == 409
+    for path in ("/account/totp", "/account/passkeys/new", "/account/recovery-codes/new"):
+        assert (client.get(path).status_code, client.post(path).status_code) == (409, 409)
     client.force_login(people.ana)
     page = f"/people/{Person.objects.get(username='ida').pk}"
     for change in ({"role": "admin"}, {"change": "password"}):

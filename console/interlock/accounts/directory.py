@@ -24,7 +24,7 @@ def list_people(person: Person, *, search: str = "") -> QuerySet[Person]:
     return Person.objects.filter(username__icontains=search).annotate(
         token_count=Count("tokens"),
         is_from_provider=Exists(SocialAccount.objects.filter(user=OuterRef("pk"))),
-        has_totp=Exists(Authenticator.objects.filter(user=OuterRef("pk"))),
+        has_second_factor=Exists(Authenticator.objects.filter(user=OuterRef("pk"))),
     )
 
 
@@ -37,10 +37,6 @@ def get_person(person: Person, person_id: int) -> Person:
 
 def is_from_provider(person: Person) -> bool:
     return bool(SocialAccount.objects.filter(user=person).exists())
-
-
-def has_totp(person: Person) -> bool:
-    return bool(Authenticator.objects.filter(user=person).exists())
 
 
 def named(typed: str) -> Person | None:

@@ -1,7 +1,6 @@
 """People and their API tokens. `by` is who acts; None is the command line."""
 
 import secrets
-import zoneinfo
 from collections.abc import Mapping, Sequence
 from uuid import UUID
 
@@ -28,16 +27,12 @@ def new_password() -> str:
     return "-".join("".join(secrets.choice(alphabet) for _ in range(4)) for _ in range(4))
 
 
-def validate_new_password(password: str) -> None:
+def hash_password(password: str) -> str:
+    """Never call it in a transaction: on a busy machine it takes longer than one may be idle."""
     try:
         validate_password(password)
     except ValidationError as error:
         raise Invalid(" ".join(error.messages)) from None
-
-
-def hash_password(password: str) -> str:
-    """Never call it in a transaction: on a busy machine it takes longer than one may be idle."""
-    validate_new_password(password)
     return make_password(password)
 
 
@@ -146,11 +141,8 @@ def require_own_password(person: Person, password: str, refusal: str) -> None:
 
 
 @transaction.atomic
-def change_own_time_zone(person: Person, name: str) -> None:
-    known = {zone.lower(): zone for zone in zoneinfo.available_timezones()}
-    person.time_zone = known.get(name.strip().lower().replace(" ", "_"), "")
-    if not person.time_zone:
-        raise Invalid("This is not a time zone. Choose one such as Europe/Paris or UTC.")
+def change_own_time_zone(person: Person, zone: str) -> None:
+    person.time_zone = zone
     person.save(update_fields=["time_zone"])
     _record("person.changed", person, person, time_zone=person.time_zone)
 

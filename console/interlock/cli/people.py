@@ -4,7 +4,7 @@ from argparse import Namespace
 
 from django.db import transaction
 
-from interlock.accounts import people, totp
+from interlock.accounts import people, second_factors
 from interlock.protocol.errors import Invalid
 from interlock.protocol.states import Role
 
@@ -47,7 +47,7 @@ def change(options: Namespace) -> None:
                 active=options.active,
             )
         if options.reset_totp:
-            totp.reset(options.name)
+            second_factors.reset(options.name)
     state = ", ".join(person.roles) if person.is_active else "deactivated"
     print(f"{person.username} is {state or 'without a role'}.")
     if options.reset_totp:

@@ -1,16 +1,19 @@
 from typing import Any
 
 from allauth.account.adapter import DefaultAccountAdapter
+from allauth.account.authentication import get_authentication_records
 from allauth.account.views import LoginView
 from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.http import HttpRequest
 
 from interlock import live
-from interlock.accounts.directory import has_totp, is_from_provider, named
+from interlock.accounts.directory import is_from_provider, named
 from interlock.accounts.people import record_session
 from interlock.models import Person
 from interlock.web.sign_in import throttling
+
+_METHODS = {"totp": "totp", "webauthn": "passkey", "recovery_codes": "recovery_code"}
 
 
 class SignIn(LoginView):  # type: ignore[misc]
@@ -24,7 +27,7 @@ class Adapter(DefaultAccountAdapter):  # type: ignore[misc]
         return False
 
     def add_message(self, *args: object, **kwargs: object) -> None:
-        """The page already shows who is signed in."""
+        """The console words its own messages."""
 
     def _get_login_attempts_cache_key(self, request: HttpRequest, **credentials: Any) -> str:
         typed = credentials.get("username", "")
@@ -41,7 +44,9 @@ class Adapter(DefaultAccountAdapter):  # type: ignore[misc]
             raise ValidationError(message, code=lockout.code) from None
 
     def login(self, request: HttpRequest, user: Person) -> None:
-        method = "oidc" if is_from_provider(user) else "totp" if has_totp(user) else "password"
+        # allauth lists the steps of this sign-in. One with a second factor names its type.
+        factor = get_authentication_records(request, user)[-1].get("type")
+        method = "oidc" if is_from_provider(user) else _METHODS.get(factor, "password")
         self._record(request, "person.signed_in", user, user.username, method=method)
         super().login(request, user)
 
