@@ -72,7 +72,7 @@ class _Warden:
         except (EOFError, OSError):
             stopped = Stopped("The worker was lost.")
         finally:
-            self._sweep()
+            self._stop_every_process()
         try:
             self.worker.send(stopped)
         except OSError:
@@ -122,7 +122,8 @@ class _Warden:
             if pid == self.executor:
                 self.exit_code = os.waitstatus_to_exitcode(status)
 
-    def _sweep(self) -> None:
+    def _stop_every_process(self) -> None:
+        """Sends TERM, and KILL after the grace. Returns only once no descendant is left."""
         self._signal_all(signal.SIGTERM)
         deadline = time.monotonic() + self.setup.grace_seconds
         killing = False

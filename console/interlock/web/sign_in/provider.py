@@ -1,4 +1,4 @@
-"""Where we part from allauth's OpenID Connect client. `web.sso` has the views."""
+"""Where we part from allauth's OpenID Connect client. `sso.py` has the views."""
 
 from typing import Any
 
