@@ -1,9 +1,9 @@
 """Hints to open pages, sent after the commit. A page that misses one catches up by polling."""
 
+import asyncio
 import functools
 import logging
 import threading
-import time
 from uuid import UUID
 
 import redis
@@ -15,8 +15,7 @@ from redis.retry import Retry
 
 GROUP = "pages"
 # Nobody should wait long on Redis for something that is only a hint.
-REDIS_SECONDS = 1
-_SHUN_SECONDS = 5
+_REDIS_SECONDS = 1
 _BATCH_SECONDS = 0.1
 
 _Hint = dict[str, object]
@@ -55,43 +54,52 @@ class _Hints(list[_Hint]):
 
 
 class _Outlet:
-    """A process's hints. Each message wakes every web process, so progress goes out in batches."""
+    """A process's hints. A thread sends them, so that no commit waits for Redis.
+
+    Each message wakes every web process, so a run's progress waits a moment for more of its kind.
+    """
 
     def __init__(self) -> None:
         self._waiting: list[_Hint] = []
-        self._is_due = False
+        self._is_urgent = threading.Event()
+        self._is_sending = False
         self._lock = threading.Lock()
-        # A Redis that hangs would otherwise hold up every commit, and the cancels behind it.
-        self._shunned_until = 0.0
 
     def add(self, hints: list[_Hint]) -> None:
         with self._lock:
             self._waiting += [hint for hint in hints if hint not in self._waiting]
-            if all(hint["type"] == "run.changed" for hint in hints):
-                if not self._is_due:
-                    threading.Timer(_BATCH_SECONDS, self._publish_due).start()
-                    self._is_due = True
-                return
-        self._publish()
+            if any(hint["type"] != "run.changed" for hint in hints):
+                self._is_urgent.set()
+            if not self._is_sending:
+                # No daemon, so that a command's hints go out before it exits.
+                threading.Thread(target=self._send_all, name="hints", daemon=False).start()
+                self._is_sending = True
 
-    def _publish_due(self) -> None:
-        with self._lock:
-            self._is_due = False
-        self._publish()
+    def _send_all(self) -> None:
+        while hints := self._next_batch():
+            try:
+                _loop().run_until_complete(_publish(hints))
+            except Exception as error:
+                logger.info("Open pages will learn of a change late: %r", error)
 
-    def _publish(self) -> None:
+    def _next_batch(self) -> list[_Hint]:
+        self._is_urgent.wait(_BATCH_SECONDS)
         with self._lock:
+            self._is_urgent.clear()
             hints, self._waiting = self._waiting, []
-        if not hints or time.monotonic() < self._shunned_until:
-            return
-        # This is the layer's group_send, which would open a connection per call from sync code.
-        message = get_channel_layer().serialize({"type": "hints", "hints": hints})
-        try:
-            _client().publish(f"{settings.LIVE_PREFIX}__group__{GROUP}", message)
-        except redis.RedisError as error:
-            if isinstance(error, redis.TimeoutError):
-                self._shunned_until = time.monotonic() + _SHUN_SECONDS
-            logger.info("Open pages will learn of a change late: %s", error)
+            self._is_sending = bool(hints)
+        return hints
+
+
+async def _publish(hints: list[_Hint]) -> None:
+    async with asyncio.timeout(_REDIS_SECONDS):
+        await get_channel_layer().group_send(GROUP, {"type": "hints", "hints": hints})
+
+
+@functools.cache
+def _loop() -> asyncio.AbstractEventLoop:
+    """The channel layer keeps a connection for each loop. `async_to_sync` would make a new one."""
+    return asyncio.new_event_loop()
 
 
 _outlet = _Outlet()
@@ -110,7 +118,7 @@ def _send(hint: _Hint) -> None:
 def _client() -> redis.Redis:
     return redis.Redis.from_url(
         settings.REDIS_URL,
-        socket_timeout=REDIS_SECONDS,
-        socket_connect_timeout=REDIS_SECONDS,
+        socket_timeout=_REDIS_SECONDS,
+        socket_connect_timeout=_REDIS_SECONDS,
         retry=Retry(NoBackoff(), 1, supported_errors=(redis.ConnectionError,)),
     )

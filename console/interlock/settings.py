@@ -129,14 +129,13 @@ CACHES = {
 }
 
 REDIS_URL = variables.redis_url()
-# Redis shares pub/sub channels between its numbered databases, so the prefix tells them apart.
-LIVE_PREFIX = f"interlock-{DATABASES['default']['NAME']}"
 # The default layer closes idle sockets and drops bursts; this one, with a retry, does neither.
 CHANNEL_LAYERS = {
     "default": {
         "BACKEND": "channels_redis.pubsub.RedisPubSubChannelLayer",
         "CONFIG": {
-            "prefix": LIVE_PREFIX,
+            # Redis shares pub/sub channels between its numbered databases.
+            "prefix": f"interlock-{DATABASES['default']['NAME']}",
             "hosts": [{"address": REDIS_URL, "retry": Retry(ExponentialBackoff(1, 0.05), 5)}],
         },
     }

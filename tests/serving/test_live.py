@@ -1,9 +1,9 @@
 import asyncio
-import socket
+import itertools
 import uuid
 from types import SimpleNamespace
 
-import redis
+import pytest
 from channels.layers import get_channel_layer
 from django.db import connection
 
@@ -11,8 +11,7 @@ from interlock import live
 from tests.support.console import eventually
 
 
-def test_a_hint_reaches_a_member_of_the_channel_layers_group(committed, monkeypatch):
-    """`live` publishes in the layer's own format, which is not a public one."""
+def test_a_hint_reaches_a_member_of_the_channel_layers_group(committed):
     run_id = uuid.uuid4()
 
     def send():
@@ -29,33 +28,50 @@ def test_a_hint_reaches_a_member_of_the_channel_layers_group(committed, monkeypa
         finally:
             await layer.flush()
 
-    monkeypatch.setattr(live._outlet, "_waiting", [])
+    eventually(lambda: not live._outlet._is_sending)
     assert asyncio.run(listen())["hints"] == [
         {"type": "run.changed", "run_id": str(run_id), "inbox": False}
     ]
 
 
-def test_a_redis_that_hangs_is_left_alone_for_a_while(monkeypatch):
-    with socket.create_server(("127.0.0.1", 0)) as silent:
-        client = redis.Redis(*silent.getsockname(), socket_timeout=0.05, retry=None)
-        asked = []
-        monkeypatch.setattr(live, "_client", lambda: asked.append(1) or client)
-        outlet = live._Outlet()
-        for _ in range(3):
-            outlet.add([{"type": "anything"}])
-        client.close()
-    assert asked == [1]
+@pytest.fixture
+def layer(monkeypatch):
+    """Stands where the channel layer does, for an outlet of the test's own."""
+    eventually(lambda: not live._outlet._is_sending)
+    layer = SimpleNamespace(sent=[], hangs=False, outlet=live._Outlet())
+
+    async def group_send(group, message):
+        layer.sent.append(message["hints"])
+        while layer.hangs:
+            await asyncio.sleep(0.01)
+
+    layer.group_send = group_send
+    monkeypatch.setattr(live, "get_channel_layer", lambda: layer)
+    yield layer
+    layer.hangs = False
+    layer.outlet._is_urgent.set()
+    eventually(lambda: not layer.outlet._is_sending)
 
 
-def test_progress_goes_out_in_one_batch_and_an_ending_does_not_wait(monkeypatch):
-    sent = []
-    client = SimpleNamespace(publish=lambda _, message: sent.append(message))
-    monkeypatch.setattr(live, "_client", lambda: client)
-    monkeypatch.setattr(live, "_BATCH_SECONDS", 1)
+def test_a_redis_that_hangs_holds_up_no_commit_and_no_later_hint(layer):
+    layer.hangs = True
+    first, second, third = ({"type": "leg.changed", "run_id": name} for name in "123")
+    layer.outlet.add([first])
+    eventually(lambda: layer.sent)
+    layer.outlet.add([second])
+    layer.outlet.add([third])
+    eventually(lambda: list(itertools.chain(*layer.sent)) == [first, second, third])
+
+
+def test_progress_goes_out_in_one_batch_and_an_ending_does_not_wait(layer, monkeypatch):
+    monkeypatch.setattr(live, "_BATCH_SECONDS", 600)
     one, two = ({"type": "run.changed", "run_id": name} for name in "12")
-    ending, outlet = {"type": "leg.changed", "run_id": "1"}, live._Outlet()
-    for hint in (one, two, one, ending, two):
-        outlet.add([hint])
-    eventually(lambda: len(sent) == 2)
-    batches = [get_channel_layer().deserialize(message)["hints"] for message in sent]
-    assert batches == [[one, two, ending], [two]]
+    ending = {"type": "leg.changed", "run_id": "1"}
+    for hint in (one, two, one, ending):
+        layer.outlet.add([hint])
+    assert eventually(lambda: layer.sent) == [[one, two, ending]]
+
+
+def test_progress_goes_out_without_an_ending_too(layer):
+    layer.outlet.add([progress := {"type": "run.changed", "run_id": "1"}])
+    assert eventually(lambda: layer.sent) == [[progress]]
