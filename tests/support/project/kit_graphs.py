@@ -85,6 +85,7 @@ def dawdle(state):
         mark(state["bench"], "aborted")
         os._exit(9)
     until_released(state["bench"])
+    mark(state["bench"], "released", "passed")
 
 
 async def greet(state):
