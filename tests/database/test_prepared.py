@@ -1,7 +1,6 @@
 import uuid
 
 import pytest
-from django.db.models.functions import Now
 
 from interlock.database import prepared
 from interlock.models import Person, Run
@@ -41,11 +40,15 @@ def test_a_query_that_computes_with_its_argument_is_refused(people):
         shouted("ana")
 
 
-def test_saving_some_fields_leaves_the_others_and_reads_the_time_back(people):
-    run = rows.queued(people.otto)
-    before, run.title, run.error, run.status_at = run.status_at, "New", "not saved", Now()
-    run.save(update_fields=["title", "status_at"])
-    stored = Run.objects.get(pk=run.pk)
-    assert (stored.title, stored.status_at) == ("New", run.status_at)
-    assert not stored.error
-    assert run.status_at > before
+def test_a_write_stores_its_fields_as_django_would_and_leaves_the_others(people):
+    write = prepared.Write(
+        "UPDATE interlock_run SET title = %(title)s, output = %(output)s WHERE id = %(id)s"
+    )
+    ours, theirs = rows.queued(people.otto), rows.queued(people.otto)
+    for run in ours, theirs:
+        run.title, run.output, run.error = "100%s \0 '", {"b": "\ud800", "a": None}, "not saved"
+    write(ours)
+    theirs.save(update_fields=["title", "output"])
+    stored = Run.objects.values_list("title", "output", "error")
+    assert stored.get(pk=ours.pk) == stored.get(pk=theirs.pk)
+    assert stored.get(pk=ours.pk)[1:] == (ours.output, "")

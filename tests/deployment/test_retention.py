@@ -9,9 +9,10 @@ from django.utils import timezone
 from interlock.conf import variables
 from interlock.governance.calls import guard, journal
 from interlock.models import AuditEntry, Run, Thread
+from interlock.protocol.endings import Succeeded
 from interlock.protocol.errors import Conflict
 from interlock.protocol.states import EffectStatus, Owner
-from interlock.protocol.wire import Finish, Succeeded
+from interlock.protocol.wire import Finish
 from interlock.runs import retention, undoing
 from interlock.runtime.langgraph.persistence import tables
 from tests.support import rows

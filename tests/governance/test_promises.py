@@ -24,7 +24,7 @@ from interlock.audit.verifying import verify
 from interlock.governance.calls import call_history, guard, journal, refusals
 from interlock.governance.reviews import deciding
 from interlock.models import Attempt, AuditEntry, Effect, Message, Review, Run
-from interlock.protocol import wire
+from interlock.protocol import endings, wire
 from interlock.protocol.errors import Refusal
 from interlock.protocol.states import ENDED, EffectKind, EffectStatus
 from interlock.protocol.wire import Note
@@ -136,19 +136,19 @@ class Console(RuleBasedStateMachine):
             question = rows.call(key, args={"amount": amount})
             answers = refusals.answer(attempt, [question])
             if isinstance(answers, wire.Halt):
-                return wire.Failed(answers.reason)
+                return endings.Failed(answers.reason)
             if not answers:
-                return wire.Paused([question])
+                return endings.Paused([question])
             [answer] = answers.values()
             if answer["type"] == "reject":
-                return wire.Succeeded(None)
+                return endings.Succeeded(None)
             amount = answer.get("edited_action", {}).get("args", {}).get("amount", amount)
         while isinstance(verdict := self.begin(attempt, amount), wire.Proceed):
             assert Run.objects.get(pk=key).status == "running"
             if trouble not in ("lost", "crash before"):
                 self.ledger.append((key, amount))
             if trouble and "crash" in trouble:
-                return wire.Lost("It died.", crash=True)
+                return endings.Lost("It died.", crash=True)
             status = EffectStatus.UNKNOWN if trouble else EffectStatus.SUCCEEDED
             result = None if trouble else ("json", b"1")
             journal.finish(
@@ -156,7 +156,9 @@ class Console(RuleBasedStateMachine):
             )
         self.seen[type(verdict).__name__] += 1
         return (
-            wire.Paused([], [verdict]) if isinstance(verdict, wire.Held) else wire.Succeeded(None)
+            endings.Paused([], [verdict])
+            if isinstance(verdict, wire.Held)
+            else endings.Succeeded(None)
         )
 
     def begin(self, attempt, amount):
@@ -187,7 +189,7 @@ class Console(RuleBasedStateMachine):
         with suppress(Stale):
             guard.begin(zombie, rows.begin(uuid.uuid4().hex))
             raise AssertionError("An old attempt got a verdict")
-        rows.end(zombie, wire.Succeeded("late"))
+        rows.end(zombie, endings.Succeeded("late"))
         assert AuditEntry.objects.count() == head
 
     # The promises.

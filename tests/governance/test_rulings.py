@@ -14,9 +14,10 @@ from interlock.governance.reviews.review_list import inbox
 from interlock.models import AuditEntry, Delivery, Person, Review
 from interlock.notifications import outbox
 from interlock.policy import reading
+from interlock.protocol.endings import Paused
 from interlock.protocol.errors import Conflict, Forbidden, Invalid
 from interlock.protocol.states import EffectStatus
-from interlock.protocol.wire import Finish, Paused, Proceed, Tell
+from interlock.protocol.wire import Finish, Proceed, Tell
 from interlock.runs import attempts, workers
 from tests.support import rows
 from tests.support.console import eventually

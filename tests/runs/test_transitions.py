@@ -3,7 +3,7 @@
 from interlock.governance.calls import guard, journal, refusals
 from interlock.governance.reviews import deciding
 from interlock.models import AuditEntry, Message
-from interlock.protocol import wire
+from interlock.protocol import endings, wire
 from interlock.protocol.states import EffectKind, EffectStatus
 from interlock.protocol.wire import Note
 from interlock.runs import lifecycle, transcript, undoing
@@ -27,7 +27,7 @@ def test_a_denial(people):
     deciding.decide(person=people.rosa, review_id=review.pk, body={"type": "reject"})
     attempt, _ = rows.claim(review.run)
     assert isinstance(guard.begin(attempt, rows.begin("again")), wire.Tell)
-    run = rows.end(attempt, wire.Succeeded(None))
+    run = rows.end(attempt, endings.Succeeded(None))
     assert trail(run) == [
         "review.opened by model",
         "run.waiting by workflow",
@@ -44,7 +44,7 @@ def test_a_cancel_mid_tool(people):
     attempt = rows.running(people.otto)
     guard.begin(attempt, rows.begin())
     lifecycle.cancel_run(person=people.otto, run_id=attempt.run_id)
-    run = rows.end(attempt, wire.Lost("Stopped."))
+    run = rows.end(attempt, endings.Lost("Stopped."))
     assert trail(run) == [
         "effect.started by executor",
         "run.cancel_requested by human",
@@ -58,11 +58,11 @@ def test_a_cancel_mid_tool(people):
 
 def test_another_runs_error(people):
     old = rows.running(people.otto)
-    rows.end(old, wire.Succeeded(None))
+    rows.end(old, endings.Succeeded(None))
     ours, foreign = rows.running(people.otto, old.run.thread_id), rows.running(people.otto)
     guard.begin(ours, rows.begin())
     for attempt in (foreign, old):
-        rows.end(attempt, wire.Failed("Boom."))
+        rows.end(attempt, endings.Failed("Boom."))
     assert (rows.status(ours.run), ours.run.error) == ("running", "")
     assert (trail(ours.run), ours.run.effects.get().status) == (
         ["effect.started by executor"],
@@ -79,7 +79,7 @@ def test_a_rewind(people):
         Note([[wire.Said(**fields, namespace="", role="human", is_error=False, tool_calls=[])]]),
     )
     finish(attempt, "succeeded")
-    run = rows.end(attempt, wire.Succeeded(None))
+    run = rows.end(attempt, endings.Succeeded(None))
     plan = undoing.rewind(person=people.otto, message_id=Message.objects.get().pk)
     assert trail(run)[-2:] == ["run.succeeded by workflow", "thread.rewound by human"]
     assert (rows.status(run), Message.objects.get().active) == ("succeeded", False)
@@ -93,7 +93,7 @@ def test_a_rewind(people):
 def test_a_timeout_after_an_external_commit(people):
     attempt = rows.running(people.otto)
     finish(attempt, "unknown")
-    run = rows.end(attempt, wire.Paused([], [guard.begin(attempt, rows.begin())]))
+    run = rows.end(attempt, endings.Paused([], [guard.begin(attempt, rows.begin())]))
     body = {"type": "happened", "message": "receipt 7"}
     deciding.decide(person=people.otto, review_id=run.reviews.get().pk, body=body)
     assert guard.begin(rows.claim(run)[0], rows.begin()) == wire.Replay(("typed", b"receipt 7"))

@@ -8,8 +8,9 @@ from interlock.policy import reading, rules
 from interlock.protocol import values
 from interlock.protocol.budgets import Budgets
 from interlock.protocol.control import Catalogue
+from interlock.protocol.endings import Paused
 from interlock.protocol.interrupts import Question, Shape
-from interlock.protocol.wire import AgentInfo, Begin, Paused
+from interlock.protocol.wire import AgentInfo, Begin
 from interlock.runs import attempts, lifecycle
 
 SCHEMA = {

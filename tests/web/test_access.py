@@ -13,8 +13,9 @@ from websockets.exceptions import ConnectionClosed
 from interlock.accounts.people import create_token
 from interlock.governance.calls import guard, journal
 from interlock.models import AuditEntry
+from interlock.protocol.endings import Paused, Succeeded
 from interlock.protocol.states import EffectStatus
-from interlock.protocol.wire import Finish, Note, Paused, Said, Step, Succeeded
+from interlock.protocol.wire import Finish, Note, Said, Step
 from interlock.runs import transcript
 from interlock.web.live import pushing
 from tests.support import rows

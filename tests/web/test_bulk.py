@@ -6,8 +6,9 @@ from django.test import Client
 from interlock.governance.calls import guard, journal, refusals
 from interlock.governance.reviews import deciding
 from interlock.models import AuditEntry
+from interlock.protocol.endings import Paused
 from interlock.protocol.states import EffectStatus
-from interlock.protocol.wire import Finish, Paused
+from interlock.protocol.wire import Finish
 from interlock.runs import attempts, lifecycle
 from interlock.runs.workers import publish
 from interlock.web.live import pushing

@@ -8,8 +8,8 @@ import pytest
 from interlock.governance.calls import guard
 from interlock.governance.reviews import deciding
 from interlock.models import AuditEntry
+from interlock.protocol.endings import Failed
 from interlock.protocol.rules import Terms
-from interlock.protocol.wire import Failed
 from tests.support import rows
 
 HTMX = {"HX-Request": "true"}

@@ -4,8 +4,9 @@ import pytest
 
 from interlock.governance.calls import guard, journal
 from interlock.models import AuditEntry, Run, Stop
+from interlock.protocol.endings import Succeeded
 from interlock.protocol.states import EffectStatus
-from interlock.protocol.wire import Finish, Note, Said, Succeeded
+from interlock.protocol.wire import Finish, Note, Said
 from interlock.runs import lifecycle, stops, transcript, undoing
 from tests.support import rows
 from tests.support.forms import form_with

@@ -4,7 +4,8 @@ import pytest
 
 from interlock.accounts.people import create_token
 from interlock.governance.calls import guard
-from interlock.protocol.wire import Note, Paused, Said, Succeeded
+from interlock.protocol.endings import Paused, Succeeded
+from interlock.protocol.wire import Note, Said
 from interlock.runs import transcript
 from tests.support import rows
 

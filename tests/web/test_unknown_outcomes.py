@@ -7,8 +7,9 @@ from interlock.governance.calls import guard, journal
 from interlock.governance.reviews import deciding
 from interlock.governance.reviews.review_list import given_up, inbox
 from interlock.models import AuditEntry, Effect, Review
+from interlock.protocol.endings import Paused, Succeeded
 from interlock.protocol.states import EffectStatus
-from interlock.protocol.wire import Duplicate, Finish, Paused, Proceed, Succeeded
+from interlock.protocol.wire import Duplicate, Finish, Proceed
 from interlock.runs import lifecycle, metrics
 from tests.support import rows
 

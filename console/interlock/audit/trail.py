@@ -15,6 +15,16 @@ _CHAIN_LOCK = 0x1E7E710C
 # Arguments come masked already. These hold whatever a person, a model or a tool wrote.
 _FREE_TEXT = ("reason", "message", "error")
 
+_append = prepared.Write("""
+    INSERT INTO interlock_auditentry (
+        seq, version, at, action, owner, actor, run_id, agent, tool, decision,
+        detail, salt, detail_digest, previous_hash, hash
+    ) VALUES (
+        %(seq)s, %(version)s, %(at)s, %(action)s, %(owner)s, %(actor)s, %(run_id)s, %(agent)s,
+        %(tool)s, %(decision)s, %(detail)s, %(salt)s, %(detail_digest)s, %(previous_hash)s, %(hash)s
+    )
+""")
+
 
 def record(
     action: str,
@@ -61,5 +71,5 @@ def record(
     )
     entry.detail_digest = chain.detail_digest(entry.salt, entry.detail)
     entry.hash = entry.header.hash()
-    prepared.insert(entry)
+    _append(entry)
     return entry

@@ -1,8 +1,7 @@
 """Django's Postgres backend, with a cheaper check of pooled connections, and fewer round trips."""
 
-import functools
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import psycopg
@@ -16,11 +15,6 @@ _FRESH_SECONDS = 0.25
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        # What was read ahead, by statement and values. None until Postgres has answered.
-        self._ahead: dict[tuple[Any, ...], Rows | None] = {}
-
     def get_new_connection(self, conn_params: Any) -> Any:
         connection = super().get_new_connection(conn_params)
         used_at = vars(connection).get("used_at", 0)
@@ -36,34 +30,8 @@ class DatabaseWrapper(base.DatabaseWrapper):
             return super().get_new_connection(conn_params)
         return connection
 
-    def queue(
-        self, statement: str, params: Sequence[Any], then: Callable[[Rows], None] | None = None
-    ) -> None:
+    def queue(self, statement: str, params: Sequence[Any]) -> None:
         """It goes to Postgres ahead of the next statement of any kind, or with the commit."""
-        self._ahead = {}
-        self._add(statement, params, then)
-
-    def read_ahead(self, statement: str, params: Sequence[Any]) -> None:
-        """Its rows serve `read`, until the transaction writes, takes a lock or ends."""
-        if self.in_atomic_block:
-            key = (statement, *params)
-            self._add(statement, params, functools.partial(self._ahead.__setitem__, key))
-            self._ahead[key] = None
-
-    def read(self, statement: str, params: Sequence[Any]) -> Rows:
-        key = (statement, *params)
-        if key not in self._ahead:
-            self._add(statement, params, None)
-            return self.send()
-        if self._ahead[key] is None:
-            self.send()
-        rows = self._ahead[key]
-        assert rows is not None
-        return rows
-
-    def _add(
-        self, statement: str, params: Sequence[Any], then: Callable[[Rows], None] | None
-    ) -> None:
         self.validate_no_broken_transaction()
         if self.connection is None:
             self.ensure_connection()
@@ -73,7 +41,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
         with self.wrap_database_errors:
             if not (batch or self.autocommit or self._has_begun()):
                 batch.execute("BEGIN")
-            batch.execute(statement, params, then)
+            batch.execute(statement, params)
 
     def send(self) -> Rows:
         """Returns the rows of the last statement that was queued."""
@@ -83,7 +51,6 @@ class DatabaseWrapper(base.DatabaseWrapper):
             with self.wrap_database_errors:
                 return batch.send(in_transaction=not self.autocommit)
         except BaseException:
-            self._ahead = {}
             # Where the error came before BEGIN, Postgres would not refuse what follows.
             self.needs_rollback |= self.in_atomic_block and not self._has_begun()
             raise
@@ -92,17 +59,14 @@ class DatabaseWrapper(base.DatabaseWrapper):
         return bool(self.connection.pgconn.transaction_status != TransactionStatus.IDLE)
 
     def _drop_queued(self) -> None:
-        self._ahead = {}
         if self.connection is not None:
             Batch.of(self.connection).clear()
 
     def _cursor(self, name: str | None = None) -> Any:
         self.send()
-        self._ahead = {}
         return super()._cursor(name)  # type: ignore[misc]
 
     def _commit(self) -> None:
-        self._ahead = {}
         if self.connection is not None and Batch.of(self.connection):
             self.queue("COMMIT", ())
             self.send()

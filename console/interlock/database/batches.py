@@ -6,7 +6,7 @@ psycopg's own pipeline spends longer on a small statement than Postgres does.
 import itertools
 import re
 import select
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import psycopg
@@ -44,7 +44,6 @@ class _Waiting(NamedTuple):
     statement: _Statement
     values: Sequence[Any]
     formats: Any
-    then: Callable[[Rows], None] | None
 
     @property
     def size(self) -> int:
@@ -72,20 +71,14 @@ class Batch:
     def __len__(self) -> int:
         return len(self._waiting)
 
-    def execute(
-        self, text: str, params: Sequence[Any] = (), then: Callable[[Rows], None] | None = None
-    ) -> None:
-        """Adds a statement, whose rows `then` will get. Its text stays prepared for good."""
+    def execute(self, text: str, params: Sequence[Any] = ()) -> None:
+        """Adds a statement. Its text stays prepared for good."""
         if (statement := self._statements.get(text)) is None:
             name = b"interlock_%d" % len(self._statements)
             statement = self._statements[text] = _Statement(text, name, self._connection)
         kinds = [PyFormat.BINARY if type(each) is bytes else PyFormat.TEXT for each in params]
         values = statement.transformer.dump_sequence(params, kinds)
-        self._waiting.append(_Waiting(statement, values, statement.transformer.formats, then))
-
-    def executemany(self, text: str, rows: Iterable[Sequence[Any]]) -> None:
-        for params in rows:
-            self.execute(text, params)
+        self._waiting.append(_Waiting(statement, values, statement.transformer.formats))
 
     def clear(self) -> None:
         self._waiting = []
@@ -110,19 +103,14 @@ class Batch:
         for statement, result in zip(new, results, strict=False):
             statement.is_prepared = result.status == ExecStatus.COMMAND_OK
         self._raise_first_error(results)
-        rows: Rows = []
-        for (statement, _, _, then), result in zip(waiting, results[len(new) :], strict=True):
-            rows = statement.rows(result)
-            if then:
-                then(rows)
-        return rows
+        return waiting[-1].statement.rows(results[-1]) if waiting else []
 
     def _exchange(self, new: list[_Statement], waiting: list[_Waiting]) -> list[PGresult]:
         wire = self._connection.pgconn
         wire.enter_pipeline_mode()
         for statement in new:
             wire.send_prepare(statement.name, statement.text.encode())
-        for statement, values, formats, _ in waiting:
+        for statement, values, formats in waiting:
             wire.send_query_prepared(statement.name, values, formats)
         wire.pipeline_sync()
         while wire.flush():

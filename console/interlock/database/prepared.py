@@ -15,14 +15,14 @@ import psycopg
 from django.db import connections, models
 from django.db.models import QuerySet
 from django.db.models.base import ModelState
-from django.db.models.expressions import DatabaseDefault
-from django.db.models.functions import Now
 from django.db.models.query import ModelIterable, get_related_populators
 
 from interlock.protocol.values import storable
 
 Arguments = ParamSpec("Arguments")
 Row = TypeVar("Row")
+
+_FIELD = re.compile(r"%\((\w+)\)s")
 
 
 def execute(statement: str, params: Sequence[Any] = ()) -> list[Any]:
@@ -33,12 +33,10 @@ def execute(statement: str, params: Sequence[Any] = ()) -> list[Any]:
     return rows
 
 
-def later(
-    statement: str, params: Sequence[Any] = (), then: Callable[[list[Any]], None] | None = None
-) -> None:
+def later(statement: str, params: Sequence[Any] = ()) -> None:
     """In a transaction it shares the round trip of what comes next, which also raises its error."""
     database: Any = connections["default"]
-    database.queue(statement, params, then)
+    database.queue(statement, params)
     if not database.in_atomic_block:
         database.send()
 
@@ -46,6 +44,23 @@ def later(
 def send() -> None:
     database: Any = connections["default"]
     database.send()
+
+
+class Write:
+    """An INSERT or UPDATE that every cycle makes several times, where `save()` costs too much.
+
+    Each `%(name)s` in it takes that field of the row, as Django would store it.
+    """
+
+    def __init__(self, statement: str) -> None:
+        self._names = _FIELD.findall(statement)
+        self._statement = _FIELD.sub("%s", statement)
+
+    def __call__(self, row: models.Model) -> None:
+        database = connections["default"]
+        fields: list[Any] = [row._meta.get_field(name) for name in self._names]
+        params = [each.get_db_prep_save(getattr(row, each.attname), database) for each in fields]
+        later(self._statement, params)
 
 
 class Query(Generic[Arguments, Row]):
@@ -64,16 +79,11 @@ class Query(Generic[Arguments, Row]):
 
     def __call__(self, *args: Arguments.args, **_: Arguments.kwargs) -> list[Row]:
         compiled = self._compiled
-        database: Any = connections["default"]
-        fetch = execute if compiled.locks else database.read
-        return compiled.rows(fetch(compiled.statement, compiled.params(args)))
+        return compiled.rows(execute(compiled.statement, compiled.params(args)))
 
-    def soon(self, *args: Arguments.args, **_: Arguments.kwargs) -> None:
-        """Shares the next round trip: to take its locks, or to have its rows ready for a call."""
-        compiled = self._compiled
-        database: Any = connections["default"]
-        add = later if compiled.locks else database.read_ahead
-        add(compiled.statement, compiled.params(args))
+    def lock(self, *args: Arguments.args, **_: Arguments.kwargs) -> None:
+        """For a query that is only there for its locks. It shares the next round trip."""
+        later(self._compiled.statement, self._compiled.params(args))
 
 
 def query(build: Callable[Arguments, QuerySet[Any, Row]]) -> Query[Arguments, Row]:
@@ -95,7 +105,6 @@ class _Compiled:
         kinds = [each.annotation for each in inspect.signature(build).parameters.values()]
         stand_ins = [_stand_in(kind, number) for number, kind in enumerate(kinds)]
         self.queryset = build(*stand_ins)
-        self.locks = self.queryset.query.select_for_update
         self.compiler = self.queryset.query.get_compiler("default")
         statement, params = self.compiler.as_sql()
         params = [str(each) if isinstance(each, str) else each for each in params]
@@ -141,80 +150,3 @@ class _Compiled:
         for name, place in self.compiler.annotation_col_map.items():
             setattr(made, name, row[place])
         return made
-
-
-def insert(row: models.Model, *, unless_there: bool = False) -> None:
-    """With `unless_there`, a row that breaks a unique constraint is left out."""
-    fields = [each for each in row._meta.concrete_fields if each.attname in vars(row)]
-    given, made = _split(row, fields)
-    statement = _insert(type(row), tuple(given), tuple(made), unless_there)
-    _write(row, made, statement, list(given.values()))
-    row._state.adding, row._state.db = False, "default"
-
-
-def update(row: models.Model, names: Sequence[str] | None = None) -> None:
-    """The named fields, or all that are loaded. One that is set to `Now()` gets the time."""
-    meta = row._meta
-    loaded = (each for each in meta.concrete_fields if each.attname in vars(row))
-    fields = loaded if names is None else map(meta.get_field, names)
-    given, made = _split(row, [each for each in fields if not each.primary_key])  # type: ignore[union-attr]
-    statement = _update(type(row), tuple(given), tuple(made))
-    _write(row, made, statement, [*given.values(), row.pk])
-
-
-def _split(
-    row: models.Model, fields: list[Any]
-) -> tuple[dict[str, Any], dict[tuple[str, str], Any]]:
-    """The values to send, by column; and the columns that Postgres fills, each with its SQL."""
-    database = connections["default"]
-    given, made = {}, {}
-    for field in fields:
-        value = getattr(row, field.attname)
-        if isinstance(value, Now):
-            made[field.column, "statement_timestamp()"] = field
-        elif isinstance(value, DatabaseDefault) or (field.primary_key and value is None):
-            made[field.column, "DEFAULT"] = field
-        else:
-            given[field.column] = field.get_db_prep_save(value, database)
-    return given, made
-
-
-def _write(
-    row: models.Model, made: dict[tuple[str, str], Any], statement: str, params: list[Any]
-) -> None:
-    """Until Postgres has answered, the fields that it fills are deferred: Django would load one."""
-    known, names = vars(row), [field.attname for field in made.values()]
-    key = row._meta.pk.attname
-    for name in set(names) - {key}:
-        del known[name]
-
-    def read_back(returned: list[Any]) -> None:
-        for name, value in zip(names, first(returned) or (), strict=False):
-            if name == key or name not in known:
-                known[name] = value
-
-    later(statement, params, read_back)
-
-
-def _returning(made: Sequence[tuple[str, str]]) -> str:
-    return " RETURNING " + ", ".join(f'"{column}"' for column, _ in made) if made else ""
-
-
-@functools.cache
-def _insert(
-    model: Any, given: tuple[str, ...], made: tuple[tuple[str, str], ...], unless_there: bool
-) -> str:
-    pairs = [*((column, "%s") for column in given), *made]
-    columns = ", ".join(f'"{column}"' for column, _ in pairs)
-    values = ", ".join(value for _, value in pairs)
-    conflict = " ON CONFLICT DO NOTHING" * unless_there
-    table = model._meta.db_table
-    return f"INSERT INTO {table} ({columns}) VALUES ({values}){conflict}{_returning(made)}"
-
-
-@functools.cache
-def _update(model: Any, given: tuple[str, ...], made: tuple[tuple[str, str], ...]) -> str:
-    pairs = [*((column, "%s") for column in given), *made]
-    changes = ", ".join(f'"{column}" = {value}' for column, value in pairs)
-    meta = model._meta
-    return f'UPDATE {meta.db_table} SET {changes} WHERE "{meta.pk.column}" = %s{_returning(made)}'

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any
 from django.db import models
 from django.db.models.functions import Now
 
-from interlock.database import prepared
 from interlock.protocol.values import Json, storable
 
 if TYPE_CHECKING:
@@ -48,17 +47,3 @@ class Record(models.Model):
 
     class Meta:
         abstract = True
-
-    def save(self, *, update_fields: Any = None, **options: Any) -> None:
-        if self._state.adding:
-            prepared.insert(self)
-        else:
-            prepared.update(self, update_fields)
-
-    def refresh_from_db(self, using: Any = None, fields: Any = None, *args: Any, **kw: Any) -> None:
-        """A field that Postgres fills may only be waiting for its write to be sent."""
-        loaded = vars(self).keys()
-        were_deferred = fields and loaded.isdisjoint(fields)
-        prepared.send()
-        if not (were_deferred and loaded >= set(fields)):
-            super().refresh_from_db(using, fields, *args, **kw)

@@ -17,8 +17,9 @@ from interlock.governance.reviews import cards, review_list, stored_answers
 from interlock.models import Attempt, Message, Run, Thread
 from interlock.protocol.clock import LEASE, worked_until
 from interlock.protocol.control import Catalogue
-from interlock.protocol.states import EffectStatus, Owner, RunStatus
-from interlock.protocol.wire import Ending, Failed, Job, Lost, Paused, Rewind, Succeeded
+from interlock.protocol.endings import Ending, Failed, Lost, Paused, Succeeded
+from interlock.protocol.states import Owner, RunStatus
+from interlock.protocol.wire import Job, Rewind
 from interlock.runs import legs, lifecycle, queue
 from interlock.runs.transitions import lock_run, move
 
@@ -52,12 +53,6 @@ def claim(run_id: UUID | str, *, worker: str, catalogue: Catalogue) -> tuple[Att
     if agent is None or run.status != RunStatus.QUEUED:
         return None
     revision = agent.revision
-    _now_and_rewind.soon(run.thread_id)
-    _noted.soon(run.thread_id)
-    call_history.last_attempts.soon(run.pk)
-    legs.newest.soon(run.pk)
-    if run.active_time:
-        stored_answers.read_ahead(run, revision)
     if run.pk not in queue.claimable_on(run.thread_id):
         return None
     limits_before = run.budgets, run.masks
@@ -179,23 +174,18 @@ def _end(
     )
     if worked is None:
         worked = max(0, (worked_until(ended, lease_expires_at) - began).total_seconds())
+    # Every way on from here changes the run's status, which saves this too.
     run.active_time += worked
-    run.save(update_fields=["active_time"])
-    call_history.effects_in.soon(run.pk, EffectStatus.STARTED.value)
     if cancelling:
         journal.lose_started(run, "The run was cancelled while the tool was running.")
         lifecycle.finish_cancel(run, owner=Owner.EXECUTOR)
         return
     match ending:
         case Succeeded(output):
-            call_history.last_attempts.soon(run.pk)
-            call_history.effects_in.soon(run.pk, EffectStatus.UNKNOWN.value)
             journal.lose_started(run, "The run ended while the tool was running.")
             run.output = masking.hide(run, output)
             lifecycle.close(run, RunStatus.SUCCEEDED, owner=Owner.WORKFLOW)
-        case Paused(questions):
-            for question in questions:
-                stored_answers.read_ahead_for(run, question)
+        case Paused():
             journal.lose_started(run, "The run paused while the tool was running.")
             _pause(run, attempt, ending)
         case Failed(error):
@@ -213,7 +203,6 @@ def _pause(run: Run, attempt: Attempt, pause: Paused) -> None:
     ruled = [held.question for held in pause.held if held.question]
     for question in ruled:
         cards.open_review(run, attempt, question)
-    review_list.waits_for_anybody.soon(run.pk)
     cards.open_unknown(run, attempt, [held for held in pause.held if held.effect_id])
     if review_list.waits_for_anybody(run.pk):
         otherwise = Owner.POLICY if ruled else Owner.EXECUTOR

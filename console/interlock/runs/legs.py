@@ -63,7 +63,8 @@ def after_resume(run: Run, following: Following) -> Leg:
     leg = latest(run)
     if leg.ended_at:
         run.refresh_from_db(fields=["status"])
-        leg = Leg(run=run, ended_at=Now(), ending=run.status)
+        leg = Leg.objects.create(run=run, ended_at=Now(), ending=run.status)
+        leg.refresh_from_db(fields=["ended_at"])
     vars(leg).update(vars(following))
     leg.save()
     return leg

@@ -73,7 +73,6 @@ def create(
     following: legs.Following | None = None,
 ) -> Run:
     options = options or Options()
-    _masks.soon(thread.agent)
     if stop := prepared.first(agents.stops_on(thread.agent)):
         why = f" {stop.reason}" if stop.reason else ""
         raise Conflict(

@@ -18,6 +18,29 @@ from interlock.runs.transitions import lock_run_for
 
 _TICK = timedelta(microseconds=1)
 
+# A note may be sent again after an outage, so these leave out a row that is there already.
+_add_step = prepared.Write("""
+    INSERT INTO interlock_step (
+        key, created_at, thread_id, run_id, checkpoint_id, source, number, tasks, whole, state
+    ) VALUES (
+        %(key)s, %(created_at)s, %(thread)s, %(run)s, %(checkpoint_id)s, %(source)s, %(number)s,
+        %(tasks)s, %(whole)s, %(state)s
+    ) ON CONFLICT DO NOTHING
+""")
+_add_message = prepared.Write("""
+    INSERT INTO interlock_message (
+        id, created_at, thread_id, run_id, key, namespace, role, name, text, is_error, tool_calls,
+        step_at, active
+    ) VALUES (
+        %(id)s, %(created_at)s, %(thread)s, %(run)s, %(key)s, %(namespace)s, %(role)s, %(name)s,
+        %(text)s, %(is_error)s, %(tool_calls)s, %(step_at)s, true
+    ) ON CONFLICT DO NOTHING
+""")
+_add_events = prepared.Write("""
+    INSERT INTO interlock_batch (key, leg_id, events) VALUES (%(key)s, %(leg)s, %(events)s)
+    ON CONFLICT DO NOTHING
+""")
+
 
 @transaction.atomic
 def note(attempt: Attempt, news: wire.Note) -> str:
@@ -47,7 +70,7 @@ def _note_progress(run: Run, attempt: Attempt, news: wire.Note) -> None:
         for item in news.items:
             if isinstance(item, wire.Step):
                 step = Step(thread_id=run.thread_id, run=run, created_at=next(times), **vars(item))
-                prepared.insert(step, unless_there=True)
+                _add_step(step)
             else:
                 _note_messages(run, item, secrets, times)
     if news.dropped:
@@ -63,8 +86,7 @@ def _note_progress(run: Run, attempt: Attempt, news: wire.Note) -> None:
     if news.tokens:
         budgets.count_tokens(run, attempt, news.tokens)
     if news.events:
-        batch = Batch(leg=legs.latest(run), key=news.key, events=news.events)
-        prepared.insert(batch, unless_there=True)
+        _add_events(Batch(leg=legs.latest(run), key=news.key, events=news.events))
         live.leg_changed(run.pk)
 
 
@@ -89,7 +111,7 @@ def _note_messages(
         row = Message(
             thread_id=run.thread_id, run=run, step_at=step_at, created_at=next(times), **fields
         )
-        prepared.insert(row, unless_there=True)
+        _add_message(row)
 
 
 def _active(run: Run) -> QuerySet[Message]:

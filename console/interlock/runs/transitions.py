@@ -18,6 +18,14 @@ from interlock.protocol.errors import NotFound
 from interlock.protocol.states import ENDED, Owner, RunStatus
 from interlock.runs import dispatch, legs, queue
 
+_save_status = prepared.Write("""
+    UPDATE interlock_run
+    SET status = %(status)s, status_owner = %(status_owner)s, status_at = %(status_at)s,
+        output = %(output)s, error = %(error)s, trace = %(trace)s,
+        stop_confirmed = %(stop_confirmed)s, active_time = %(active_time)s
+    WHERE id = %(id)s
+""")
+
 
 class Stale(Exception):
     """The attempt has ended or lost its lease, and may write nothing more."""
@@ -48,14 +56,14 @@ def _to_change() -> QuerySet[Run]:
 
 def lock_run(run_id: UUID | str) -> Run:
     run_id = UUID(run_id) if isinstance(run_id, str) else run_id
-    _thread_of.soon(run_id)
+    _thread_of.lock(run_id)
     if run := prepared.first(_run(run_id)):
         return run
     raise NotFound(f"There is no run {run_id}.")
 
 
 def lock_run_for(attempt: Attempt) -> Run:
-    _thread_of.soon(attempt.run_id)
+    _thread_of.lock(attempt.run_id)
     if run := prepared.first(_run_held_by(attempt.run_id, attempt.pk)):
         return run
     raise Stale
@@ -70,17 +78,7 @@ def move(
         f"run.{status}", owner=owner, actor=actor, run=run, detail={"from": previous, **detail}
     )
     run.status, run.status_owner, run.status_at = status.value, owner.value, entry.at
-    run.save(
-        update_fields=[
-            "status",
-            "status_owner",
-            "status_at",
-            "output",
-            "error",
-            "trace",
-            "stop_confirmed",
-        ]
-    )
+    _save_status(run)
     legs.follow(run, previous)
     if status == RunStatus.FAILED:
         outbox.run_failed(run)

@@ -11,6 +11,18 @@ from interlock.protocol.states import Owner, RunStatus
 from interlock.protocol.wire import Halt, Spend
 from interlock.runs.transitions import lock_run_for
 
+# For a locked run.
+save_counts = prepared.Write("""
+    UPDATE interlock_run
+    SET tool_calls = %(tool_calls)s, model_calls = %(model_calls)s, tokens = %(tokens)s,
+        repeats = %(repeats)s, step = %(step)s, step_at = %(step_at)s
+    WHERE id = %(id)s
+""")
+_save_attempt_counts = prepared.Write("""
+    UPDATE interlock_attempt SET model_calls = %(model_calls)s, tokens = %(tokens)s
+    WHERE id = %(id)s
+""")
+
 
 @prepared.query
 def _counted(attempt_id: UUID) -> QuerySet[Attempt, tuple[int, int]]:
@@ -35,15 +47,15 @@ def spend(attempt: Attempt, totals: Spend) -> Halt | None:
             return halt
         run.step, run.step_at = "model", run.locked_at
     attempt.model_calls, attempt.tokens = totals.model_calls, totals.tokens
-    attempt.save(update_fields=["model_calls", "tokens"])
-    run.save(update_fields=["model_calls", "tokens", "step", "step_at"])
+    _save_attempt_counts(attempt)
+    save_counts(run)
     return halt
 
 
 def count_tokens(run: Run, attempt: Attempt, total: int) -> None:
     """For a locked run. A `spend` with a higher total may have come first."""
-    [(_, counted)] = _counted(attempt.pk)
+    [(attempt.model_calls, counted)] = _counted(attempt.pk)
     if total > counted:
         run.tokens, attempt.tokens = run.tokens + total - counted, total
-        attempt.save(update_fields=["tokens"])
-        run.save(update_fields=["tokens"])
+        _save_attempt_counts(attempt)
+        save_counts(run)

@@ -10,7 +10,7 @@ from interlock.governance.calls import (
     proposals,
     refusals,
 )
-from interlock.governance.rules import rulebooks, rulings
+from interlock.governance.rules import rulings
 from interlock.models import Attempt, Effect, Run
 from interlock.protocol.decisions import DecisionType
 from interlock.protocol.states import EffectKind, EffectStatus, Owner, RunStatus
@@ -38,9 +38,6 @@ def begin(attempt: Attempt, call: Begin) -> Verdict:
     run = lock_run_for(attempt)
     if run.status != RunStatus.RUNNING:
         return Halt("The run is being cancelled.")
-    call_history.identical.soon(run.thread_id, call.digest)
-    call_history.reviews_of.soon(run.thread_id, call.call_key)
-    rulebooks.rulings.soon(run.pk, call.call_key)
     own = prepared.first(call_history.effect_of(run.thread_id, call.call_key))
     if own and own.run_id != run.pk and own.status == EffectStatus.FAILED:
         own.doubts = 0

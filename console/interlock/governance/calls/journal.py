@@ -6,12 +6,11 @@ from uuid import UUID
 
 from django.db import transaction
 from django.db.models import QuerySet
-from django.db.models.functions import Now
 
 from interlock import live
 from interlock.audit import trail
 from interlock.database import prepared
-from interlock.governance.calls import call_history
+from interlock.governance.calls import budgets, call_history
 from interlock.governance.masks import masking
 from interlock.models import Attempt, Effect, Run
 from interlock.protocol.states import EffectStatus, Owner
@@ -25,8 +24,8 @@ def start(run: Run, attempt: Attempt, call: Begin, effect: Effect | None) -> Pro
         run.tool_calls += 1
         same = call_history.identical(run.thread_id, call.digest)
         run.repeats = max(run.repeats, 1 + sum(each.run_id == run.pk for each in same))
-    run.step, run.step_at = call.tool, Now()
-    run.save(update_fields=["tool_calls", "repeats", "step", "step_at"])
+    run.step, run.step_at = call.tool, run.locked_at
+    budgets.save_counts(run)
     args = masking.hide_args(run, call.tool, call.args)
     action = "effect.resumed" if effect.paused else "effect.started"
     if not effect.paused:

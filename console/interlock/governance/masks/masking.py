@@ -11,7 +11,6 @@ from typing import Any
 import pgtrigger
 from django.db.models import QuerySet
 
-from interlock.database import prepared
 from interlock.governance.masks import masked_values
 from interlock.models import Effect, Message, Proposal, Review, Ruling, Run, Secret
 from interlock.protocol import masks
@@ -29,9 +28,11 @@ def secrets_of(run: Run, calls: Iterable[tuple[str, Json]] = ()) -> Iterator[Sec
     if found.new:
         _hide_in_earlier_rows(run, found)
     yield found
-    for placeholder, value in found.new.items():
-        row = Secret(thread_id=run.thread_id, placeholder=placeholder, value=value)
-        prepared.insert(row, unless_there=True)
+    new = [
+        Secret(thread_id=run.thread_id, placeholder=placeholder, value=value)
+        for placeholder, value in found.new.items()
+    ]
+    Secret.objects.bulk_create(new, ignore_conflicts=True)
 
 
 def hide(run: Run, value: Json) -> Json:

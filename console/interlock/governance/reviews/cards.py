@@ -141,6 +141,7 @@ def _store(review: Review, status: ReviewStatus, decision: Decision, closed_by: 
     }
     vars(review).update(changes)
     review.save(update_fields=list(changes))
+    review.refresh_from_db(fields=["closed_at"])
 
 
 def withdraw_all(run: Run, *, owner: Owner, actor: str | None) -> None:

@@ -111,7 +111,6 @@ def settle_effect(
 
 
 def go_on_if_decided(run: Run, *, owner: Owner, actor: str | None) -> None:
-    waits_for_anybody.soon(run.pk)
     # Settling an effect may free a later run of the thread than the one whose card this is.
     for waiting in threads.waiting_run(run.thread_id):
         if not waits_for_anybody(waiting.pk):

@@ -7,7 +7,7 @@ from uuid import UUID
 from django.db.models import QuerySet
 
 from interlock.database import prepared
-from interlock.governance.calls import approved_arguments, call_history
+from interlock.governance.calls import approved_arguments
 from interlock.governance.rules import rulebooks
 from interlock.models import Attempt, Review, Run, Veto
 from interlock.protocol import interrupts
@@ -24,20 +24,6 @@ def to_pause(attempt: Attempt) -> dict[str, Json]:
         (r.interrupt_id, r.position): r for r in _answerable(attempt.run_id, attempt.revision)
     }
     return _by_interrupt((latest[key].question, latest[key].decision) for key in sorted(latest))
-
-
-def read_ahead(run: Run, revision: str) -> None:
-    """For `to_pause` and `passed_breakpoints`."""
-    _answerable.soon(run.pk, revision)
-    _passed.soon(run.pk)
-
-
-def read_ahead_for(run: Run, question: Question) -> None:
-    """For `stored_decision`, and the card that is opened without one."""
-    _decided.soon(run.pk, question.kind.value, question.digest)
-    _veto.soon(run.pk, question.key)
-    rulebooks.rulings.soon(run.pk, question.key)
-    call_history.identical.soon(run.thread_id, question.call_digest)
 
 
 def to_questions(run_id: UUID, questions: list[Question]) -> dict[str, Json]:

@@ -17,11 +17,12 @@ from langgraph.store.base import BaseStore
 from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command, Interrupt
 
-from interlock.protocol import values, wire
+from interlock.protocol import endings, values, wire
+from interlock.protocol.endings import Ending, Failed, Lost, Paused
 from interlock.protocol.interrupts import Question
 from interlock.protocol.states import Owner
 from interlock.protocol.values import Json
-from interlock.protocol.wire import Ending, Failed, Host, Job, Lost, Paused
+from interlock.protocol.wire import Host, Job
 from interlock.runtime.langgraph import histories, run_config
 from interlock.runtime.langgraph.compensate import compensate
 from interlock.runtime.langgraph.guard import binding, current, handover, interrupt_answers, results
@@ -245,4 +246,4 @@ class _Driver:
                 )
         if isinstance(output, Mapping) and not isinstance(self.graph.output_channels, str):
             output = {key: output[key] for key in output if key in self.graph.output_channels}
-        return wire.Succeeded(values.plain(output))
+        return endings.Succeeded(values.plain(output))

@@ -16,7 +16,8 @@ from langgraph.runtime import RunControl
 
 from interlock.conf import logs, project
 from interlock.protocol.control import Setup
-from interlock.protocol.wire import Done, Ending, Failed, Job, Lost, Reply, Request, SelfCheck
+from interlock.protocol.endings import Done, Ending, Failed, Lost
+from interlock.protocol.wire import Job, Reply, Request, SelfCheck
 from interlock.runtime.langgraph import drive
 from interlock.runtime.langgraph.guard import results
 from interlock.runtime.langgraph.loading import load

@@ -6,8 +6,9 @@ from multiprocessing.connection import wait
 from typing import Any
 
 from interlock.models import Attempt
+from interlock.protocol.endings import Done, Ending, Failed, Lost
 from interlock.protocol.states import Owner
-from interlock.protocol.wire import Done, Ending, Failed, Finish, Job, Lost
+from interlock.protocol.wire import Finish, Job
 from interlock.runs import attempts
 from interlock.runs.transitions import Stale
 from interlock.runtime.worker.attempt_log import logged

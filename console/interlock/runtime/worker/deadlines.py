@@ -6,18 +6,9 @@ from typing import Any
 from interlock.models import Run
 from interlock.protocol import durations
 from interlock.protocol.clock import WorkClock
+from interlock.protocol.endings import Ending, Failed, Lost
 from interlock.protocol.states import Owner
-from interlock.protocol.wire import (
-    Begin,
-    Ending,
-    Failed,
-    Finish,
-    Lost,
-    Proceed,
-    Reconcile,
-    Reconciled,
-    Request,
-)
+from interlock.protocol.wire import Begin, Finish, Proceed, Reconcile, Reconciled, Request
 
 # A `reconcile` function only looks something up, and a person can be asked instead.
 _RECONCILE_SECONDS = 60

@@ -9,8 +9,9 @@ from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
 from interlock.protocol import values
+from interlock.protocol.endings import Failed
 from interlock.protocol.values import Json
-from interlock.protocol.wire import Failed, Halt, Held, Host, Spend
+from interlock.protocol.wire import Halt, Held, Host, Spend
 from interlock.runtime.langgraph.guard.proposals import Proposals
 from interlock.runtime.langgraph.guard.tasks import Numbers, Tasks
 from interlock.runtime.langgraph.loading.declared import Declarations
