@@ -12,7 +12,7 @@ from interlock.protocol.control import Catalogue
 from interlock.protocol.endings import Lost, Paused, Succeeded
 from interlock.protocol.errors import Conflict
 from interlock.protocol.states import TRANSITIONS, Owner, RunStatus
-from interlock.protocol.wire import AgentInfo, Halt
+from interlock.protocol.wire import AgentInfo, Halt, Note, Save
 from interlock.runs import attempts, lifecycle, transcript, workers
 from interlock.runs.transitions import Stale
 from tests.support import rows
@@ -123,8 +123,10 @@ def test_an_attempt_that_lost_its_lease_can_write_nothing(people):
     assert (new.number, job.answers) == (2, None)
     with pytest.raises(Stale):
         guard.begin(old, rows.begin())
+    rename = Save("UPDATE interlock_thread SET agent = %s", ("written late",))
     with pytest.raises(Stale):
-        transcript.note(old, [])
+        transcript.note(old, Note([], saves=[rename]))
+    assert Thread.objects.get().agent == "billing"
     assert rows.end(old, Succeeded("late")).status == "running"
 
 
