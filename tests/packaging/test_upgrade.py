@@ -71,6 +71,8 @@ def test_a_releases_data_folder_opens_with_its_waiting_runs_tokens_and_seal(
         # The vote from before still counts, and still cannot be cast twice.
         runs["half_approved"].decide("approve", message="Seen", status=409)
         runs["half_approved"].decide("approve", message="Seen", who="remy")
+        # The gateway times out on this order, after it has paid.
+        runs["half_approved"].settle("happened")
         runs["unknown"].settle("happened")
         again = new.start("support", {"messages": [("user", "Hello")]}, after=runs["done"])
         assert [run.ending() for run in (*runs.values(), again)] == ["succeeded"] * 5

@@ -6,7 +6,7 @@ import pytest
 from django.db import connection
 
 from interlock.accounts.people import create_token
-from interlock.audit import exporting, signing, trail, verifying
+from interlock.audit import exporting, search, signing, trail, verifying
 from interlock.governance.reviews import deciding
 from interlock.models import AuditEntry
 from interlock.protocol import chain, exports
@@ -110,7 +110,7 @@ def test_no_detail_breaks_a_page_an_export_or_the_api(client, decision, detail):
         assert "items" in json.loads(answer.text, parse_constant=pytest.fail)
     verified = client.post("/api/v1/audit/verify", headers=headers).json()
     assert verified["problem"] == "The detail of entry 1 was changed."
-    everything = {"person": None, "filters": verifying.queries.Filters()}
+    everything = {"person": None, "filters": search.Filters()}
     assert "review.decided" in "".join(exporting.export(format="csv", **everything))
     with pytest.raises(chain.Broken, match="detail of entry 1"):
         exports.check(
