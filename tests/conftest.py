@@ -6,7 +6,7 @@ import pytest
 from django.apps import apps
 from django.db import connection, transaction
 
-from interlock.accounts import people as people_actions
+from interlock.accounts.people import add_person
 from interlock.conf import variables
 from interlock.protocol.states import Role
 from interlock.runs import workers
@@ -72,7 +72,7 @@ def populate():
     workers.publish(rows.catalogue().agents)
     workers.beat(uuid.uuid4(), name="w:1", catalogue=rows.catalogue(), ready=True, slots=1)
     added = {
-        name: people_actions.add_person(name, roles=[Role(role)], password=PASSWORD)
+        name: add_person(name, roles=[Role(role)], password=PASSWORD)
         for name, role in ROLES.items()
     }
     return SimpleNamespace(**added)

@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from interlock.accounts import people as people_actions
+from interlock.accounts.people import create_token
 from interlock.models import Run
 from interlock.serving import rate_limit
 from tests.support import rows
@@ -21,7 +21,7 @@ def clock(monkeypatch):
 @pytest.fixture
 def caller(client, people):
     def of(who):
-        headers = {"x-api-key": people_actions.create_token(who)}
+        headers = {"x-api-key": create_token(who)}
 
         def send(path, body=None):
             if body is None:
@@ -43,6 +43,17 @@ def test_a_token_that_calls_too_fast_is_told_when_to_come_back(caller, settings,
     assert otto("/api/v1/runs").status_code == 200
     clock.now += 1
     assert [ana("/api/v1/runs").status_code for _ in range(3)] == [200, 200, 429]
+
+
+@pytest.mark.parametrize("bearer", ["a proxy's own", "changing-{}", "ilk_changing-{}"])
+def test_the_allowance_is_the_tokens_whatever_else_is_sent(client, people, settings, clock, bearer):
+    def statuses(who):
+        key = {"x-api-key": create_token(who)}
+        sent = [key | {"authorization": f"Bearer {bearer.format(who + n)}"} for n in "12345"]
+        return [client.get("/api/v1/runs", headers=headers).status_code for headers in sent]
+
+    settings.RATE_LIMIT = 2
+    assert statuses("ana") == statuses("otto") == [200] * 4 + [429]
 
 
 def test_a_full_queue_refuses_new_runs_until_it_has_room(caller, people, settings):

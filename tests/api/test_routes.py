@@ -3,7 +3,7 @@ import uuid
 
 import pytest
 
-from interlock.accounts import people as people_actions
+from interlock.accounts.people import change_person, create_token
 from interlock.models import Run, Token
 from interlock.runs import stops
 from tests.support import rows
@@ -12,7 +12,7 @@ from tests.support import rows
 @pytest.fixture
 def api(client, people):
     def send(who, path, body=None, raw=None):
-        headers = {"Authorization": f"Bearer {people_actions.create_token(who)}"}
+        headers = {"Authorization": f"Bearer {create_token(who)}"}
         if body is None and raw is None:
             return client.get(f"/api/v1/{path}", headers=headers)
         data = json.dumps(body) if raw is None else raw
@@ -38,7 +38,7 @@ def test_a_requester_works_on_their_own_runs_only(api, people):
 
 @pytest.mark.parametrize("path", ["/api/v1/runs", "/langgraph/assistants/billing", "/metrics"])
 def test_every_way_in_reads_a_token_from_either_header(client, people, path):
-    secret = people_actions.create_token("ana")
+    secret = create_token("ana")
     for headers, status in [
         ({"authorization": f"Bearer {secret}"}, 200),
         ({"x-api-key": secret}, 200),
@@ -52,11 +52,11 @@ def test_every_way_in_reads_a_token_from_either_header(client, people, path):
 
 
 def test_a_token_is_stored_hashed_and_ends_with_its_person(client, people):
-    secret = people_actions.create_token("otto")
+    secret = create_token("otto")
     assert secret not in str(list(Token.objects.values()))
     assert client.get("/api/v1/runs", headers={"x-api-key": secret}).status_code == 200
     assert client.get("/api/v1/runs", headers={"x-api-key": secret + "x"}).status_code == 401
-    people_actions.change_person("otto", active=False)
+    change_person("otto", active=False)
     assert client.get("/api/v1/runs", headers={"x-api-key": secret}).status_code == 401
 
 
@@ -111,7 +111,7 @@ def test_a_bad_address_gets_a_json_error(api, path, status):
 @pytest.mark.parametrize(("what", "key"), [("runs", "id"), ("reviews", "id"), ("audit", "seq")])
 def test_a_cursor_walks_a_list_oldest_first(api, people, client, what, key):
     made = [rows.waiting(people.otto)[0] for _ in range(5)]
-    headers = {"x-api-key": people_actions.create_token("ana")}
+    headers = {"x-api-key": create_token("ana")}
     seen, query = [], {"limit": 2}
     while query.get("cursor", True):
         page = client.get(f"/api/v1/{what}", query, headers=headers).json()

@@ -13,7 +13,7 @@ from django.db import connection
 from django.test import Client
 from django.utils import timezone
 
-from interlock.accounts import people as people_actions
+from interlock.accounts.people import change_person
 from interlock.conf import variables
 from interlock.idempotency import api_requests, sent_forms
 from interlock.models import AuditEntry, Run, Token
@@ -229,7 +229,7 @@ def test_a_repeated_sign_in_does_not_bring_back_a_session_that_has_ended(client,
     form = form_with("Username", client.get("/accounts/login/"))
     late = same_browser(client)
     form.send(client, login="rosa", password=PASSWORD)
-    people_actions.change_person("rosa", active=False)
+    change_person("rosa", active=False)
     assert form.send(late, login="rosa", password=PASSWORD).status_code == 409
     assert late.get("/runs").status_code == 302
 

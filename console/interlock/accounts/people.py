@@ -163,7 +163,7 @@ def create_token(name: str, *, label: str = "", by: Person | None = None) -> str
     access.require(by in (None, person), "people create tokens only for themselves")
     if not person.is_active:
         raise Conflict(f"{person.username} is deactivated. Activate them before making a token.")
-    secret = f"ilk_{secrets.token_urlsafe(32)}"
+    secret = Token.PREFIX + secrets.token_urlsafe(32)
     token = Token.objects.create(person=person, digest=Token.digest_of(secret), label=label[:100])
     _record_token("token.created", token, by)
     return secret

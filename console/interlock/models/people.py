@@ -34,6 +34,8 @@ class Person(AbstractBaseUser):
 class Token(Record):
     """An API token. It is random and long, so a fast hash is enough to hide it."""
 
+    PREFIX = "ilk_"
+
     person = models.ForeignKey(Person, models.CASCADE, related_name="tokens")
     digest = models.TextField(unique=True)
     label = AnyText(default="")

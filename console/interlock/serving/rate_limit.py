@@ -9,6 +9,7 @@ from django.conf import settings
 from django.http import HttpRequest
 
 from interlock.protocol.errors import TooMany
+from interlock.serving import tokens
 
 # What stops a run or lets one go on is never refused.
 _EXEMPT = re.compile(r"/(cancels?|decisions?|stops|stops/release)$")
@@ -23,20 +24,27 @@ _lock = threading.Lock()
 def check(request: HttpRequest) -> None:
     if not (settings.RATE_LIMIT and request.path.startswith(("/api/", "/langgraph/"))):
         return
-    headers = request.META
-    caller = hash(headers.get("HTTP_AUTHORIZATION") or headers.get("HTTP_X_API_KEY"))
-    now = time.monotonic()
-    with _lock:
-        if len(_whole_at) > _MOST_CALLERS:
-            _whole_at.clear()
-        whole_at = max(_whole_at.get(caller, 0), now) + 1 / settings.RATE_LIMIT
-        if whole_at - now <= _BURST_SECONDS:
-            _whole_at[caller] = whole_at
-            return
+    # This comes before any look at the database, so each token that is offered pays.
+    if _take_from_allowances({hash(secret) for secret in tokens.offered(request) or [""]}):
+        return
     if not (request.method == "POST" and (_EXEMPT.search(request.path) or _is_resume(request))):
         raise TooMany(
             f"This token makes over {settings.RATE_LIMIT} requests a second. Slow down.", 1
         )
+
+
+def _take_from_allowances(callers: set[int]) -> bool:
+    """From all of them, or from none if one is used up."""
+    now = time.monotonic()
+    with _lock:
+        if len(_whole_at) > _MOST_CALLERS:
+            _whole_at.clear()
+        cost = 1 / settings.RATE_LIMIT
+        whole_at = {caller: max(_whole_at.get(caller, 0), now) + cost for caller in callers}
+        if max(whole_at.values()) - now > _BURST_SECONDS:
+            return False
+        _whole_at.update(whole_at)
+        return True
 
 
 def _is_resume(request: HttpRequest) -> bool:

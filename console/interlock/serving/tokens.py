@@ -1,4 +1,4 @@
-"""Finds a request's API token. Both APIs and the metrics all ask here."""
+"""Finds a request's API token. Both APIs, the metrics and the rate limit all ask here."""
 
 from django.http import HttpRequest
 
@@ -6,17 +6,22 @@ from interlock.accounts import directory
 from interlock.models import Token
 
 
-def authenticate(request: HttpRequest) -> Token | None:
-    """From `Authorization: Bearer`, or else from `x-api-key`.
+def offered(request: HttpRequest) -> list[str]:
+    """From `Authorization: Bearer` and `x-api-key`, in that order.
 
-    In that order, because LangGraph's SDK fills `x-api-key` from LANGSMITH_API_KEY by itself.
+    Either may hold somebody else's secret instead. A proxy may send its own in the first, and
+    LangGraph's SDK fills the second from LANGSMITH_API_KEY by itself.
     """
     scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
-    offered = (
+    secrets = (
         bearer.strip() if scheme.lower() == "bearer" else "",
-        request.headers.get("x-api-key"),
+        request.headers.get("x-api-key", ""),
     )
-    for secret in offered:
-        if secret and (token := directory.token_of(secret)):
+    return [secret for secret in secrets if secret.startswith(Token.PREFIX)]
+
+
+def authenticate(request: HttpRequest) -> Token | None:
+    for secret in offered(request):
+        if token := directory.token_of(secret):
             return token
     return None
