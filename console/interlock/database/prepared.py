@@ -14,7 +14,6 @@ from typing import Any, Generic, ParamSpec, TypeVar
 import psycopg
 from django.db import connections, models
 from django.db.models import QuerySet
-from django.db.models.base import ModelState
 from django.db.models.query import ModelIterable, get_related_populators
 
 from interlock.protocol.values import storable
@@ -141,10 +140,7 @@ class _Compiled:
 
     def _instance(self, row: Any) -> Any:
         own, names, related = self._layout
-        # As `from_db`, without the defaults and signals that no model here has for a stored row.
-        made = object.__new__(self.queryset.model)
-        vars(made).update(zip(names, row[own], strict=True), _state=ModelState())
-        made._state.adding, made._state.db = False, "default"
+        made = self.queryset.model.from_db("default", names, row[own])
         for each in related:
             each.populate(row, made)
         for name, place in self.compiler.annotation_col_map.items():
