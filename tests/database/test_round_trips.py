@@ -102,9 +102,10 @@ def test_a_connection_that_dies_before_the_commit_writes_nothing(committed):
 def test_more_than_a_socket_holds_goes_both_ways_in_one_batch(committed):
     large = bytes(range(256)) * 20_000
     batch = Batch.of(connection.cursor().connection)
-    for _ in range(3):
-        batch.execute("SELECT %s::bytea", [large])
-    assert batch.send() == [(large,)]
+    for mark in b"first", b"second", b"last":
+        batch.execute("SELECT %s::bytea", [large + mark])
+    # A batch gives its last statement's rows, which come behind all the others.
+    assert batch.send() == [(large + b"last",)]
 
 
 @pytest.mark.parametrize("statement", ["SELECT %s::text", "SELECT %s::text AS never_prepared"])

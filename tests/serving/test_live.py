@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 from channels.layers import get_channel_layer
-from django.db import connection
+from django.db import connection, transaction
 
 from interlock import live
 from tests.support.console import eventually
@@ -53,7 +53,22 @@ def layer(monkeypatch):
     eventually(lambda: not layer.outlet._is_sending)
 
 
-def test_a_redis_that_hangs_holds_up_no_commit_and_no_later_hint(layer):
+def test_a_commit_does_not_wait_for_its_hint_and_a_rollback_sends_none(
+    committed, layer, monkeypatch
+):
+    monkeypatch.setattr(live, "_outlet", layer.outlet)
+    monkeypatch.setattr(live, "_REDIS_SECONDS", 3600)
+    layer.hangs = True
+    with transaction.atomic():
+        live.person_changed(1)
+        transaction.set_rollback(True)
+    with transaction.atomic():
+        live.person_changed(2)
+    assert eventually(lambda: layer.sent) == [[{"type": "person.changed", "person_id": 2}]]
+    assert layer.outlet._is_sending
+
+
+def test_a_redis_that_hangs_holds_up_no_later_hint(layer):
     layer.hangs = True
     first, second, third = ({"type": "leg.changed", "run_id": name} for name in "123")
     layer.outlet.add([first])
