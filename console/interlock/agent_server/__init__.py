@@ -1,1 +1,1 @@
-"""LangGraph's Agent Server API under /langgraph, translated onto the same actions and queries."""
+"""LangGraph's Agent Server API under /langgraph, on the same functions as the pages and our API."""

@@ -1,4 +1,4 @@
-"""Each route parses, calls one action or query, and answers."""
+"""Each route parses, calls one function of a subject, and answers."""
 
 from interlock.api import audit, operating, runs
 from interlock.api.base import api

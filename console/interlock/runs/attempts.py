@@ -39,7 +39,7 @@ def _noted(thread_id: UUID) -> QuerySet[Message, str]:
 
 @prepared.query
 def _lock_if_open(attempt_id: UUID) -> QuerySet[Attempt, Any]:
-    """FOR UPDATE waits out a checkpoint write that has passed its check of this row."""
+    """FOR UPDATE waits out a write to LangGraph's store that has passed its check of this row."""
     return (
         Attempt.objects.select_for_update().filter(pk=attempt_id, ended_at=None).values_list("pk")
     )

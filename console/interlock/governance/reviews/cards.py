@@ -1,4 +1,4 @@
-"""Opening and closing reviews, for the actions that hold their run's lock."""
+"""Opening and closing reviews. The caller holds their run's lock."""
 
 from django.db.models.functions import Now
 
