@@ -37,6 +37,21 @@ def test_only_an_admin_changes_people_and_not_their_own_admin_role(client, peopl
     assert recorded() == [("person.changed", "ana")]
 
 
+def test_an_admins_own_page_offers_nothing_that_would_shut_them_out(client, people):
+    client.force_login(people.ana)
+    own, other = (client.get(f"/people/{each.pk}").text for each in (people.ana, people.rosa))
+    for button in ('value="deactivate"', 'value="password"'):
+        assert (button in own, button in other) == (False, True)
+
+
+def test_a_change_of_access_says_what_it_did(client, people):
+    client.force_login(people.ana)
+    for change, said in (("deactivate", "rosa is deactivated"), ("activate", "rosa is active")):
+        assert (
+            said in client.post(f"/people/{people.rosa.pk}", {"change": change}, follow=True).text
+        )
+
+
 def test_a_token_is_shown_once_and_revoked_by_its_owner_or_an_admin(client, people):
     client.force_login(people.rosa)
     secret = re.search(r"ilk_[\w-]+", client.post("/account/tokens", {"label": "script"}).text)[0]

@@ -6,6 +6,7 @@ from uuid import UUID
 from django.contrib import messages
 from django.contrib.auth import update_session_auth_hash
 from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
 from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
@@ -15,7 +16,6 @@ from interlock.web import pages
 from interlock.web.account_forms import NewPassword, NewToken, TimeZone, cleaned
 from interlock.web.sign_in import throttling
 from interlock.web.sign_in.factors import why_no_passkeys
-from interlock.web.views.people import shown_once
 
 
 @require_safe
@@ -58,7 +58,9 @@ def change_time_zone(request: HttpRequest, person: Person) -> HttpResponse:
 def create_token(request: HttpRequest, person: Person) -> HttpResponse:
     label = cleaned(NewToken(request.POST))["label"]
     secret = people.create_token(person.username, label=label, by=person)
-    return shown_once(request, "Your new token", secret, reverse("account"))
+    tokens = person.tokens.order_by("created_at")
+    context = {"secret": secret, "link": reverse("account"), "tokens": tokens}
+    return render(request, "people/new_token.html", context)
 
 
 @require_POST

@@ -26,7 +26,7 @@ ROLES = {
 }
 
 
-def shown_once(request: HttpRequest, what: str, secret: str, link: str) -> HttpResponse:
+def _shown_once(request: HttpRequest, what: str, secret: str, link: str) -> HttpResponse:
     return render(request, "people/secret.html", {"what": what, "secret": secret, "link": link})
 
 
@@ -45,7 +45,7 @@ def index(request: HttpRequest, person: Person) -> HttpResponse:
             password=password,
             by=person,
         )
-        return shown_once(request, f"The password of {sent['name']}", password, reverse("people"))
+        return _shown_once(request, f"The password of {sent['name']}", password, reverse("people"))
     page = paging.page(found, cursor=cursor, limit=pages.PAGE_SIZE)
     pager = pages.pager(filters, cursor, page.next_cursor)
     context = {
@@ -92,14 +92,17 @@ def _change(request: HttpRequest, person: Person, name: str, form: PersonChange)
         case "password":
             password = people.new_password()
             people.change_person(name, password=password, shown=form.shown("access"), by=person)
-            return shown_once(request, f"The password of {name}", password, request.path)
+            return _shown_once(request, f"The password of {name}", password, request.path)
         case "activate":
             people.change_person(name, active=True, shown=form.shown("access"), by=person)
+            done = f"{name} is active again."
         case "deactivate":
             # However old the page is: shutting somebody out must not have to wait.
             people.change_person(name, active=False, by=person)
+            done = f"{name} is deactivated. Their sessions and tokens have ended."
         case "reset_totp":
             second_factors.reset(name, shown=form.shown("access"), by=person)
+            done = f"Two-step sign-in is off for {name}."
         case _:
             edits = form.edits()
             people.change_person(
@@ -110,5 +113,6 @@ def _change(request: HttpRequest, person: Person, name: str, form: PersonChange)
                 shown=form.shown(*edits),
                 by=person,
             )
-    messages.success(request, f"Saved {name}.")
+            done = f"Saved {name}."
+    messages.success(request, done)
     return pages.go(request, request.path)
