@@ -65,6 +65,12 @@ on("htmx:config:request", ({ detail: { ctx } }) => {
   else ctx.request.body.delete("form_key");
 });
 
+// Sent again, a form would load its next page twice, and some pages show a secret only once.
+on("htmx:before:response", ({ detail: { ctx } }) => {
+  // The inbox moves to the next card without a page load.
+  if (ctx.hx.redirect && !isForCard(ctx)) ctx.sourceElement.inert = true;
+});
+
 on("htmx:after:request", (event) => {
   // htmx would swap an error in. Only a card or a confirmation that explains it may replace one.
   const { response, text, sourceElement } = event.detail.ctx;

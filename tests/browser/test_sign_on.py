@@ -1,5 +1,7 @@
+import re
 import subprocess
 import sys
+import time
 from urllib.parse import urlsplit
 
 import pytest
@@ -69,7 +71,7 @@ def confirm(page, button, password=PASSWORD):
 
 
 def save_recovery_codes(page):
-    shows(page, "Recovery Codes")
+    shows(page, "Your recovery codes")
     codes = page.get_by_label("Unused codes").input_value().split()
     page.get_by_label("I have saved my recovery codes").check()
     page.get_by_role("link", name="Done").click()
@@ -115,20 +117,20 @@ def test_two_step_sign_in_is_set_up_asked_for_and_reset(console, page):
     with_password(page, "rosa")
     shows(page, "Two-step sign-in")
     page.get_by_role("link", name="Set up").click()
-    shows(page, "Activate Authenticator App")
+    shows(page, "Set up an authenticator app")
     assert page.get_by_alt_text("QR code").evaluate("picture => picture.naturalWidth") > 0
-    key = page.get_by_label("Authenticator secret").input_value()
+    key = page.get_by_label("Key").input_value()
     page.get_by_label("Code from the app").fill(code_of(key))
-    confirm(page, "Activate")
+    confirm(page, "Turn on")
     save_recovery_codes(page)
     expect(page.get_by_role("link", name="Turn off")).to_be_visible()
     expect(page.get_by_text("Passkeys do not work at an IP address")).to_be_visible()
     shows(page, "Your account")
     page.get_by_role("link", name="Turn off").click()
-    shows(page, "Deactivate Authenticator App")
+    shows(page, "Turn off the authenticator app")
     page.get_by_role("link", name="Cancel").click()
     page.get_by_role("link", name="Get new codes").click()
-    shows(page, "Recovery Codes")
+    shows(page, "Get new recovery codes")
 
     press(page, "Sign out")
     with_password(page, "rosa")
@@ -213,6 +215,36 @@ def test_a_passkey_is_added_used_and_removed_and_a_recovery_code_stands_in(conso
         ("person.passkey_removed", "Laptop"),
         ("person.recovery_codes_removed", None),
     ]
+
+
+def test_enter_pressed_again_and_again_still_shows_the_recovery_codes(console, page):
+    page.goto("/account/totp")
+    with_password(page, "otto")
+    page.get_by_label("Code from the app").fill(code_of(page.get_by_label("Key").input_value()))
+    page.get_by_label("Your password").fill(PASSWORD)
+    sent = []
+    page.on("request", lambda request: sent.append((request.method, urlsplit(request.url).path)))
+    # A slow network, so that presses come before the answer, and also while the next page loads.
+    slow = {"offline": False, "latency": 400, "downloadThroughput": -1, "uploadThroughput": -1}
+    page.context.new_cdp_session(page).send("Network.emulateNetworkConditions", slow)
+    deadline = time.monotonic() + 20
+    while "recovery-codes" not in page.url and time.monotonic() < deadline:
+        page.keyboard.press("Enter", delay=50)
+    expect(page.get_by_label("Unused codes")).to_have_value(re.compile(r"^(\d{8}\n){9}\d{8}$"))
+    assert sent.count(("POST", "/account/totp")) == 1
+    assert sent.count(("GET", "/account/recovery-codes")) == 1
+
+
+def test_a_new_token_is_listed_at_once_and_can_be_revoked(page):
+    page.goto("/account")
+    with_password(page, "ana")
+    page.get_by_label("What the new token is for").fill("nightly job")
+    press(page, "Create token")
+    expect(page.get_by_text("Your new token")).to_be_visible()
+    listed = page.get_by_role("listitem").filter(has_text="nightly job")
+    listed.get_by_role("button", name="Revoke").click()
+    expect(page.get_by_text("The token is revoked.")).to_be_visible()
+    expect(listed).to_have_count(0)
 
 
 def test_half_a_configuration_stops_the_start(tmp_path):

@@ -211,16 +211,16 @@ def test_each_step_of_signing_in_and_out_may_be_sent_twice(client, people):
     client.force_login(people.rosa)
     page = client.get("/account/totp")
     key = page.context["form"].secret
-    page = twice(form_with("Activate", page), code=code_of(key), password=PASSWORD)
+    page = twice(form_with("Turn on", page), code=code_of(key), password=PASSWORD)
     page = twice(
-        form_with("Generate", client.get("/account/recovery-codes/new")), password=PASSWORD
+        form_with("Get new codes", client.get("/account/recovery-codes/new")), password=PASSWORD
     )
     assert (page.context["can_view_codes"], count("person.recovery_codes_created")) == (True, 2)
     page = twice(form_with("Sign out", client.get("/accounts/logout/")))
     page = twice(form_with("Username", page), login="rosa", password=PASSWORD)
     page = twice(form_with("Code", page), code=code_of(key, 1))
     assert page.context["person"] == people.rosa
-    twice(form_with("Deactivate", client.get("/account/totp/off")), password=PASSWORD)
+    twice(form_with("Turn off", client.get("/account/totp/off")), password=PASSWORD)
     acts = ("totp_enabled", "signed_out", "signed_in", "totp_disabled", "totp_failed")
     assert [count(f"person.{act}") for act in acts] == [1, 1, 1, 1, 0]
 

@@ -4,6 +4,7 @@ import pytest
 from allauth.mfa.models import Authenticator
 from cryptography.fernet import Fernet
 from django.test import Client
+from django.urls import reverse
 from django.utils.crypto import salted_hmac
 
 from interlock.accounts.people import change_person
@@ -171,6 +172,16 @@ def test_a_recovery_code_is_shown_once_and_works_once(client, key):
     ]
     assert method_of_the_last_sign_in() == "recovery_code"
     assert "9 left" in client.get("/account").text
+
+
+def test_removing_the_only_factor_says_what_goes_with_it(client, key, people):
+    warning = "your password alone signs you in, and your recovery codes are removed"
+    assert warning in client.get("/account/totp/off").text
+    passkey = Authenticator.objects.create(user=people.rosa, type="webauthn", data={"name": "Key"})
+    removal = reverse("mfa_remove_webauthn", args=[passkey.pk])
+    assert warning not in client.get("/account/totp/off").text + client.get(removal).text
+    client.post("/account/totp/off", {"password": PASSWORD})
+    assert warning in client.get(removal).text
 
 
 def test_new_recovery_codes_need_the_password_and_end_the_old_ones(client, key):

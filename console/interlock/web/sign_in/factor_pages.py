@@ -116,7 +116,11 @@ def _page(view: Callable[..., HttpResponse], done: str = "") -> Callable[..., Ht
 def _framed(request: HttpRequest, person: Person, response: HttpResponse) -> HttpResponse:
     if not isinstance(response, TemplateResponse):
         return response
-    frame = pages.navigation(person) | {"why_no_passkeys": why_no_passkeys(request)}
+    types = [factor.type for factor in second_factors.of(person)]
+    frame = pages.navigation(person) | {
+        "why_no_passkeys": why_no_passkeys(request),
+        "has_one_factor": sum(each != Authenticator.Type.RECOVERY_CODES for each in types) == 1,
+    }
     response.context_data = frame | (response.context_data or {})
     return response.render()
 
