@@ -63,6 +63,8 @@ class Proposed:
     namespace: str
     tool: str
     args: Json
+    # The id under which it may be on the record already.
+    copy_of: str = ""
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,6 @@ class Talk:
         return self.bench.call(tool, id, what=what, trouble=trouble)
 
     def _start(self, agent, messages):
-        input = {"chat" if agent == "renamed" else "messages": messages}
+        input = {"chat" if agent in ("renamed", "dicts") else "messages": messages}
         self.run = self.console.start(agent, input, after=self.run)
         return self.run

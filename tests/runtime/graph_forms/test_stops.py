@@ -24,8 +24,16 @@ JOURNALLED = [
     "handoff",
     "fanning",
     "scratchpad",
+    "remembering",
+    "nested_passing",
+    "dicts",
 ]
-UNJOURNALLED = [("by_arguments", "note"), ("nested_by_hand", "note"), ("middleware", "send")]
+UNJOURNALLED = [
+    ("by_arguments", "note"),
+    ("nested_by_hand", "note"),
+    ("remembering_by_hand", "note"),
+    ("middleware", "send"),
+]
 
 
 def start(talk, agent, tool, stop):
@@ -98,7 +106,7 @@ def test_a_retry_repeats_only_the_call_that_failed(talk, bench, agent):
     assert talk.told() == {what: f"receipt for {what}" for what in everything}
 
 
-@pytest.mark.parametrize(("agent", "tool"), UNJOURNALLED[:2])
+@pytest.mark.parametrize(("agent", "tool"), UNJOURNALLED[:3])
 def test_a_node_is_not_retried_if_that_could_repeat_a_plain_function(talk, bench, agent, tool):
     run = start(talk, agent, tool, "retry")
     assert (run.ending(), bench.read()) == ("failed", ["first", "before"])
@@ -156,6 +164,32 @@ def test_an_earlier_reply_bars_a_retry_only_of_a_node_that_gets_its_calls(
 def test_a_node_whose_only_call_has_failed_is_retried(talk, bench):
     run = talk.say("by_arguments", talk.send("alone", "retry", "note"))
     assert (run.results(), bench.read()) == (["receipt for alone"], ["alone"])
+
+
+@pytest.mark.parametrize(
+    ("agent", "tool"),
+    [("impatient", "note"), ("nested_impatient", "note"), ("nested_middleware", "send")],
+)
+def test_but_not_if_that_call_has_only_lost_its_answer(talk, bench, agent, tool):
+    run = talk.say(agent, talk.send("alone", "timeout", tool))
+    assert (run.ending(), bench.read()) == ("failed", ["alone"])
+    assert ("could repeat" in run["error"], run.actions().count("call.unguarded")) == (True, 1)
+
+
+def test_nor_if_it_is_the_model_that_has_failed_after_the_call(talk, bench):
+    run = talk.say("one_node", talk.send("unlucky", tool="note"))
+    assert (run.ending(), bench.read()) == ("failed", ["unlucky"])
+    assert "could repeat" in run["error"]
+
+
+@pytest.mark.parametrize(
+    ("agent", "ending"), [("failing_late", "succeeded"), ("forgetful", "failed")]
+)
+def test_a_subgraph_that_has_called_a_plain_function_does_not_start_afresh(
+    talk, bench, agent, ending
+):
+    run = talk.say(agent, talk.send("alone", tool="note"))
+    assert (run.ending(), bench.read()) == (ending, ["alone"])
 
 
 @pytest.mark.parametrize("agent", ["delegating", "delegating_node", "deep"])

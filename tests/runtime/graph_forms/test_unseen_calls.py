@@ -96,6 +96,20 @@ def test_a_run_stops_before_a_plain_function_that_a_rule_bars(talk, bench, agent
     assert all("not executed" in text for text in talk.told().values())
 
 
+def test_a_call_in_the_older_function_call_form_meets_the_rules(talk, bench):
+    run = talk.say("functions", talk.send("plain", tool="note"), talk.send("secret", tool="note"))
+    assert (run.ending(), bench.read()) == ("failed", ["plain"])
+    assert ("no secrets" in run["error"], len(entries(run, "call.unguarded"))) == (True, 1)
+    run = talk.say("functions", talk.send("secret"))
+    assert (run.ending(), bench.read()) == ("succeeded", ["plain"])
+    assert run["output"]["messages"][-2]["content"].startswith(DENIAL)
+
+
+def test_a_reply_that_a_node_copies_is_recorded_once(talk):
+    run = talk.say("dicts", talk.send("plain", tool="note"))
+    assert (run.ending(), len(entries(run, "call.unguarded"))) == ("succeeded", 1)
+
+
 @pytest.mark.parametrize("what", ["secret", "large"])
 def test_a_run_stops_before_the_function_behind_a_barred_tool(talk, bench, what):
     run = talk.say("by_function", talk.send("plain"), talk.send(what))

@@ -1,6 +1,7 @@
 """The same model and tools loop, in each form in which people write it."""
 
 import asyncio
+import json
 import operator
 from typing import Annotated, TypedDict
 
@@ -14,7 +15,14 @@ from langchain.agents.middleware import (
     after_model,
     wrap_tool_call,
 )
-from langchain_core.messages import AIMessage, RemoveMessage, ToolMessage, convert_to_messages
+from langchain_core.messages import (
+    AIMessage,
+    FunctionMessage,
+    RemoveMessage,
+    ToolMessage,
+    convert_to_messages,
+    convert_to_openai_messages,
+)
 from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import InjectedToolCallId, ToolException, tool
 from langgraph.func import entrypoint, task
@@ -24,6 +32,7 @@ from langgraph.types import Command, RetryPolicy, Send, interrupt
 from truth_tools import (
     HandsOn,
     MixedIn,
+    Outdated,
     OwnAinvoke,
     OwnArun,
     Reader,
@@ -36,6 +45,7 @@ from truth_tools import (
 )
 
 RETRY = RetryPolicy(initial_interval=0, jitter=False, retry_on=(ConnectionRefusedError, KeyError))
+IMPATIENT = RetryPolicy(initial_interval=0, jitter=False, retry_on=TimeoutError)
 ANY_ERROR = RetryPolicy(initial_interval=0, jitter=False, retry_on=Exception)
 
 
@@ -54,8 +64,8 @@ def each_call(carry_out):
     return node
 
 
-def around(node):
-    graph = StateGraph(MessagesState).add_node("clerk", node, retry_policy=RETRY)
+def around(node, retry=RETRY):
+    graph = StateGraph(MessagesState).add_node("clerk", node, retry_policy=retry)
     return graph.add_edge(START, "clerk")
 
 
@@ -91,7 +101,11 @@ _by_hand = loop(each_call(with_arguments), retry=None).compile()
 nested = around(create_agent(Reader(), [send]))
 nested_by_hand = around(_by_hand)
 wrapped = around(lambda state: {"messages": _by_hand.invoke(state)["messages"][1:]})
+remembering = around(loop(ToolNode([send]), retry=None).compile(checkpointer=True))
+remembering_by_hand = around(loop(each_call(with_arguments), retry=None).compile(checkpointer=True))
 shop_in_a_shop = StateGraph(Shop).add_node("clerk", commands.compile()).add_edge(START, "clerk")
+impatient = loop(each_call(with_arguments), retry=IMPATIENT)
+nested_impatient = around(_by_hand, IMPATIENT)
 any_error = loop(ToolNode([wire]), retry=ANY_ERROR)
 model_retries = loop(ToolNode([wire], handle_tool_errors=True))
 
@@ -164,6 +178,55 @@ def whole_loop(state):
 
 
 one_node = around(whole_loop)
+
+
+def then_failing(subgraph):
+    """The node fails once, after its subgraph has finished."""
+
+    def node(state):
+        said = subgraph.invoke(state)["messages"]
+        if mark(said[1].tool_calls[0]["args"]["bench"], "node", "tries") == 1:
+            raise KeyError("Not yet.")
+        return {"messages": said}
+
+    return around(node)
+
+
+failing_late = then_failing(_by_hand)
+forgetful = then_failing(loop(each_call(with_arguments), retry=None).compile(checkpointer=False))
+
+
+class Dicts(TypedDict):
+    chat: Annotated[list, operator.add]
+
+
+def ask_with_dicts(state):
+    """It sends its history on as JSON, as code with a provider's own client does."""
+    reply = Reader().invoke(json.loads(json.dumps(state["chat"])))
+    return {"chat": [convert_to_openai_messages(reply)]}
+
+
+def answer_with_dicts(state):
+    said = each_call(with_arguments)({"messages": convert_to_messages(state["chat"])})
+    return {"chat": convert_to_openai_messages(said["messages"])}
+
+
+dicts = StateGraph(Dicts).add_node("model", ask_with_dicts).add_edge(START, "model")
+dicts.add_node("tools", answer_with_dicts, retry_policy=RETRY).add_edge("tools", "model")
+dicts.add_conditional_edges("model", lambda s: "tools" if "tool_calls" in s["chat"][-1] else END)
+
+
+def answer_function_call(state):
+    call = state["messages"][-1].additional_kwargs["function_call"]
+    said = with_arguments({"name": call["name"], "args": json.loads(call["arguments"])})
+    return {"messages": [FunctionMessage(said, name=call["name"])]}
+
+
+functions = StateGraph(MessagesState).add_node("tools", answer_function_call)
+functions.add_node("model", lambda state: {"messages": [Outdated().invoke(state["messages"])]})
+functions.add_edge(START, "model").add_edge("tools", "model").add_conditional_edges(
+    "model", lambda state: "tools" if state["messages"][-1].additional_kwargs else END
+)
 
 
 @task
@@ -251,6 +314,8 @@ middleware_then_gate = create_agent(Reader(), [send], middleware=[passes_it_on, 
 batched_then_middleware = create_agent(
     Reader(), [send], middleware=[gate("batched"), does_it_itself]
 )
+nested_middleware = around(middleware, IMPATIENT)
+nested_passing = around(create_agent(Reader(), [send], middleware=[passes_it_on]))
 changing = create_agent(Reader(), [send], middleware=[adds_to_it])
 batched = create_agent(Reader(), [send], middleware=[gate("batched")])
 per_call = create_agent(Reader(), [send], middleware=[gate("per_call")])

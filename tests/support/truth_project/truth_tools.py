@@ -19,6 +19,8 @@ class Reader(Planned):
     """Follows a plan. Given `{"bench": ...}` instead, it writes there what it has been told."""
 
     def _generate(self, messages, *args, **options):
+        if messages[-1].text == "receipt for unlucky":
+            raise ConnectionRefusedError("The model is down.")
         if messages[-1].type != "human" or not messages[-1].text.startswith("{"):
             return super()._generate(messages, *args, **options)
         insist_on_pairs(messages)
@@ -40,6 +42,18 @@ class Searcher(Reader):
             search = {"id": "srvtoolu_1", "name": "web_search", "input": {"query": "rates"}}
             reply.content = [{"type": "server_tool_use", **search}]
             reply.response_metadata["model_provider"] = "anthropic"
+        return result
+
+
+class Outdated(Reader):
+    """Proposes its call in OpenAI's older form."""
+
+    def _generate(self, messages, *args, **options):
+        result = super()._generate(messages, *args, **options)
+        reply = result.generations[0].message
+        for call in reply.tool_calls:
+            old = {"name": call["name"], "arguments": json.dumps(call["args"])}
+            reply.tool_calls, reply.additional_kwargs = [], {"function_call": old}
         return result
 
 

@@ -187,6 +187,8 @@ def _record(run: Run, row: Proposal, call: Proposed, action: str) -> None:
     if row.is_recorded:
         return
     row.is_recorded = True
+    if call.copy_of and Proposal.objects.filter(run=run, identity=call.copy_of, is_recorded=True):
+        return
     args = masking.for_audit(run, masking.hide_args(run, call.tool, call.args))
     owner = Owner.MODEL if action == "call.by_provider" else Owner.WORKFLOW
     detail = {"call": call.key, "args": args}

@@ -3,7 +3,12 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, convert_to_messages
+from langchain_core.messages import (
+    AIMessage,
+    BaseMessage,
+    convert_to_messages,
+    convert_to_openai_messages,
+)
 
 # The one channel of a graph whose state is a list, and not a table.
 ROOT = "__root__"
@@ -25,10 +30,22 @@ def histories_in(state: Any, known_keys: Collection[str] = ()) -> dict[str, list
 
 def _is_history(value: list[Any]) -> bool:
     """Other lists may hold replies or tool results without the rest, on purpose."""
-    if not any(isinstance(item, BaseMessage) for item in value):
+    if not any(isinstance(item, BaseMessage) or _has_calls(item) for item in value):
         return False
     types = {getattr(as_message(item), "type", None) for item in value}
     return "ai" in types and ("human" in types or "system" in types)
+
+
+def _has_calls(item: Any) -> bool:
+    return isinstance(item, dict) and bool(item.get("tool_calls"))
+
+
+def in_the_form_of(stored: list[Any], messages: list[Any]) -> list[Any]:
+    """Code that keeps its history as dicts could not read a message object in it."""
+    if not stored or not all(isinstance(item, dict) for item in stored):
+        return messages
+    as_dict = convert_to_openai_messages if "role" in stored[-1] else BaseMessage.model_dump
+    return [as_dict(item) if isinstance(item, BaseMessage) else item for item in messages]
 
 
 def message_lists_in(state: Any) -> list[list[Any]]:

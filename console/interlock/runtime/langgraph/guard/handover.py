@@ -15,7 +15,13 @@ from interlock.policy.rules import matches
 from interlock.protocol import masks, wire
 from interlock.protocol.states import Owner
 from interlock.runtime.langgraph import histories
-from interlock.runtime.langgraph.guard import arguments, proposals, provider_calls, tripwire
+from interlock.runtime.langgraph.guard import (
+    arguments,
+    proposals,
+    provider_calls,
+    tripwire,
+    unjournalled,
+)
 from interlock.runtime.langgraph.guard.calls import current_call
 from interlock.runtime.langgraph.guard.proposals import Proposal
 from interlock.runtime.langgraph.guard.state import Guard
@@ -34,8 +40,10 @@ def before_step(guard: Guard, loop: Any, *, has_own_code: bool) -> None:
     for proposal in guard.proposals.of_graph(namespace):
         if proposal in still_open:
             tripwire.remove(proposal.id)
-        elif any(each.call_id == proposal.call_id for each in still_open):
+        elif copy := next((each for each in still_open if each.call_id == proposal.call_id), None):
             # The node has copied the reply into a message of its own.
+            if not proposal.channel and (copy.name, copy.args) == (proposal.name, proposal.args):
+                copy.copy_of = proposal.id
             _close(guard, proposal)
         elif proposal.channel or _is_answered(proposal, conversations):
             _close(guard, proposal)
@@ -76,6 +84,7 @@ def note_unguarded(guard: Guard, proposal: Proposal) -> None:
     """Records a call that own code has had, and that it has not brought to the guard."""
     if proposal.is_handed_over and not proposal.taken_by:
         guard.host.ask(wire.Unguarded(proposal.for_worker()))
+        unjournalled.note_carried_out(guard, proposal)
 
 
 def bar(guard: Guard, proposal: Proposal, reason: str) -> None:
@@ -88,7 +97,8 @@ def _open_in(namespace: str, conversations: dict[str, list[Any]]) -> Iterator[Pr
     for channel, stored in conversations.items():
         messages = [histories.as_message(item) for item in stored]
         index = histories.last_reply(messages)
-        if index is None:
+        # A call in the older `function_call` form is answered by whatever follows it.
+        if index is None or (not messages[index].tool_calls and messages[index + 1 :]):
             continue
         answered = {each.tool_call_id for each in messages[index:] if isinstance(each, ToolMessage)}
         for proposal in proposals.made_by(namespace, messages, index):

@@ -5,11 +5,13 @@ So proposals are read from the model's reply, and whatever then runs is matched 
 """
 
 import enum
+import json
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from langchain_core.messages import AIMessage, ToolCall
 from langchain_core.tools import BaseTool
 
 from interlock.protocol import values
@@ -45,6 +47,8 @@ class Proposal:
     channel: str = ""
     # The task that got the model's reply. Empty if it was first seen in a state.
     asked_in: str = ""
+    # The id that it had in the model's reply, if a node has copied that into another message.
+    copy_of: str = ""
 
     # Worked out when hand-written code first gets it.
     is_handed_over: bool = False
@@ -56,15 +60,23 @@ class Proposal:
     # The key of the call that has brought it to the guard.
     taken_by: str = ""
     fit: Fit = Fit.NONE
+    # Middleware has kept it from the guard, and raised an error that leaves its outcome open.
+    is_in_doubt: bool = False
 
     @property
     def could_be_repeated(self) -> bool:
         """No journal would stop a node that runs again from carrying it out twice."""
-        return self.is_handed_over and not (self.is_guardable or self.is_safe_to_repeat)
+        has_journal = self.is_guardable or bool(self.taken_by)
+        return self.is_handed_over and not (has_journal or self.is_safe_to_repeat)
 
     def for_worker(self) -> Proposed:
         return Proposed(
-            id=self.id, key=self.key, namespace=self.namespace, tool=self.name, args=self.args
+            id=self.id,
+            key=self.key,
+            namespace=self.namespace,
+            tool=self.name,
+            args=self.args,
+            copy_of=self.copy_of,
         )
 
     def fit_of(self, call_id: str | None, args: Json) -> Fit:
@@ -88,7 +100,7 @@ def proposal_id(namespace: str, messages: Sequence[Any], index: int, call_id: st
 def made_by(namespace: str, messages: Sequence[Any], index: int) -> Iterator[Proposal]:
     """The proposals of one message of the model."""
     seen: list[str] = []
-    for call in messages[index].tool_calls:
+    for call in messages[index].tool_calls or _function_calls(messages[index]):
         call_id = call["id"] or ""
         unique = f"{call_id}#{len(seen)}" if call_id in seen else call_id
         seen.append(call_id)
@@ -101,6 +113,19 @@ def made_by(namespace: str, messages: Sequence[Any], index: int) -> Iterator[Pro
             first_args=dict(call["args"]),
             namespace=namespace,
         )
+
+
+def _function_calls(reply: AIMessage) -> list[ToolCall]:
+    """OpenAI's older form, which has one call and no id. LangChain leaves it unparsed."""
+    call = reply.additional_kwargs.get("function_call")
+    if not isinstance(call, dict) or not call.get("name"):
+        return []
+    try:
+        args = json.loads(call.get("arguments") or "{}", strict=False)
+    except (TypeError, ValueError):
+        args = None
+    args = args if isinstance(args, dict) else {"__arg1": call["arguments"]}
+    return [ToolCall(name=call["name"], args=args, id=None)]
 
 
 class Proposals:

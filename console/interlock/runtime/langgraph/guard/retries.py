@@ -10,32 +10,45 @@ from langgraph.types import RetryPolicy
 
 from interlock.protocol.decisions import could_repeat
 from interlock.runtime.langgraph import histories
-from interlock.runtime.langgraph.guard import handover, unjournalled
+from interlock.runtime.langgraph.guard import handover, outcomes, unjournalled
 from interlock.runtime.langgraph.guard.proposals import Proposal
 from interlock.runtime.langgraph.guard.state import Guard
 from interlock.runtime.langgraph.guard.tasks import Task
+from interlock.runtime.langgraph.loading.declared import NOTHING
 from interlock.runtime.langgraph.persistence import mending
 
 
-def before_next_try(guard: Guard, namespace: str) -> None:
+def before_next_try(guard: Guard, namespace: str, error: BaseException | None) -> None:
     if task := guard.tasks.get(namespace):
-        _stop_if_it_could_repeat(guard, task)
+        _stop_if_it_could_repeat(guard, task, error)
         go_on = guard.tasks.must_go_on(namespace)
         task.restarts += 1
+        task.has_failed_model_call = False
         task.subgraphs.try_again(go_on=go_on)
         task.subtasks.try_again(go_on=go_on)
 
 
-def _stop_if_it_could_repeat(guard: Guard, task: Task) -> None:
-    """A task's only call is taken to be the one that failed. Of several, any may have succeeded."""
+def _stop_if_it_could_repeat(guard: Guard, task: Task, error: BaseException | None) -> None:
+    """Of several calls, any may have succeeded."""
     if not task.is_own_code or task.is_answered_for:
         return
+    if task.would_repeat:
+        unjournalled.stop_before(guard, task.would_repeat)
     proposed = unjournalled.calls_of(guard, task)
-    if len(proposed) > 1:
+    if len(proposed) > 1 or any(_may_have_run(guard, task, each, error) for each in proposed):
         unjournalled.stop_before_repeating(guard, proposed)
         for each in proposed:
             if each.is_handed_over and not (each.taken_by or each.is_safe_to_repeat):
                 handover.bar(guard, each, could_repeat(each.name))
+
+
+def _may_have_run(guard: Guard, task: Task, only: Proposal, error: BaseException | None) -> bool:
+    """The error is taken to be that of the task's only call, and is judged as a tool's would be."""
+    if only.taken_by:
+        return False
+    if error is None or task.has_failed_model_call:
+        return True
+    return outcomes.is_unknown(error, guard.declarations.of(only.name, NOTHING))
 
 
 def prepare(guard: Guard, task: Task) -> None:

@@ -43,6 +43,10 @@ class Task:
     is_resumed: bool
     restarts: int = 0
     has_effects: bool = False
+    # A tool whose call a subgraph without checkpoints has carried out in it, with no journal.
+    would_repeat: str = ""
+    # In this try. Its error is then the model's, and says nothing about the task's calls.
+    has_failed_model_call: bool = False
     subgraphs: Numbers = field(default_factory=Numbers)
     subtasks: Numbers = field(default_factory=Numbers)
     # The errors that told it of a refused call, and whether it now gets such news as a result.
@@ -67,7 +71,8 @@ class Tasks:
         # The root graph's checkpoint, from which the step has started.
         self.checkpoint_id = ""
         self._tasks: dict[str, Task] = {}
-        # For each `@task`, the task that called it. Their namespaces do not show that.
+        # For each `@task`, and each subgraph with `checkpointer=True`, the task that called it.
+        # Their namespaces do not show that.
         self._callers: dict[str, str] = {}
 
     def begin_step(self, checkpoint_id: str) -> None:
@@ -78,6 +83,10 @@ class Tasks:
             task.restarts, task.has_effects = before.restarts + 1, before.has_effects
         self._tasks[namespace] = task
         if caller:
+            self._callers[namespace] = caller
+
+    def add_subgraph(self, namespace: str, *, caller: str) -> None:
+        if caller and not namespace.startswith(caller):
             self._callers[namespace] = caller
 
     def get(self, namespace: str) -> Task | None:

@@ -1,5 +1,7 @@
 """Which of the models' calls a hand-written task may carry out, and so could repeat."""
 
+from typing import NoReturn
+
 from interlock.protocol import facts, values
 from interlock.protocol.decisions import could_repeat
 from interlock.protocol.wire import Halt
@@ -8,6 +10,7 @@ from interlock.runtime.langgraph.guard import binding
 from interlock.runtime.langgraph.guard.proposals import Proposal
 from interlock.runtime.langgraph.guard.state import Guard
 from interlock.runtime.langgraph.guard.tasks import Task
+from interlock.runtime.langgraph.loading.declared import NOTHING
 
 _REMEDY = (
     "Put @interlock.effect on its function, or declare it as read_only or idempotent in "
@@ -18,7 +21,7 @@ _REMEDY = (
 def calls_of(guard: Guard, task: Task) -> list[Proposal]:
     """Those that it was given, and those that a model has proposed inside it."""
     namespace = binding.task_namespace(task.running.config)
-    inside = [each for each in guard.proposals.all() if _is_in(each, namespace)]
+    inside = [each for each in guard.proposals.all() if _is_in(guard, each, namespace)]
     outside = [
         each
         for each in guard.proposals.of_graph("|".join(task.loop.checkpoint_ns))
@@ -29,11 +32,29 @@ def calls_of(guard: Guard, task: Task) -> list[Proposal]:
 
 def stop_before_repeating(guard: Guard, proposed: list[Proposal]) -> None:
     if risky := [each for each in proposed if each.could_be_repeated]:
-        guard.meter.halt(Halt(f"{could_repeat(risky[0].name)} {_REMEDY}"))
+        stop_before(guard, risky[0].name)
 
 
-def _is_in(proposal: Proposal, task_namespace: str) -> bool:
-    return proposal.asked_in == task_namespace or proposal.namespace.startswith(task_namespace)
+def stop_before(guard: Guard, tool: str) -> NoReturn:
+    guard.meter.halt(Halt(f"{could_repeat(tool)} {_REMEDY}"))
+
+
+def note_carried_out(guard: Guard, proposal: Proposal) -> None:
+    """The tasks around its graph must not start that graph afresh."""
+    if guard.declarations.of(proposal.name, NOTHING).kind.is_safe_to_repeat:
+        return
+    guard.tasks.note_effect(proposal.namespace)
+    if guard.is_unresumable(f"{proposal.namespace}|"):
+        for task in guard.tasks.with_those_around(proposal.namespace):
+            task.would_repeat = proposal.name
+
+
+def _is_in(guard: Guard, proposal: Proposal, task_namespace: str) -> bool:
+    return (
+        proposal.asked_in == task_namespace
+        or proposal.namespace.startswith(task_namespace)
+        or task_namespace in guard.tasks.around(proposal.namespace)
+    )
 
 
 def _given(task: Task, proposed: list[Proposal]) -> list[Proposal]:

@@ -20,9 +20,11 @@ def install() -> None:
     def noted_loop(loop: Any, *args: Any, **options: Any) -> None:
         make_loop(loop, *args, **options)
         if loop.is_nested and (guard := current.guard_if_any()):
-            admit_subgraph(guard, binding.task_namespace(loop.config))
+            caller, namespace = binding.task_namespace(loop.config), "|".join(loop.checkpoint_ns)
+            admit_subgraph(guard, caller)
+            guard.tasks.add_subgraph(namespace, caller=caller)
             if loop.checkpointer is None:
-                guard.unresumable.append("|".join(loop.checkpoint_ns))
+                guard.unresumable.append(namespace)
 
     def noted_push(loop: Any, caller: Any, *args: Any) -> Any:
         pushed = push(loop, caller, *args)

@@ -66,6 +66,9 @@ class _Models(BaseCallbackHandler):
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
         """A stream that the agent drops halfway has been paid for."""
+        guard, call = current.guard_if_any(), self._calls.get(run_id)
+        if guard and call and (task := guard.tasks.get(call.task)):
+            task.has_failed_model_call = True
         response = kwargs.get("response") or LLMResult(generations=[])
         if any(choice.text for choices in response.generations for choice in choices):
             # This may be a generator's finalizer. The meter keeps its verdict for the next step.

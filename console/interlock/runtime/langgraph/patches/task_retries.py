@@ -4,6 +4,7 @@ LangGraph has no hook for that, but it calls one private function between two tr
 """
 
 import functools
+import sys
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -20,7 +21,8 @@ def install() -> None:
     @functools.wraps(between_tries)
     def noted(config: RunnableConfig) -> RunnableConfig:
         if guard := current.guard_if_any():
-            retries.before_next_try(guard, binding.task_namespace(config))
+            # LangGraph is still handling the error of the last try.
+            retries.before_next_try(guard, binding.task_namespace(config), sys.exception())
         return between_tries(config)
 
     _retry._reset_interrupt_counter = noted

@@ -5,13 +5,23 @@ applies them again, to what the tool then gets.
 """
 
 import functools
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from langchain_core.messages import ToolMessage
+from langgraph.errors import GraphBubbleUp
 from langgraph.prebuilt import ToolNode
 
 from interlock.protocol import values
-from interlock.runtime.langgraph.guard import arguments, call_keys, current, handover
+from interlock.runtime.langgraph.guard import (
+    arguments,
+    call_keys,
+    current,
+    handover,
+    outcomes,
+    unjournalled,
+)
 from interlock.runtime.langgraph.guard.calls import Call
 from interlock.runtime.langgraph.guard.state import Guard
 from interlock.runtime.langgraph.loading import own_code
@@ -28,7 +38,9 @@ def install() -> None:
         if call is None:
             return run_one(node, proposed, input_type, runtime)
         if not call.done:
-            call.result = run_one(node, proposed | {"args": call.tool_input}, input_type, runtime)
+            with _errors_noted(call):
+                approved = proposed | {"args": call.tool_input}
+                call.result = run_one(node, approved, input_type, runtime)
         return _noted(call)
 
     @functools.wraps(arun_one)
@@ -37,8 +49,9 @@ def install() -> None:
         if call is None:
             return await arun_one(node, proposed, input_type, runtime)
         if not call.done:
-            approved = proposed | {"args": call.tool_input}
-            call.result = await arun_one(node, approved, input_type, runtime)
+            with _errors_noted(call):
+                approved = proposed | {"args": call.tool_input}
+                call.result = await arun_one(node, approved, input_type, runtime)
         return _noted(call)
 
     ToolNode._run_one = screened  # type: ignore[method-assign, assignment]
@@ -64,8 +77,24 @@ def _screen(guard: Guard, node: ToolNode, proposed: Any, runtime: Any) -> Call |
         config=runtime.config,
     )
     call_keys.name_as_proposed(call)
+    if call.proposal and call.proposal.is_in_doubt:
+        unjournalled.stop_before(guard, name)
     call.screen(is_gated=own_code.is_gated_first(node, name))
     return call
+
+
+@contextmanager
+def _errors_noted(call: Call) -> Iterator[None]:
+    try:
+        yield
+    except GraphBubbleUp:
+        raise
+    except Exception as error:
+        if call.proposal and not call.proposal.taken_by:
+            handover.note_unguarded(call.guard, call.proposal)
+            if not call.declaration.kind.is_safe_to_repeat:
+                call.proposal.is_in_doubt = outcomes.is_unknown(error, call.declaration)
+        raise
 
 
 def _noted(call: Call) -> ToolMessage | Any:

@@ -30,8 +30,11 @@ async def heal(
     lost = await _lost_calls(graph, host, latest)
     coming = histories.channels_of(input)
     settled: dict[str, ToolMessage] = {}
-    for each, config in checkpoints.histories(graph, thread_id):
-        settled |= await _heal_one(each, config, host, coming, lost if each is graph else [])
+    remembered: list[list[Any]] = []
+    # The root graph comes last, since its lost calls may be in a subgraph's own history.
+    for each, config in reversed(checkpoints.histories(graph, thread_id)):
+        own_lost = lost if each is graph else []
+        settled |= await _heal_one(each, config, host, coming, own_lost, remembered)
     cleaned = {
         name: mending.without_false_results(value, settled) if isinstance(value, list) else value
         for name, value in coming.items()
@@ -59,7 +62,9 @@ async def _heal_one(
     host: Host,
     coming: Mapping[str, Any],
     lost: list[LostCall],
+    remembered: list[list[Any]],
 ) -> dict[str, ToolMessage]:
+    """`remembered` has the conversations that are healed already, and gets those of this graph."""
     state = await _cleared_state(graph, config)
     namespace = config["configurable"].get("checkpoint_ns", "")
     found = histories.histories_in(state, own_code.keys_of_tool_nodes(graph))
@@ -79,9 +84,13 @@ async def _heal_one(
         settled |= mended.settled
         restored += mended.restored
         messages = _with_provider_calls_closed(mended, arriving)
-        messages, lost = mending.with_lost_calls(messages, lost), []
+        if lost:
+            messages = mending.continued(messages, remembered)
+            messages = mending.with_lost_calls(messages, mending.missing_from(messages, lost))
+            lost = []
+        remembered.append(messages)
         if list(map(id, messages)) != list(map(id, stored)):
-            changed[name] = messages
+            changed[name] = histories.in_the_form_of(stored, messages)
     if changed:
         others = {n: value for n, value in state.items() if n not in conversations}
         await _write(graph, config, _updated(graph, others, restored, conversations) | changed)

@@ -72,6 +72,19 @@ def with_lost_calls(messages: list[Any], lost: Sequence[LostCall]) -> list[Any]:
     return [*messages, *added]
 
 
+def continued(messages: list[Any], others: Sequence[list[Any]]) -> list[Any]:
+    """Adds what a subgraph with a memory of its own had made of this conversation. The subgraph
+    is given the conversation again, and knows those messages by their ids."""
+    last = getattr(messages[-1], "id", None) if messages else None
+    added: list[Any] = []
+    for other in others:
+        ids = [getattr(message, "id", None) for message in other]
+        if last and last in ids:
+            after = other[ids.index(last) + 1 :]
+            added += [message for message in after if message not in added]
+    return [*messages, *added]
+
+
 def missing_from(stored: list[Any], lost: Sequence[LostCall]) -> list[LostCall]:
     messages = [histories.as_message(item) for item in stored]
     there = {
