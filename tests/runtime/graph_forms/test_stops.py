@@ -161,14 +161,22 @@ def test_an_earlier_reply_bars_a_retry_only_of_a_node_that_gets_its_calls(
     assert (run.ending(), bench.read()) == (ending, ran)
 
 
-def test_a_node_whose_only_call_has_failed_is_retried(talk, bench):
-    run = talk.say("by_arguments", talk.send("alone", "retry", "note"))
+@pytest.mark.parametrize(
+    ("agent", "tool"), [("by_arguments", "note"), ("retried_middleware", "send")]
+)
+def test_a_node_whose_only_call_has_failed_is_retried(talk, bench, agent, tool):
+    run = talk.say(agent, talk.send("alone", "retry", tool))
     assert (run.results(), bench.read()) == (["receipt for alone"], ["alone"])
 
 
 @pytest.mark.parametrize(
     ("agent", "tool"),
-    [("impatient", "note"), ("nested_impatient", "note"), ("nested_middleware", "send")],
+    [
+        ("impatient", "note"),
+        ("nested_impatient", "note"),
+        ("nested_middleware", "send"),
+        ("retried_middleware", "send"),
+    ],
 )
 def test_but_not_if_that_call_has_only_lost_its_answer(talk, bench, agent, tool):
     run = talk.say(agent, talk.send("alone", "timeout", tool))

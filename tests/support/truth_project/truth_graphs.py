@@ -314,6 +314,7 @@ middleware_then_gate = create_agent(Reader(), [send], middleware=[passes_it_on, 
 batched_then_middleware = create_agent(
     Reader(), [send], middleware=[gate("batched"), does_it_itself]
 )
+retried_middleware = create_agent(Reader(), [send], middleware=[retrying(), does_it_itself])
 nested_middleware = around(middleware, IMPATIENT)
 nested_passing = around(create_agent(Reader(), [send], middleware=[passes_it_on]))
 changing = create_agent(Reader(), [send], middleware=[adds_to_it])

@@ -82,14 +82,14 @@ def _name(layer: Any) -> str:
 def _layers(node: ToolNode) -> list[Any]:
     """From the outermost to the innermost."""
     wrapper = node._awrap_tool_call or node._wrap_tool_call
-    return list(_parts(wrapper)) if wrapper else []
+    return [inspect.unwrap(part, stop=inspect.ismethod) for part in parts_of(wrapper)]
 
 
-def _parts(wrapper: Any) -> Iterator[Any]:
+def parts_of(wrapper: Any) -> Iterator[Any]:
     """`create_agent` joins its middleware two at a time, and traces each."""
     if getattr(wrapper, "__qualname__", "").endswith("compose_two.<locals>.composed"):
         joined = inspect.getclosurevars(wrapper).nonlocals
-        yield from _parts(joined["outer"])
-        yield from _parts(joined["inner"])
-    else:
-        yield inspect.unwrap(wrapper, stop=inspect.ismethod)
+        yield from parts_of(joined["outer"])
+        yield from parts_of(joined["inner"])
+    elif wrapper:
+        yield wrapper

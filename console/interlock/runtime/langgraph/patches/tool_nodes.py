@@ -4,6 +4,7 @@ The rules are applied to the call as the model proposed it. If the middleware ha
 applies them again, to what the tool then gets.
 """
 
+import copy
 import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -38,9 +39,8 @@ def install() -> None:
         if call is None:
             return run_one(node, proposed, input_type, runtime)
         if not call.done:
-            with _errors_noted(call):
-                approved = proposed | {"args": call.tool_input}
-                call.result = run_one(node, approved, input_type, runtime)
+            approved = proposed | {"args": call.tool_input}
+            call.result = run_one(_watched(node, call), approved, input_type, runtime)
         return _noted(call)
 
     @functools.wraps(arun_one)
@@ -49,9 +49,8 @@ def install() -> None:
         if call is None:
             return await arun_one(node, proposed, input_type, runtime)
         if not call.done:
-            with _errors_noted(call):
-                approved = proposed | {"args": call.tool_input}
-                call.result = await arun_one(node, approved, input_type, runtime)
+            approved = proposed | {"args": call.tool_input}
+            call.result = await arun_one(_watched(node, call), approved, input_type, runtime)
         return _noted(call)
 
     ToolNode._run_one = screened  # type: ignore[method-assign, assignment]
@@ -77,14 +76,37 @@ def _screen(guard: Guard, node: ToolNode, proposed: Any, runtime: Any) -> Call |
         config=runtime.config,
     )
     call_keys.name_as_proposed(call)
-    if call.proposal and call.proposal.is_in_doubt:
-        unjournalled.stop_before(guard, name)
     call.screen(is_gated=own_code.is_gated_first(node, name))
     return call
 
 
+def _watched(node: ToolNode, call: Call) -> ToolNode:
+    """A copy in which each layer is watched, since one may retry another that carries out calls."""
+
+    def enter(layers: list[Any], execute: Any, request: Any) -> Any:
+        if not layers:
+            return execute(request)
+        with _not_repeated(call):
+            return layers[0](request, functools.partial(enter, layers[1:], execute))
+
+    async def aenter(layers: list[Any], execute: Any, request: Any) -> Any:
+        if not layers:
+            return await execute(request)
+        with _not_repeated(call):
+            return await layers[0](request, functools.partial(aenter, layers[1:], execute))
+
+    watched = copy.copy(node)
+    if blocking := list(own_code.parts_of(node._wrap_tool_call)):
+        watched._wrap_tool_call = lambda request, execute: enter(blocking, execute, request)
+    if awaited := list(own_code.parts_of(node._awrap_tool_call)):
+        watched._awrap_tool_call = lambda request, execute: aenter(awaited, execute, request)
+    return watched
+
+
 @contextmanager
-def _errors_noted(call: Call) -> Iterator[None]:
+def _not_repeated(call: Call) -> Iterator[None]:
+    if call.proposal and call.proposal.is_in_doubt:
+        unjournalled.stop_before(call.guard, call.name)
     try:
         yield
     except GraphBubbleUp:
@@ -93,7 +115,7 @@ def _errors_noted(call: Call) -> Iterator[None]:
         if call.proposal and not call.proposal.taken_by:
             handover.note_unguarded(call.guard, call.proposal)
             if not call.declaration.kind.is_safe_to_repeat:
-                call.proposal.is_in_doubt = outcomes.is_unknown(error, call.declaration)
+                call.proposal.is_in_doubt |= outcomes.is_unknown(error, call.declaration)
         raise
 
 
