@@ -27,6 +27,7 @@ JOURNALLED = [
     "remembering",
     "nested_passing",
     "dicts",
+    "own_desk",
 ]
 UNJOURNALLED = [
     ("by_arguments", "note"),
@@ -104,6 +105,12 @@ def test_a_retry_repeats_only_the_call_that_failed(talk, bench, agent):
     everything = ["after", "before", "first", "last", "troubled"]
     assert sorted(bench.read()) == everything
     assert talk.told() == {what: f"receipt for {what}" for what in everything}
+
+
+def test_a_call_that_is_proposed_again_and_replayed_is_not_said_to_be_unguarded(talk, bench):
+    run = talk.say("one_node", talk.send("first"), talk.send("troubled", "retry"))
+    assert (run.ending(), bench.read()) == ("succeeded", ["first", "troubled"])
+    assert "call.unguarded" not in run.actions()
 
 
 @pytest.mark.parametrize(("agent", "tool"), UNJOURNALLED[:3])

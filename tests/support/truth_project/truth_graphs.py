@@ -137,6 +137,15 @@ scratchpad.add_edge("tools", "model")
 scratchpad.add_conditional_edges("model", lambda state: tools_condition(state, "pad"))
 
 
+class Desks(MessagesState):
+    desk: Annotated[list, add_messages]
+
+
+own_desk = StateGraph(Desks).add_node("brief", lambda state: {"desk": state["messages"][-1:]})
+own_desk.add_node("clerk", loop(ToolNode([send], messages_key="desk"), Desks, "desk").compile())
+own_desk.add_edge(START, "brief").add_edge("brief", "clerk")
+
+
 def one_call(call):
     return {"messages": [ToolMessage(with_arguments(call), tool_call_id=call["id"])]}
 

@@ -21,6 +21,10 @@ from interlock.runtime.langgraph.persistence import mending
 def before_next_try(guard: Guard, namespace: str, error: BaseException | None) -> None:
     if task := guard.tasks.get(namespace):
         _stop_if_it_could_repeat(guard, task, error)
+        for each in guard.proposals.all():
+            # The task will ask its model again, and the new call must get this one's place.
+            if each.asked_in == namespace and each.taken_by and not each.channel:
+                guard.proposals.close(each)
         go_on = guard.tasks.must_go_on(namespace)
         task.restarts += 1
         task.has_failed_model_call = False

@@ -67,7 +67,9 @@ async def _heal_one(
     """`remembered` has the conversations that are healed already, and gets those of this graph."""
     state = await _cleared_state(graph, config)
     namespace = config["configurable"].get("checkpoint_ns", "")
-    found = histories.histories_in(state, own_code.keys_of_tool_nodes(graph))
+    meant_for = {call.key: _keys_meant(graph, call) for call in lost}
+    known_keys = own_code.keys_of_tool_nodes(graph).union(*meant_for.values())
+    found = histories.histories_in(state, known_keys)
     conversations = {name: stored for name, stored in found.items() if name in graph.channels}
     for stored in conversations.values():
         lost = mending.missing_from(stored, lost)
@@ -79,15 +81,14 @@ async def _heal_one(
     changed: dict[str, Any] = {}
     settled: dict[str, ToolMessage] = {}
     restored = [c.known.result for c in lost if isinstance(c.known, Replay) and _shares(graph, c)]
-    for name, stored in conversations.items():
+    for place, (name, stored) in enumerate(conversations.items()):
         mended = mending.mend(stored, namespace, host, offered)
         settled |= mended.settled
         restored += mended.restored
         messages = _with_provider_calls_closed(mended, arriving)
-        if lost:
+        if own := [call for call in lost if place == 0 or name in meant_for[call.key]]:
             messages = mending.continued(messages, remembered)
-            messages = mending.with_lost_calls(messages, mending.missing_from(messages, lost))
-            lost = []
+            messages = mending.with_lost_calls(messages, mending.missing_from(messages, own))
         remembered.append(messages)
         if list(map(id, messages)) != list(map(id, stored)):
             changed[name] = histories.in_the_form_of(stored, messages)
@@ -116,6 +117,13 @@ def _shares(graph: Graph, call: LostCall) -> bool:
     """Whether it was made in a subgraph that is a node, whose state would have come back here."""
     node = graph.nodes.get(call.namespace.partition(":")[0])
     return node is not None and isinstance(node.bound, Pregel)
+
+
+def _keys_meant(graph: Graph, call: LostCall) -> set[str]:
+    """Where a subgraph that is a node would have left the call, for its own model to read."""
+    if not _shares(graph, call):
+        return set()
+    return own_code.keys_of_tool_nodes(graph.nodes[call.namespace.partition(":")[0]].bound)
 
 
 def _updated(
