@@ -51,6 +51,8 @@ function csrfToken() {
 function sign(fields) {
   fields.set("csrfmiddlewaretoken", csrfToken());
   fields.set("form_key", document.querySelector("meta[name=form-key]")?.content ?? "");
+  // Somebody else may have signed in since, in another tab.
+  fields.set("shown_to", document.querySelector("meta[name=shown-to]").content);
 }
 
 document.addEventListener("formdata", ({ target, formData }) => {

@@ -2,6 +2,7 @@
 
 from playwright.sync_api import expect
 
+from tests.support.console import PASSWORD
 from tests.support.inbox import ask, decisions_sent_by, showing
 from tests.support.shapes import ASK_USER
 
@@ -82,3 +83,30 @@ def test_the_form_for_a_call_that_did_not_happen_follows_its_run(console, bench,
     press(page, "Record as not done")
     expect(page.locator(".toast")).to_contain_text("nothing runs")
     assert run.effects() == [("pay", "failed")]
+
+
+def test_an_old_tab_sends_its_draft_only_as_the_person_it_names(console, bench, visit):
+    [card] = ask(console, bench, 5)
+    page = visit("rosa")
+    press(page, "Reject")
+    page.get_by_role("textbox", name="Reason").fill("Not ours")
+    other_tab = page.context.new_page()
+
+    def change_to(name):
+        other_tab.goto("/account")
+        press(other_tab, "Sign out")
+        other_tab.get_by_label("Username").fill(name)
+        other_tab.get_by_label("Password").fill(PASSWORD)
+        press(other_tab, "Sign in")
+        expect(other_tab.locator(".who")).to_contain_text(name)
+
+    change_to("remy")
+    press(page, "Confirm rejection")
+    expect(page.get_by_text("now signed in as remy, so nothing was done")).to_be_visible()
+    assert console.api("GET", f"reviews/{card['id']}")["status"] == "pending"
+
+    change_to("rosa")
+    press(page, "Confirm rejection")
+    expect(page.get_by_text("Rejected: transfer")).to_be_visible()
+    decided = console.api("GET", f"reviews/{card['id']}")
+    assert (decided["decided_by"], decided["message"]) == ("rosa", "Not ours")

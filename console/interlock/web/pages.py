@@ -21,7 +21,7 @@ from interlock.accounts import access
 from interlock.governance.reviews import review_list
 from interlock.models import Person
 from interlock.notifications import delivery_list
-from interlock.protocol.errors import Invalid, Outdated, SignedOut
+from interlock.protocol.errors import Conflict, Invalid, Outdated, SignedOut
 from interlock.runs import agents
 from interlock.web.middleware import repeats
 
@@ -57,12 +57,22 @@ def signed_in(
                 raise SignedOut("Your session has ended. Sign in in another tab, then try again.")
             return redirect_to_login(request.get_full_path())
         access.require_entry(request.user)
+        _require_own_page(request, request.user)
         with timezone.override(request.user.time_zone):
             response = view(request, request.user, *args, **kwargs)
         add_never_cache_headers(response)
         return response
 
     return checked
+
+
+def _require_own_page(request: HttpRequest, person: Person) -> None:
+    """A tab that names one person must not act as the next one who signs in to that browser."""
+    if request.POST.get("shown_to") not in (None, str(person.pk)):
+        raise Conflict(
+            f"This browser is now signed in as {person.username}, so nothing was done. "
+            "Reload the page."
+        )
 
 
 @contextmanager
