@@ -2,11 +2,11 @@ import asyncio
 
 from langgraph_sdk import get_client
 
-from interlock.runtime.langgraph.persistence.connection_slots import SEATS
+from interlock.runtime.langgraph.persistence.connection_slots import SLOTS
 
 
 def test_more_runs_than_connections_go_at_once_and_their_clients_hold_none(console, bench):
-    count, input = SEATS + 4, {"messages": [{"role": "user", "content": str(bench.folder)}]}
+    count, input = SLOTS + 4, {"messages": [{"role": "user", "content": str(bench.folder)}]}
 
     async def wait_for_all():
         async with get_client(url=f"{console.url}/langgraph", api_key=console.tokens["ana"]) as sdk:

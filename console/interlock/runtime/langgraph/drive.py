@@ -52,6 +52,11 @@ class _Pass:
     breakpoints: list[Question] = field(default_factory=list)
 
 
+def new_control() -> RunControl:
+    """After its `request_drain()`, `drive` stops at the end of a step."""
+    return RunControl()
+
+
 async def drive(
     loaded: Loaded, job: Job, host: Host, database: Connection, control: RunControl
 ) -> Ending:

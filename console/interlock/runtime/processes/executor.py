@@ -12,7 +12,6 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 import psycopg
-from langgraph.runtime import RunControl
 
 from interlock.conf import logs, project
 from interlock.protocol.control import Setup
@@ -32,14 +31,16 @@ _THREADS = sys.maxsize
 _THREAD_EXIT_SECONDS = 0.2
 
 
-def start(channel: Connection, setup: Setup, loaded: load.Loaded, seats: int) -> None:
+def start(channel: Connection, setup: Setup, loaded: load.Loaded, slots_file: int) -> None:
     if linux.AVAILABLE:
-        _Executor(channel, connection_slots.Connection(setup.database_url, seats), loaded).serve()
+        _Executor(
+            channel, connection_slots.Connection(setup.database_url, slots_file), loaded
+        ).serve()
         return
     # macOS's system libraries crash in a forked child, so it takes a new interpreter.
     os.set_inheritable(channel.fileno(), True)
-    os.set_inheritable(seats, True)
-    command = ["-P", "-m", __name__, str(channel.fileno()), str(setup.config_path), str(seats)]
+    os.set_inheritable(slots_file, True)
+    command = ["-P", "-m", __name__, str(channel.fileno()), str(setup.config_path), str(slots_file)]
     environment = {**os.environ, "INTERLOCK_DATABASE_URL": setup.database_url}
     os.execve(sys.executable, [sys.executable, *command], environment)
 
@@ -49,7 +50,7 @@ class _Executor:
         self, channel: Connection, database: connection_slots.Connection, loaded: load.Loaded
     ) -> None:
         self.channel, self.database, self.loaded = channel, database, loaded
-        self.control = RunControl()
+        self.control = drive.new_control()
         self._asking = threading.Lock()
         # One loop for life: agents' HTTP clients keep connections that belong to it.
         self.loop = asyncio.new_event_loop()

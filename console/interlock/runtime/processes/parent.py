@@ -42,7 +42,7 @@ def main(descriptor: int) -> None:
             return
         versions = {name: metadata.version(name) for name in _LIBRARIES}
         worker.send(Catalogue(loaded.infos, versions, loaded.warnings))
-    seats = tempfile.TemporaryFile()  # noqa: SIM115 - open for the life of the process
+    slots_file = tempfile.TemporaryFile()  # noqa: SIM115 - open for the life of the process
     gc.collect()
     garbage_collection.settle()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
@@ -55,7 +55,7 @@ def main(descriptor: int) -> None:
                 try:
                     requests.close()
                     serve = functools.partial(
-                        executor.start, channel, setup, loaded, seats.fileno()
+                        executor.start, channel, setup, loaded, slots_file.fileno()
                     )
                     warden.watch(control, channel, setup, serve)
                 except BaseException:

@@ -12,7 +12,7 @@ from interlock.protocol.wire import Finish, Job
 from interlock.runs import attempts
 from interlock.runs.transitions import Stale
 from interlock.runtime.worker.attempt_log import logged
-from interlock.runtime.worker.database import in_turn, persistently
+from interlock.runtime.worker.database import in_turn, through_outages
 from interlock.runtime.worker.deadlines import Deadlines
 from interlock.runtime.worker.requests import serve
 from interlock.runtime.worker.slot import Slot
@@ -36,7 +36,7 @@ def run_attempt(slot: Slot, run_id: str, worker: str) -> None:
             worked = slot.clock.seconds()
             # A cancel that arrives just as the attempt ends still has the executor killed first.
             # A stopped run does not queue behind the busy ones to say so.
-            while not (persistently if slot.stopped else in_turn)(
+            while not (through_outages if slot.stopped else in_turn)(
                 attempts.end,
                 attempt,
                 ending,

@@ -19,7 +19,7 @@ _RETRY_SECONDS = 0.5
 _turns = threading.Semaphore(3)
 
 
-def persistently(
+def through_outages(
     action: Callable[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
 ) -> Result:
     """Repeats an action until Postgres answers. It must be safe to repeat after a commit."""
@@ -41,7 +41,7 @@ def in_turn(
 ) -> Result:
     """For attempts. The heartbeat takes no turn, so leases and cancels never wait behind them."""
     with _turns:
-        return persistently(action, *args, **kwargs)
+        return through_outages(action, *args, **kwargs)
 
 
 def _is_outage(error: Error) -> bool:

@@ -11,7 +11,7 @@ import psycopg
 from interlock.conf import variables
 from interlock.protocol.states import RunStatus
 from interlock.runs import attempts, dispatch, workers
-from interlock.runtime.worker.database import persistently
+from interlock.runtime.worker.database import through_outages
 from interlock.runtime.worker.pool import Pool
 
 _BEAT_SECONDS = 1
@@ -25,13 +25,13 @@ class Heartbeat:
 
     def listen(self) -> None:
         """Goes on until the connection to Postgres is lost."""
-        persistently(self._beat)
+        through_outages(self._beat)
         with psycopg.connect(
             variables.database_url(), autocommit=True, connect_timeout=variables.CONNECT_SECONDS
         ) as listener:
             listener.execute(f"LISTEN {dispatch.CANCEL_CHANNEL}")
             while True:
-                persistently(self._beat)
+                through_outages(self._beat)
                 list(listener.notifies(timeout=_BEAT_SECONDS, stop_after=1))
 
     def report(self) -> None:

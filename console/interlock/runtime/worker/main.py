@@ -17,7 +17,7 @@ from interlock.protocol.errors import SetupError
 from interlock.protocol.wire import SelfCheck
 from interlock.runs import dispatch
 from interlock.runtime.worker.attempt import run_attempt
-from interlock.runtime.worker.database import persistently
+from interlock.runtime.worker.database import through_outages
 from interlock.runtime.worker.heartbeat import Heartbeat
 from interlock.runtime.worker.notifier import Notifier
 from interlock.runtime.worker.pool import Pool
@@ -53,11 +53,11 @@ def run_worker(config_path: Path) -> None:
                 was_full = not pool.free
                 pool.give_back(slot)
             if was_full:
-                persistently(upkeep.send_queued)
+                through_outages(upkeep.send_queued)
 
     def on_ready(**_: object) -> None:
         heartbeat.consuming = True
-        _in_background(lambda: persistently(heartbeat.announce))
+        _in_background(lambda: through_outages(heartbeat.announce))
 
     def on_term(**_: object) -> None:
         # Not a daemon: Celery may be done before the drain is.
@@ -67,7 +67,7 @@ def run_worker(config_path: Path) -> None:
     signals.worker_ready.connect(on_ready)
     signals.worker_shutting_down.connect(on_term)
     signals.setup_logging.connect(lambda **_: None, weak=False)
-    persistently(heartbeat.report)
+    through_outages(heartbeat.report)
     for step in (heartbeat.listen, *upkeep.chores):
         _in_background(functools.partial(forever, step))
     if retention_days:
@@ -107,7 +107,7 @@ def _check_patches(pool: Pool) -> None:
 def _drain(pool: Pool, heartbeat: Heartbeat, seconds: int) -> None:
     """Each run stops at the end of its step, and goes back to the queue for another worker."""
     pool.draining = True
-    goodbye = _in_background(lambda: persistently(heartbeat.report))
+    goodbye = _in_background(lambda: through_outages(heartbeat.report))
     kill_at = time.monotonic() + seconds
     while not pool.is_empty and time.monotonic() < kill_at + _LAST_SECONDS:
         for slot in pool.busy():

@@ -13,7 +13,7 @@ from interlock.notifications.contents import Needless, compose
 from interlock.notifications.senders.sending import Sender
 from interlock.policy.rules import matches
 from interlock.protocol.errors import SetupError
-from interlock.runtime.worker.database import persistently
+from interlock.runtime.worker.database import through_outages
 
 logger = logging.getLogger(__name__)
 
@@ -41,25 +41,25 @@ class Notifier:
             idle = [p for p in each.agents if not any(matches([p], name) for name in self._agents)]
             for pattern in idle:
                 logger.warning('interlock.toml: notify["%s"]: no agent is %r.', each.name, pattern)
-        persistently(outbox.publish, self._agents, self._destinations)
-        _repeat(partial(persistently, deliveries.tidy, self._agents), _TIDY_SECONDS)
+        through_outages(outbox.publish, self._agents, self._destinations)
+        _repeat(partial(through_outages, deliveries.tidy, self._agents), _TIDY_SECONDS)
         for sender in self._senders:
             _repeat(partial(self._send_due, sender), _POLL_SECONDS)
 
     def _send_due(self, sender: Sender) -> None:
         destination = sender.destination
         while (url := variables.public_url()) and (
-            delivery := persistently(deliveries.claim, destination, self._agents)
+            delivery := through_outages(deliveries.claim, destination, self._agents)
         ):
             try:
-                notice = persistently(compose, delivery, destination, url)
+                notice = through_outages(compose, delivery, destination, url)
             except Needless as reason:
-                persistently(deliveries.skip, delivery, str(reason))
+                through_outages(deliveries.skip, delivery, str(reason))
                 continue
             error = sender.send(notice)
             if error and error != delivery.error:
                 logger.warning('A notification to "%s" failed. %s', destination.name, error)
-            persistently(deliveries.record_try, delivery, error)
+            through_outages(deliveries.record_try, delivery, error)
 
 
 def _repeat(step: Callable[[], object], seconds: float) -> None:

@@ -15,7 +15,7 @@ from interlock.governance.rules import rulebooks
 from interlock.protocol.control import Catalogue, Setup
 from interlock.protocol.errors import SetupError
 from interlock.runs import workers
-from interlock.runtime.worker.database import persistently
+from interlock.runtime.worker.database import through_outages
 from interlock.runtime.worker.slot import Slot
 
 logger = logging.getLogger(__name__)
@@ -71,8 +71,8 @@ class WarmParent:
         for agent in self.catalogue.agents:
             if agent.error:
                 logger.warning("The agent %r failed to load: %s", agent.name, agent.error)
-        persistently(workers.publish, self.catalogue.agents)
-        for warning in persistently(
+        through_outages(workers.publish, self.catalogue.agents)
+        for warning in through_outages(
             rulebooks.shortfalls, [each.rulebook for each in answer.agents]
         ):
             logger.warning("%s", warning)

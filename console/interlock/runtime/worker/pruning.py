@@ -6,7 +6,7 @@ from typing import NoReturn
 
 from interlock.protocol.states import Owner
 from interlock.runs import retention
-from interlock.runtime.worker.database import persistently
+from interlock.runtime.worker.database import through_outages
 
 logger = logging.getLogger(__name__)
 
@@ -20,7 +20,7 @@ def prune_forever(days: int) -> NoReturn:
     while True:
         pruned = 0
         try:
-            pruned = persistently(retention.prune_batch, days, owner=Owner.POLICY)
+            pruned = through_outages(retention.prune_batch, days, owner=Owner.POLICY)
         except Exception:
             logger.exception("Pruning failed, and is tried again")
         time.sleep(_BETWEEN_BATCHES_SECONDS if pruned else _IDLE_SECONDS)

@@ -20,7 +20,7 @@ from interlock.protocol.control import (
     Stopped,
 )
 from interlock.runs.attempts import note_killing
-from interlock.runtime.worker.database import persistently
+from interlock.runtime.worker.database import through_outages
 
 # The warden acts this long before the lease ends, so the executor is gone before another starts.
 _MARGIN_SECONDS = 5
@@ -101,5 +101,5 @@ class Slot:
         if isinstance(answer, Stopped):
             self.stopped = answer
         elif isinstance(answer, Killing) and self.attempt_id:
-            persistently(note_killing, self.attempt_id)
+            through_outages(note_killing, self.attempt_id)
         return answer

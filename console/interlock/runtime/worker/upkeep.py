@@ -15,7 +15,7 @@ from interlock.audit import verifying
 from interlock.governance.reviews import expiry
 from interlock.idempotency import api_requests
 from interlock.runs import attempts, dispatch, legs, queue, stops
-from interlock.runtime.worker.database import persistently
+from interlock.runtime.worker.database import through_outages
 from interlock.runtime.worker.pool import Pool
 
 logger = logging.getLogger(__name__)
@@ -44,23 +44,23 @@ class Upkeep:
             dispatch.send(run_id, agent)
 
     def _sweep(self) -> None:
-        persistently(attempts.recover_lapsed)
-        persistently(stops.enforce)
-        if persistently(queue.missed):
-            persistently(self.send_queued, queue.MISSED)
+        through_outages(attempts.recover_lapsed)
+        through_outages(stops.enforce)
+        if through_outages(queue.missed):
+            through_outages(self.send_queued, queue.MISSED)
         self._pool.trim()
 
     def _expire_reviews(self) -> None:
-        persistently(expiry.enforce)
+        through_outages(expiry.enforce)
 
     def _tidy(self) -> None:
-        persistently(legs.forget_old_events)
-        persistently(api_requests.forget_old)
+        through_outages(legs.forget_old_events)
+        through_outages(api_requests.forget_old)
         time.sleep(_TIDY_SECONDS)
 
     def _seal(self) -> None:
         time.sleep(_SEAL_SECONDS)
-        problem = persistently(verifying.seal).problem
+        problem = through_outages(verifying.seal).problem
         if problem and problem != self._chain_problem:
             logger.error("The audit chain is broken, and is not sealed any further. %s", problem)
         self._chain_problem = problem

@@ -1,7 +1,7 @@
 """An executor's connection to Postgres, which it gives up while idle if another needs one.
 
 A run spends most of its time in a model or a tool. So a worker's executors share a fixed number of
-seats, each a locked byte of one file: the kernel frees the seat of an executor that is killed.
+slots, each a locked byte of one file: the kernel frees the slot of an executor that is killed.
 """
 
 import fcntl
@@ -16,18 +16,18 @@ from psycopg.rows import DictRow, dict_row
 
 from interlock.conf.variables import CONNECT_SECONDS
 
-SEATS = 32
-# The byte after the seats. Those who wait for one share a lock on it.
-_BELL = SEATS
+SLOTS = 32
+# The byte after the slots. Those who wait for one share a lock on it.
+_BELL = SLOTS
 # The steps of a busy run come faster than this.
 _IDLE_SECONDS = 0.2
 
 
 class Connection:
-    def __init__(self, url: str, seats: int) -> None:
-        self._url, self._seats = url, seats
+    def __init__(self, url: str, slots_file: int) -> None:
+        self._url, self._file = url, slots_file
         self._open: psycopg.Connection[DictRow] | None = None
-        self._seat: int | None = None
+        self._slot: int | None = None
         self._used_at = 0.0
         self._lock = threading.Lock()
 
@@ -49,37 +49,37 @@ class Connection:
         return self._open is None or self._open.closed
 
     def share_forever(self) -> None:
-        """Gives the seat up whenever it is idle and somebody waits for one."""
+        """Gives the slot up whenever it is idle and somebody waits for one."""
         while True:
             time.sleep(_IDLE_SECONDS)
             with self._lock:
                 is_idle = time.monotonic() - self._used_at >= _IDLE_SECONDS
-                if self._seat is not None and is_idle and self._is_wanted():
+                if self._slot is not None and is_idle and self._is_wanted():
                     if self._open:
                         self._open.close()
-                    fcntl.lockf(self._seats, fcntl.LOCK_UN)
-                    self._open = self._seat = None
+                    fcntl.lockf(self._file, fcntl.LOCK_UN)
+                    self._open = self._slot = None
 
     def _is_wanted(self) -> bool:
         is_silent = self._take(_BELL)
-        fcntl.lockf(self._seats, fcntl.LOCK_UN, 1, _BELL)
+        fcntl.lockf(self._file, fcntl.LOCK_UN, 1, _BELL)
         return not is_silent
 
     def _take(self, byte: int) -> bool:
         try:
-            fcntl.lockf(self._seats, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, byte)
+            fcntl.lockf(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, byte)
         except (BlockingIOError, PermissionError):
             return False
         return True
 
-    def _wait_for_seat(self) -> int:
+    def _wait_for_slot(self) -> int:
         try:
-            while (seat := next(filter(self._take, range(SEATS)), None)) is None:
-                fcntl.lockf(self._seats, fcntl.LOCK_SH, 1, _BELL)
+            while (slot := next(filter(self._take, range(SLOTS)), None)) is None:
+                fcntl.lockf(self._file, fcntl.LOCK_SH, 1, _BELL)
                 time.sleep(0.05)
         finally:
-            fcntl.lockf(self._seats, fcntl.LOCK_UN, 1, _BELL)
-        return seat
+            fcntl.lockf(self._file, fcntl.LOCK_UN, 1, _BELL)
+        return slot
 
     @staticmethod
     def _has_spoken(connection: psycopg.Connection[DictRow]) -> bool:
@@ -88,8 +88,8 @@ class Connection:
         return bool(poll.poll(0))
 
     def _connect(self) -> psycopg.Connection[DictRow]:
-        if self._seat is None:
-            self._seat = self._wait_for_seat()
+        if self._slot is None:
+            self._slot = self._wait_for_slot()
         return psycopg.connect(
             self._url,
             autocommit=True,
