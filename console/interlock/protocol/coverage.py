@@ -31,7 +31,8 @@ def of(outline: Json) -> list[Point]:
             Point(
                 "Recorded, with no journal",
                 f"A model's call that its own nodes carry out without a tool ({', '.join(nodes)}). "
-                "If a rule denies or holds such a call, the run fails before it.",
+                "If a rule denies or holds such a call, the run fails before it. But if the "
+                "project has a tool of that name, only that tool is stopped, so invoke the tool.",
             )
         )
     return [

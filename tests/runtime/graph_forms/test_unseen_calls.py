@@ -146,6 +146,7 @@ def test_check_names_the_code_that_the_guard_cannot_stand_before(console):
     said = {each["name"]: {p["label"]: p["text"] for p in each["coverage"]} for each in agents}
     assert list(said["agent"]) == ["Guarded", "Recorded, and cannot be stopped", "Not seen"]
     assert "(model, tools)" in said["by_arguments"]["Recorded, with no journal"]
+    assert "only that tool is stopped" in said["by_arguments"]["Recorded, with no journal"]
     assert "(does_it_itself)" in said["middleware"]["Ruled on and recorded, with no journal"]
 
 
