@@ -60,6 +60,8 @@ class Write:
         fields: list[Any] = [row._meta.get_field(name) for name in self._names]
         params = [each.get_db_prep_save(getattr(row, each.attname), database) for each in fields]
         later(self._statement, params)
+        # Otherwise a later `save()` would insert the row again.
+        row._state.adding = False
 
 
 class Query(Generic[Arguments, Row]):

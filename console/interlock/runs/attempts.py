@@ -26,6 +26,16 @@ from interlock.runs.transitions import lock_run, move
 # A run that takes its executor down this often would do so for ever.
 MAX_CRASHES = 3
 
+_add_attempt = prepared.Write("""
+    INSERT INTO interlock_attempt (
+        id, created_at, run_id, number, worker, revision, rulebook, versions,
+        lease_expires_at, model, model_calls, tokens, typing, ending, stop_confirmed
+    ) VALUES (
+        %(id)s, %(created_at)s, %(run)s, %(number)s, %(worker)s, %(revision)s, %(rulebook)s,
+        %(versions)s, %(lease_expires_at)s, '', 0, 0, '', '', false
+    )
+""")
+
 
 @prepared.query
 def _now_and_rewind(thread_id: UUID) -> QuerySet[Thread, Any]:
@@ -66,6 +76,7 @@ def claim(run_id: UUID | str, *, worker: str, catalogue: Catalogue) -> tuple[Att
         revision=revision,
         rulebook=agent.rulebook,
         versions=catalogue.versions,
+        created_at=now,
         lease_expires_at=now + LEASE,
     )
     # After a crash or a redeploy the graph may no longer be asking what was answered. It is
@@ -94,7 +105,7 @@ def claim(run_id: UUID | str, *, worker: str, catalogue: Catalogue) -> tuple[Att
     )
     if (run.budgets, run.masks) != limits_before:
         run.save(update_fields=["budgets", "masks"])
-    attempt.save()
+    _add_attempt(attempt)
     detail = {"attempt": attempt.number, "worker": worker, "revision": revision}
     move(run, RunStatus.RUNNING, owner=Owner.EXECUTOR, actor=None, **detail)
     return attempt, job

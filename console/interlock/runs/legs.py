@@ -16,6 +16,19 @@ from interlock.protocol.values import Json
 # Long enough for any reconnect. Later, a stream gives only the leg's result.
 _EVENTS_KEPT = timedelta(hours=1)
 
+# Opens a leg, or changes how its client follows it.
+_save = prepared.Write("""
+    INSERT INTO interlock_leg (
+        id, run_id, stream_modes, stream_subgraphs, metadata, strategy, caller, caller_input, ending
+    ) VALUES (
+        %(id)s, %(run)s, %(stream_modes)s, %(stream_subgraphs)s, %(metadata)s, %(strategy)s,
+        %(caller)s, %(caller_input)s, ''
+    ) ON CONFLICT (id) DO UPDATE
+    SET stream_modes = excluded.stream_modes, stream_subgraphs = excluded.stream_subgraphs,
+        metadata = excluded.metadata, strategy = excluded.strategy, caller = excluded.caller,
+        caller_input = excluded.caller_input
+""")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Following:
@@ -30,7 +43,7 @@ class Following:
 
 
 def open_first(run: Run, following: Following) -> None:
-    Leg(pk=run.pk, run=run, **vars(following)).save()
+    _save(Leg(pk=run.pk, run=run, **vars(following)))
 
 
 def follow(run: Run, previous: str) -> None:
@@ -44,7 +57,7 @@ def follow(run: Run, previous: str) -> None:
         live.leg_changed(run.pk)
     elif previous == RunStatus.WAITING:
         last = latest(run)
-        Leg(run=run, stream_modes=last.stream_modes, stream_subgraphs=last.stream_subgraphs).save()
+        _save(Leg(run=run, stream_modes=last.stream_modes, stream_subgraphs=last.stream_subgraphs))
 
 
 @prepared.query
@@ -66,7 +79,7 @@ def after_resume(run: Run, following: Following) -> Leg:
         leg = Leg.objects.create(run=run, ended_at=Now(), ending=run.status)
         leg.refresh_from_db(fields=["ended_at"])
     vars(leg).update(vars(following))
-    leg.save()
+    _save(leg)
     return leg
 
 

@@ -17,6 +17,20 @@ from interlock.protocol.states import EffectStatus, Owner
 from interlock.protocol.wire import Begin, Finish, Proceed, Stored
 from interlock.runs.transitions import lock_run_for
 
+_add_effect = prepared.Write("""
+    INSERT INTO interlock_effect (
+        id, thread_id, run_id, attempt_id, outer_id, call_key, place, checkpoint_id, namespace,
+        tool, args, digest, kind, status, entry, tries,
+        container, paused, result_format, result, error, doubts, reruns, ruled_rerun, in_doubt,
+        timeouts, held_calls, unseen, compensated
+    ) VALUES (
+        %(id)s, %(thread)s, %(run)s, %(attempt)s, %(outer)s, %(call_key)s, %(place)s,
+        %(checkpoint_id)s, %(namespace)s, %(tool)s, %(args)s, %(digest)s, %(kind)s, %(status)s,
+        %(entry)s, %(tries)s,
+        false, false, '', '', '', 0, 0, 0, false, 0, '{}', false, false
+    )
+""")
+
 
 def start(run: Run, attempt: Attempt, call: Begin, effect: Effect | None) -> Proceed:
     if effect is None:
@@ -113,7 +127,10 @@ def record(
 ) -> None:
     """Saves the effect, with its audit entry."""
     effect.error = effect.error and masking.hide(effect.run, effect.error)
-    effect.save()
+    if effect._state.adding:
+        _add_effect(effect)
+    else:
+        effect.save()
     detail = {"effect_id": effect.pk, "call": effect.call_key, "try": effect.tries, **more}
     if effect.error:
         detail["error"] = effect.error

@@ -4,6 +4,7 @@ from django.db import transaction
 
 from interlock import live
 from interlock.audit import trail
+from interlock.database import prepared
 from interlock.governance.calls import approved_arguments, call_history, fates, refusals
 from interlock.governance.masks import masked_values, masking
 from interlock.governance.rules import rulebooks, rulings
@@ -28,18 +29,24 @@ from interlock.runs.transitions import lock_run_for
 
 _CUT_SHORT = ("lost", "crashed")
 
+_save_at_guard = prepared.Write("""
+    INSERT INTO interlock_proposal (
+        id, thread_id, run_id, identity, key, call_key, namespace, tool,
+        is_guardable, was_handed_over, is_recorded, checkpoint_id, step, args
+    ) VALUES (
+        %(id)s, %(thread)s, %(run)s, %(identity)s, %(key)s, %(call_key)s, %(namespace)s, %(tool)s,
+        true, false, false, '', '', %(args)s
+    ) ON CONFLICT (thread_id, identity) DO UPDATE
+    SET run_id = excluded.run_id, call_key = excluded.call_key, is_guardable = true
+""")
+
 
 def note_at_guard(run: Run, call: Begin) -> None:
     """From here on, the journal tells what became of the proposal."""
     if call.proposal:
         row = _new(run, call.proposal)
-        row.call_key, row.is_guardable = call.call_key, True
-        Proposal.objects.bulk_create(
-            [row],
-            update_conflicts=True,
-            unique_fields=["thread", "identity"],
-            update_fields=["run", "call_key", "is_guardable"],
-        )
+        row.call_key = call.call_key
+        _save_at_guard(row)
 
 
 @transaction.atomic

@@ -4,6 +4,7 @@ from django.db.models.functions import Now
 
 from interlock import live
 from interlock.audit import trail
+from interlock.database import prepared
 from interlock.governance.calls import call_history
 from interlock.governance.masks import masking
 from interlock.governance.rules import rulebooks
@@ -18,6 +19,14 @@ from interlock.protocol.states import EffectStatus, Owner, ReviewKind, ReviewSta
 from interlock.protocol.wire import Held
 
 _OPENED_BY = {ReviewKind.TOOL_CALL: Owner.MODEL, ReviewKind.UNKNOWN_OUTCOME: Owner.EXECUTOR}
+
+_save_decision = prepared.Write("""
+    UPDATE interlock_review
+    SET status = %(status)s, decision_type = %(decision_type)s,
+        decision_message = %(decision_message)s, decision_args = %(decision_args)s,
+        decision_value = %(decision_value)s, closed_by = %(closed_by)s, closed_at = %(closed_at)s
+    WHERE id = %(id)s
+""")
 
 
 def open_review(
@@ -130,18 +139,11 @@ def expire(review: Review, rejection: Decision, rule: str) -> None:
 def _store(review: Review, status: ReviewStatus, decision: Decision, closed_by: str) -> None:
     with masking.secrets_of(review.run) as secrets:
         message, args, value = secrets.hide([decision.message, decision.args, decision.value])
-    changes = {
-        "status": status.value,
-        "decision_type": decision.type.value,
-        "decision_message": message,
-        "decision_args": args,
-        "decision_value": value,
-        "closed_by": closed_by,
-        "closed_at": Now(),
-    }
-    vars(review).update(changes)
-    review.save(update_fields=list(changes))
-    review.refresh_from_db(fields=["closed_at"])
+    review.status, review.decision_type = status.value, decision.type.value
+    review.decision_message, review.decision_args, review.decision_value = message, args, value
+    review.closed_by = closed_by
+    [(review.closed_at,)] = prepared.execute("SELECT statement_timestamp()")
+    _save_decision(review)
 
 
 def withdraw_all(run: Run, *, owner: Owner, actor: str | None) -> None:
