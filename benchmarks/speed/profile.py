@@ -48,10 +48,11 @@ def measure(console: Console, folder: Path) -> dict[str, Any]:
     libraries: dict[str, Counter[str]] = defaultdict(Counter)
     functions: dict[str, Counter[str]] = defaultdict(Counter)
     for name, file in files.items():
-        for line in file.read_text().splitlines():
+        for line in file.read_text(errors="replace").splitlines():
             stack, _, count = line.rpartition(" ")
             frames = [frame for frame in stack.split(";") if not frame.startswith("process ")]
-            if not frames:
+            # A sample is taken while its process runs, so now and then one is garbled.
+            if not (frames and count.isdecimal()):
                 continue
             part = "executors" if stack.count(";process ") else name
             # Time in the standard library counts for the library that called it.
