@@ -74,6 +74,7 @@ def test_an_operator_spots_a_runaway_cancels_a_selection_and_holds_everything(
     row.get_by_role("checkbox").check()
     page.get_by_role("button", name="Cancel selected").click()
     page.get_by_role("button", name="Confirm").click()
+    expect(page.get_by_role("heading", name="Results")).to_be_visible()
     page.get_by_role("list", name="Selected runs").get_by_role("link").click()
     expect(page.locator(".stages .reached")).to_have_text(
         ["Requested", "Terminating", "Killed", "Confirmed stopped"]
