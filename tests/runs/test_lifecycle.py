@@ -8,11 +8,12 @@ from django.db.models.functions import Now
 
 from interlock.governance.calls import guard
 from interlock.models import Attempt, AuditEntry, Run, Thread, Worker
+from interlock.protocol.agent_info import AgentInfo
 from interlock.protocol.control import Catalogue
 from interlock.protocol.endings import Lost, Paused, Succeeded
 from interlock.protocol.errors import Conflict
 from interlock.protocol.states import TRANSITIONS, Owner, RunStatus
-from interlock.protocol.wire import AgentInfo, Halt, Note, Save
+from interlock.protocol.wire import Halt, Note, Save
 from interlock.runs import attempts, lifecycle, transcript, workers
 from interlock.runs.transitions import Stale
 from tests.support import rows

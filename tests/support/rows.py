@@ -6,11 +6,12 @@ from dataclasses import replace
 from interlock.audit import signing
 from interlock.policy import reading, rules
 from interlock.protocol import values
+from interlock.protocol.agent_info import AgentInfo
 from interlock.protocol.budgets import Budgets
 from interlock.protocol.control import Catalogue
 from interlock.protocol.endings import Paused
 from interlock.protocol.interrupts import Question, Shape
-from interlock.protocol.wire import AgentInfo, Begin
+from interlock.protocol.wire import Begin
 from interlock.runs import attempts, lifecycle
 
 SCHEMA = {

@@ -9,10 +9,11 @@ from interlock.accounts.people import add_person
 from interlock.governance.calls import guard
 from interlock.governance.reviews import deciding
 from interlock.models import AuditEntry, Run
+from interlock.protocol.agent_info import AgentInfo
 from interlock.protocol.control import Catalogue
 from interlock.protocol.endings import Failed, Paused
 from interlock.protocol.states import Role
-from interlock.protocol.wire import AgentInfo, Note, Said
+from interlock.protocol.wire import Note, Said
 from interlock.runs import transcript, workers
 from tests.support import rows
 from tests.support.console import PASSWORD

@@ -4,8 +4,10 @@ import uuid
 from datetime import UTC, datetime
 from importlib import metadata
 
+from django.urls import path
+
 from interlock.agent_server import bodies
-from interlock.agent_server.base import Call, respond, selected
+from interlock.agent_server.base import Call, respond, route, selected
 from interlock.models import Agent
 from interlock.protocol.errors import NotFound
 from interlock.protocol.values import Json
@@ -73,3 +75,10 @@ def _shown(agent: Agent) -> dict[str, Json]:
         "created_at": _EPOCH,
         "updated_at": _EPOCH,
     }
+
+
+ROUTES = [
+    path("info", route(GET=info)),
+    path("assistants/search", route(POST=search)),
+    path("assistants/<assistant_id>", route(GET=get)),
+]

@@ -4,9 +4,10 @@ from typing import Any
 from uuid import UUID
 
 from django.http import HttpResponse
+from django.urls import path
 
 from interlock.agent_server import assistants, bodies, following, starting
-from interlock.agent_server.base import Call, respond, selected
+from interlock.agent_server.base import Call, respond, route, selected
 from interlock.protocol.errors import Invalid
 from interlock.protocol.values import Json
 from interlock.runs import threads
@@ -82,3 +83,19 @@ def _shown(leg: Any) -> dict[str, Json]:
         "kwargs": {"stream_mode": leg.stream_modes, "subgraphs": leg.stream_subgraphs},
         "multitask_strategy": leg.strategy,
     }
+
+
+_THREAD = "threads/<thread_id>"
+_RUN = f"{_THREAD}/runs/<run_id>"
+ROUTES = [
+    path(f"{_THREAD}/runs", route(GET=index, POST=create)),
+    path(f"{_THREAD}/runs/wait", route(POST=wait)),
+    path(f"{_THREAD}/runs/stream", route(POST=stream)),
+    path(_RUN, route(GET=get)),
+    path(f"{_RUN}/join", route(GET=join)),
+    path(f"{_RUN}/stream", route(GET=join_stream)),
+    path(f"{_RUN}/cancel", route(POST=cancel)),
+    path("runs", route(POST=create)),
+    path("runs/wait", route(POST=wait)),
+    path("runs/stream", route(POST=stream)),
+]

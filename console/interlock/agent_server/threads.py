@@ -5,9 +5,10 @@ from typing import Any
 from uuid import UUID
 
 from django.db.models import Q
+from django.urls import path
 
 from interlock.agent_server import assistants, bodies
-from interlock.agent_server.base import Call, selected
+from interlock.agent_server.base import Call, route, selected
 from interlock.governance.reviews import client_resumes
 from interlock.models import Review
 from interlock.protocol import resumes, values
@@ -183,3 +184,15 @@ def _state(
         else {},
         "created_at": step.created_at if step else None,
     }
+
+
+_THREAD = "threads/<thread_id>"
+ROUTES = [
+    path("threads", route(POST=create)),
+    path("threads/search", route(POST=search)),
+    path(_THREAD, route(GET=get)),
+    path(f"{_THREAD}/history", route(POST=history)),
+    path(f"{_THREAD}/state", route(GET=get_state)),
+    path(f"{_THREAD}/state/checkpoint", route(POST=get_state_at)),
+    path(f"{_THREAD}/state/<checkpoint_id>", route(GET=get_state)),
+]

@@ -266,6 +266,7 @@ class AgentOut(Schema):
     revision: str
     tools: Any
     budgets: Any
+    versions: dict[str, str]
     error: str | None
 
     @staticmethod

@@ -9,8 +9,8 @@ from interlock.cli.output import line, table, text
 from interlock.conf import project
 from interlock.policy.rules import matches
 from interlock.protocol import coverage
+from interlock.protocol.agent_info import AgentInfo
 from interlock.protocol.values import Json
-from interlock.protocol.wire import AgentInfo
 from interlock.runtime.langgraph.loading import load
 
 _SHOWN = ("name", "description", "revision", "error", "tools")

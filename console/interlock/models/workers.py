@@ -33,6 +33,8 @@ class Agent(models.Model):
     takes_messages = models.BooleanField()
     examples = ExactJson()
     notice = AnyText()
+    schemas = ExactJson(default=dict)
+    versions = ExactJson(default=dict)
 
     def __str__(self) -> str:
         return self.name

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from interlock.protocol.wire import AgentInfo
+from interlock.protocol.agent_info import AgentInfo
 
 
 @dataclass(frozen=True, kw_only=True)

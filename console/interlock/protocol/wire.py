@@ -8,10 +8,8 @@ import uuid
 from dataclasses import dataclass, field
 from typing import Generic, Protocol, TypeAlias, TypeVar
 
-from interlock.protocol.budgets import Budgets
 from interlock.protocol.interrupts import Question
 from interlock.protocol.options import Options
-from interlock.protocol.rules import Rule
 from interlock.protocol.states import EffectKind, EffectStatus, Owner
 from interlock.protocol.values import Json
 
@@ -20,25 +18,6 @@ Reply = TypeVar("Reply")
 Stored: TypeAlias = tuple[str, bytes]
 # The format of a result that a person typed.
 TYPED = "typed"
-
-
-@dataclass(frozen=True, kw_only=True)
-class AgentInfo:
-    name: str
-    description: str = ""
-    revision: str = ""
-    error: str = ""
-    tools: list[Json] = field(default_factory=list)
-    compensable: list[str] = field(default_factory=list)
-    budgets: Budgets = field(default_factory=Budgets)
-    masks: dict[str, list[str]] = field(default_factory=dict)
-    # All of the project's, and their digest.
-    rules: list[Rule] = field(default_factory=list)
-    rulebook: str = ""
-    outline: Json = None
-    takes_messages: bool = False
-    examples: list[str] = field(default_factory=list)
-    notice: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,9 +10,9 @@ from django.db.models.functions import Collate, Now
 from interlock.audit import trail
 from interlock.models import Agent, Rulebook, Worker
 from interlock.protocol import values
+from interlock.protocol.agent_info import AgentInfo
 from interlock.protocol.control import Catalogue
 from interlock.protocol.states import Owner
-from interlock.protocol.wire import AgentInfo
 from interlock.runs.agents import workers_for
 
 

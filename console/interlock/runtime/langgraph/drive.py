@@ -9,10 +9,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig
-from langgraph.errors import GraphDrained, NodeTimeoutError, is_invalid_resume
 from langgraph.graph.state import CompiledStateGraph
-from langgraph.pregel._task_status import read_task_statuses
-from langgraph.runtime import RunControl
 from langgraph.store.base import BaseStore
 from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command, Interrupt
@@ -23,7 +20,7 @@ from interlock.protocol.interrupts import Question
 from interlock.protocol.states import Owner
 from interlock.protocol.values import Json
 from interlock.protocol.wire import Host, Job
-from interlock.runtime.langgraph import histories, run_config
+from interlock.runtime.langgraph import histories, run_config, versions
 from interlock.runtime.langgraph.compensate import compensate
 from interlock.runtime.langgraph.guard import binding, current, handover, interrupt_answers, results
 from interlock.runtime.langgraph.guard.calls import HELD
@@ -39,6 +36,7 @@ from interlock.runtime.langgraph.persistence.heal import heal
 from interlock.runtime.langgraph.persistence.rewind import rewind
 from interlock.runtime.langgraph.persistence.store import Store
 from interlock.runtime.langgraph.streaming.recording import Recorder
+from interlock.runtime.langgraph.versions import RunControl
 
 _INTERRUPT = "__interrupt__"
 
@@ -116,7 +114,7 @@ class _Driver:
             step = self.recorder.last_step
             if isinstance(ending, Paused) and step and len(step.tasks) > 1:
                 self.recorder.pause(await self.graph.aget_state(self.thread))
-        except GraphDrained:
+        except versions.GraphDrained:
             return Lost("The worker is shutting down.")
         except binding.Unbindable as error:
             return Failed(str(error), Owner.MODEL)
@@ -144,8 +142,7 @@ class _Driver:
                 input = await heal(self.graph, self.job.thread_id, self.host, input, saved)
             return await self._until_ending(input, {})
         # An answer whose interrupt is no longer pending would answer the node's next one.
-        statuses = read_task_statuses(saved.pending_writes or []).values()
-        pending = {raised.id for status in statuses for raised in status.pending_interrupts}
+        pending = versions.pending_interrupt_ids(saved.pending_writes or [])
         due = {id: answer for id, answer in self.answers.items() if id in pending}
         self.saver.keep(saved)
         return await self._until_ending(None, due)
@@ -160,7 +157,7 @@ class _Driver:
             try:
                 seen = await self._pass(Command(resume=due) if due else input)
             except Exception as error:
-                if not (due and is_invalid_resume(error)):
+                if not (due and versions.is_invalid_resume(error)):
                     raise
                 # A validator that no JSON Schema shows has refused an answer, which was not saved.
                 one_at_a_time = len(due) > 1 or one_at_a_time
@@ -206,7 +203,7 @@ class _Driver:
             subgraphs=True,
             # Otherwise a crash asks the model again, and its calls come back with new ids.
             durability="sync",
-            control=self.control,
+            **versions.drained_by(self.control),
         )
         passed = self.job.passed_breakpoints
         with current.guarding(self.guard), breakpoints.watching(passed) as seen.breakpoints:
@@ -216,7 +213,7 @@ class _Driver:
                         self._see(seen, "|".join(path), mode, data)
                 self.recorder.commit()
                 self.guard.cancel_abandoned()
-            except (TimeoutError, NodeTimeoutError):
+            except (TimeoutError, versions.NodeTimeoutError):
                 self.guard.cancel_abandoned()
                 raise
             finally:

@@ -6,8 +6,8 @@ import dataclasses
 from langgraph.store.memory import InMemoryStore
 
 from interlock.conf.project import Project
+from interlock.protocol.agent_info import AgentInfo
 from interlock.protocol.errors import SetupError
-from interlock.protocol.wire import AgentInfo
 from interlock.runtime.langgraph.loading import child_process, contract, factories, importing, tools
 from interlock.runtime.langgraph.loading.declared import Declarations
 from interlock.runtime.langgraph.loading.factories import Factory, Graph, Source

@@ -12,8 +12,8 @@ import psutil
 
 from interlock.conf.project import Project
 from interlock.policy import idle, rules
+from interlock.protocol.agent_info import AgentInfo
 from interlock.protocol.errors import SetupError
-from interlock.protocol.wire import AgentInfo
 from interlock.runtime.langgraph.loading import factories, importing, tools
 from interlock.runtime.langgraph.loading.declared import Declarations
 from interlock.runtime.langgraph.loading.describe import Description, describe

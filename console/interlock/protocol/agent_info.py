@@ -1,0 +1,30 @@
+"""What a worker publishes about one agent. Each field is a column of the `Agent` table."""
+
+from dataclasses import dataclass, field
+
+from interlock.protocol.budgets import Budgets
+from interlock.protocol.rules import Rule
+from interlock.protocol.values import Json
+
+
+@dataclass(frozen=True, kw_only=True)
+class AgentInfo:
+    name: str
+    description: str = ""
+    revision: str = ""
+    error: str = ""
+    tools: list[Json] = field(default_factory=list)
+    compensable: list[str] = field(default_factory=list)
+    budgets: Budgets = field(default_factory=Budgets)
+    masks: dict[str, list[str]] = field(default_factory=dict)
+    # All of the project's, and their digest.
+    rules: list[Rule] = field(default_factory=list)
+    rulebook: str = ""
+    outline: Json = None
+    takes_messages: bool = False
+    examples: list[str] = field(default_factory=list)
+    notice: str = ""
+    # JSON Schemas under "input", "output", "state" and "context", where the graph has them.
+    schemas: Json = field(default_factory=dict)
+    # Of the libraries that it runs on, by package name.
+    versions: dict[str, str] = field(default_factory=dict)
