@@ -41,6 +41,17 @@ MAX_QUEUED = variables.number("MAX_QUEUED", 1000, least=1, most=10_000_000)
 RATE_LIMIT = variables.number("RATE_LIMIT", 200, least=0)
 REQUIRE_INTERRUPT_IDS = variables.flag("REQUIRE_INTERRUPT_IDS")
 
+# `token_routes` applies these. No cookie crosses origins, so a page elsewhere needs a token.
+CORS_ALLOWED_ORIGINS = variables.cors_origins()
+CORS_URLS_REGEX = r"^/langgraph/"
+CORS_ALLOW_CREDENTIALS = False
+# Front ends add headers of their own. To a browser, the star does not cover Authorization.
+CORS_ALLOW_HEADERS = ["authorization", "content-type", "last-event-id", "x-api-key", "*"]
+CORS_EXPOSE_HEADERS = ["Content-Location", "Location", "Retry-After", "X-Pagination-Next"]
+# A hosted front end may call a console on localhost.
+CORS_ALLOW_PRIVATE_NETWORK = True
+CORS_PREFLIGHT_MAX_AGE = 600
+
 INSTALLED_APPS = [
     "interlock",
     "django.contrib.auth",

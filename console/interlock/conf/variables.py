@@ -16,6 +16,9 @@ from interlock.protocol.errors import SetupError
 
 # A Unix socket's path holds 103 bytes on macOS, and our longest file name takes 23 of them.
 _SOCKET_FOLDER = re.compile(r"[\w./-]{1,80}", re.ASCII)
+_ORIGIN = re.compile(
+    r"(https?)://([\w.-]+|\[[0-9a-f:.]+\])(?::(?P<port>[1-9]\d{0,4}))?/?", re.ASCII
+)
 # Long enough for a distant server, short enough that nobody wonders whether it hangs.
 CONNECT_SECONDS = 5
 
@@ -71,6 +74,22 @@ def trusted_proxies() -> list[ipaddress.IPv4Network | ipaddress.IPv6Network]:
         raise SetupError(
             f"INTERLOCK_TRUSTED_PROXIES: {error}. Write it as 10.0.0.5, 10.1.0.0/16."
         ) from None
+
+
+def cors_origins() -> list[str]:
+    """As a browser writes them: in lower case, and without a default port."""
+    origins = []
+    for given in text("CORS_ORIGINS").replace(",", " ").split():
+        found = _ORIGIN.fullmatch(given.lower())
+        if not found or int(found["port"] or 0) > 65535:
+            raise SetupError(
+                f"INTERLOCK_CORS_ORIGINS has {given!r}, which is not an origin. Name each one in "
+                "full and without a path, as in http://localhost:3000, https://chat.example.com."
+            )
+        scheme, host, port = found.groups()
+        is_default = port in (None, {"http": "80", "https": "443"}[scheme])
+        origins.append(f"{scheme}://{host}" if is_default else f"{scheme}://{host}:{port}")
+    return origins
 
 
 def public_url() -> str:

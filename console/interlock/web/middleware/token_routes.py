@@ -7,6 +7,8 @@ import asyncio
 import re
 from typing import Any
 
+from corsheaders.middleware import CorsMiddleware
+from django.conf import settings
 from django.core.exceptions import RequestAborted
 from django.core.handlers.asgi import ASGIHandler
 from django.core.handlers.exception import convert_exception_to_response
@@ -29,7 +31,9 @@ class LeanHandler(ASGIHandler):
         self._view_middleware: list[Any] = []
         self._template_response_middleware: list[Any] = []
         self._exception_middleware = [errors.process_exception]
-        self._middleware_chain = convert_exception_to_response(SecurityMiddleware(errors))
+        chain = convert_exception_to_response(SecurityMiddleware(errors))
+        # Outermost, since a browser hides an error that lacks these headers from its page.
+        self._middleware_chain = CorsMiddleware(chain) if settings.CORS_ALLOWED_ORIGINS else chain
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
         try:
