@@ -31,7 +31,7 @@ class LeanHandler(ASGIHandler):
         self._view_middleware: list[Any] = []
         self._template_response_middleware: list[Any] = []
         self._exception_middleware = [errors.process_exception]
-        chain = convert_exception_to_response(SecurityMiddleware(errors))
+        chain: Any = convert_exception_to_response(SecurityMiddleware(errors))
         # Outermost, since a browser hides an error that lacks these headers from its page.
         self._middleware_chain = CorsMiddleware(chain) if settings.CORS_ALLOWED_ORIGINS else chain
 
