@@ -184,6 +184,8 @@ class Message(Record):
     text = AnyText()
     is_error = models.BooleanField()
     tool_calls = ExactJson()
+    # Its blocks that hold an image or a file, with markers for their content.
+    attachments = ExactJson(default=list, db_default=models.Value("[]"))
     # The same for all messages of one step, which can only be rewound together.
     step_at = models.DateTimeField(db_default=TransactionNow())
     active = models.BooleanField(default=True)
@@ -201,6 +203,17 @@ class Message(Record):
     def can_be_rewound(self) -> bool:
         """Healing would put a tool's result straight back, and a subagent's state is not kept."""
         return self.active and not self.namespace and self.role in ("human", "ai")
+
+
+class Attachment(Record):
+    """The content of an image or a file. Other rows hold a marker with its SHA-256."""
+
+    thread = models.ForeignKey(Thread, models.CASCADE, related_name="+", db_index=False)
+    digest = models.TextField()
+    content = models.BinaryField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["thread", "digest"], name="attached_once")]
 
 
 class Secret(Record):

@@ -1,14 +1,33 @@
-"""Streams an export, for the pages and for the API."""
+"""Answers that are files: an export of the trail, or an attachment."""
 
 import itertools
+import re
 from collections.abc import AsyncIterator, Iterator
 
 from asgiref.sync import sync_to_async
-from django.http import StreamingHttpResponse
+from django.http import HttpResponse, StreamingHttpResponse
 from django.utils import timezone
 
 _TYPES = {"jsonl": "application/jsonl", "csv": "text/csv; charset=utf-8"}
 FORMATS = list(_TYPES)
+# The pictures that can hold no script, by how their files begin.
+PICTURES = {
+    "image/png": rb"\x89PNG\r\n\x1a\n",
+    "image/jpeg": rb"\xff\xd8\xff",
+    "image/gif": rb"GIF8[79]a",
+    "image/webp": rb"RIFF....WEBP",
+}
+
+
+def of_attachment(content: bytes) -> HttpResponse:
+    """Its own first bytes say whether it is a picture. Anything else can only be saved."""
+    kind = next((k for k, start in PICTURES.items() if re.match(start, content, re.DOTALL)), None)
+    headers = {
+        "Content-Disposition": "inline" if kind else "attachment",
+        "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; sandbox",
+        "Cross-Origin-Resource-Policy": "same-origin",
+    }
+    return HttpResponse(content, kind or "application/octet-stream", headers=headers)
 
 
 def of_audit(lines: Iterator[str], format: str) -> StreamingHttpResponse:

@@ -14,9 +14,10 @@ from interlock.models import Agent, Person, Run
 from interlock.protocol import durations
 from interlock.protocol.errors import Invalid
 from interlock.protocol.states import ReviewStatus, RunStatus
-from interlock.runs import agents, progress, queue, run_list, undo_previews
+from interlock.runs import agents, attachments, progress, queue, run_list, undo_previews
 from interlock.runs.lifecycle import cancel_run
 from interlock.runs.timeline import timeline
+from interlock.serving import downloads
 from interlock.web import pages
 from interlock.web.presenters import timeline_steps
 from interlock.web.presenters.cards import Card
@@ -125,6 +126,12 @@ def show(request: HttpRequest, person: Person, run_id: UUID) -> HttpResponse:
     params = request.GET.dict() | {"page": "run", "run": str(run_id)}
     context = live_run(person, params).context
     return pages.show(request, person, "runs/show.html", context, socket=params)
+
+
+@require_safe
+@pages.signed_in
+def attachment(request: HttpRequest, person: Person, run_id: UUID, digest: str) -> HttpResponse:
+    return downloads.of_attachment(attachments.read(person, run_id, digest))
 
 
 @require_POST
