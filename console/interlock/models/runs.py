@@ -28,8 +28,12 @@ class Thread(Record):
     creator = models.ForeignKey(Person, models.SET_NULL, null=True, related_name="+")
     # A rewind that the next run has yet to apply to the checkpoints.
     rewind_to = models.ForeignKey("Message", models.SET_NULL, null=True, related_name="+")
+    # Or the checkpoint that a client has taken it back to.
+    rewind_checkpoint = models.TextField(default="", db_default="")
     # When its conversation was deleted. It takes no run after that.
     pruned_at = models.DateTimeField(null=True)
+    # A client has had it pruned, and no longer sees it.
+    deleted_at = models.DateTimeField(null=True)
 
     class Meta:
         indexes = [

@@ -62,7 +62,7 @@ def _note_progress(run: Run, attempt: Attempt, news: wire.Note) -> None:
     calls = [(call["name"], call["args"]) for each in said for call in each.tool_calls]
     if run.masks:
         # A call may show here before the transcript has it, or without ever getting there.
-        states = [item.state for item in news.items if isinstance(item, wire.Step)]
+        states = [[each.state, each.tasks] for each in news.items if isinstance(each, wire.Step)]
         calls += masks.calls_in([news.events, states])
     # The rows' times give their order.
     times = (run.locked_at + _TICK * count for count in itertools.count())
