@@ -17,7 +17,7 @@ from interlock.models import Leg
 from interlock.protocol.errors import Invalid, Refusal
 from interlock.protocol.states import RunStatus
 from interlock.protocol.values import Json
-from interlock.runs import thread_states
+from interlock.runs import attachments, thread_states
 from interlock.runs.lifecycle import cancel_run
 from interlock.runs.threads import get_leg, is_open, open_at
 from interlock.serving import hub
@@ -147,7 +147,7 @@ def _asked(call: Call, leg: Leg) -> list[Json]:
 
 def _last_values(leg: Leg, asked: list[Json]) -> Json:
     if leg.ending == RunStatus.SUCCEEDED:
-        return leg.run.output
+        return attachments.output_of(leg.run)
     found = thread_states.values_at(leg.run.thread_id, leg.ended_at or leg.created_at)
     return {**(found if isinstance(found, dict) else {}), _INTERRUPT: asked} if asked else found
 

@@ -285,6 +285,8 @@ class Said:
     model: str
     # The transcript has this message already, and the state now has it like this.
     is_revision: bool = False
+    # Its content blocks that hold an image or a file.
+    attachments: list[Json] = field(default_factory=list)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -20,7 +20,7 @@ from interlock.protocol.control import Catalogue
 from interlock.protocol.endings import Ending, Failed, Lost, Paused, Succeeded
 from interlock.protocol.states import Owner, RunStatus
 from interlock.protocol.wire import Job, Rewind
-from interlock.runs import legs, lifecycle, queue
+from interlock.runs import attachments, legs, lifecycle, queue
 from interlock.runs.transitions import lock_run, move
 
 # A run that takes its executor down this often would do so for ever.
@@ -91,7 +91,7 @@ def claim(run_id: UUID | str, *, worker: str, catalogue: Catalogue) -> tuple[Att
         thread_id=str(run.thread_id),
         agent=run.agent,
         requester=run.requester_name,
-        input=reveal(run.input),
+        input=attachments.put_back(run.thread_id, reveal(run.input)),
         options=run.options,
         stream_modes=leg.stream_modes,
         stream_subgraphs=leg.stream_subgraphs,
@@ -194,7 +194,7 @@ def _end(
     match ending:
         case Succeeded(output):
             journal.lose_started(run, "The run ended while the tool was running.")
-            run.output = masking.hide(run, output)
+            run.output = masking.hide(run, attachments.set_apart(run.thread_id, output))
             lifecycle.close(run, RunStatus.SUCCEEDED, owner=Owner.WORKFLOW)
         case Paused():
             journal.lose_started(run, "The run paused while the tool was running.")

@@ -9,6 +9,7 @@ from interlock import live
 from interlock.audit import trail
 from interlock.models import Attempt, Batch, Effect, Message, Proposal, Run, Secret, Step, Thread
 from interlock.protocol.states import Owner
+from interlock.runs import attachments
 from interlock.runs.idle_threads import prunable
 
 _BATCH = 100
@@ -39,6 +40,7 @@ def prune(thread_id: UUID, days: int, *, owner: Owner) -> bool:
     Step.objects.filter(thread=thread_id).delete()
     Batch.objects.filter(leg__run__thread=thread_id).delete()
     Secret.objects.filter(thread=thread_id).delete()
+    attachments.forget(thread_id)
     runs = Run.objects.filter(thread=thread_id)
     runs.update(title="(pruned)", input={}, output={}, config={}, context={}, trace="")
     Attempt.objects.filter(run__thread=thread_id).update(typing="")
