@@ -107,7 +107,7 @@ def test_it_prints_gates_and_effect_classes_down_into_subagents(tmp_path):
         "transfer approve/edit/reject on a condition undeclared",
     ]
     assert "wire approve/edit/reject/respond irreversible compensates" in lines
-    assert lines[-2].startswith('Warning: langgraph.json: "ui" is not supported')
+    assert lines[-3].startswith('Warning: langgraph.json: "ui" is not supported')
 
 
 def write_three_agents(folder, source, files=(), **fields):
@@ -117,9 +117,16 @@ def write_three_agents(folder, source, files=(), **fields):
 
 def test_loading_searches_memory_once_however_many_agents_there_are(tmp_path):
     counting = """
-import gc
-search = gc.get_objects
-gc.get_objects = lambda: print("searched") or search()
+import gc, os
+search, loader = gc.get_objects, os.getpid()
+
+def counted():
+    # The check of the patches comes after loading, in a process of its own.
+    if os.getpid() == loader:
+        print("searched")
+    return search()
+
+gc.get_objects = counted
 """
     write_three_agents(tmp_path, GRAPH + PAYING + counting)
     done = check(tmp_path)

@@ -39,6 +39,61 @@ def test_an_object_is_rebuilt_from_its_recipe_by_a_worker_that_never_had_it(cons
     assert len(workers) == 2
 
 
+SLOW = """
+import pathlib, time
+from langchain_core.tools import tool
+from langgraph.graph import START, StateGraph
+from typing_extensions import TypedDict
+
+class State(TypedDict):
+    said: str
+
+@tool
+def work():
+    "Writes a file, as a coding agent does, and waits."
+    pathlib.Path("written_by_the_agent.py").write_text("")
+    while not pathlib.Path("release").exists():
+        time.sleep(0.05)
+    return "old code"
+
+def report(state):
+    import lazy
+    return {"said": state["said"] + lazy.WORDS}
+
+graph = StateGraph(State).add_node("work", lambda _: {"said": work.invoke({})}).add_node(report)
+graph.add_edge(START, "work").add_edge("work", "report")
+"""
+
+
+def test_only_imports_are_watched_and_a_running_tool_finishes_on_the_old_code(console):
+    def edit(name, text):
+        before = console.sql("SELECT count(*) FROM interlock_worker")
+        (console.folder / name).write_text(text)
+        ready = "SELECT count(*) FROM interlock_worker HAVING count(*) > %s AND bool_or(ready)"
+        eventually(lambda: console.sql(ready, before[0][0]), 90)
+        console.wait_until_ready()
+
+    (console.folder / "lazy.py").write_text("WORDS = ', reported'")
+    edit("analyst.py", SLOW)
+    reloads = console.log.count("Reloading")
+    run = console.start("analyst", {"said": ""})
+    eventually((console.folder / "written_by_the_agent.py").exists)
+    edit("analyst.py", SLOW.replace("old code", "new code"))
+    (console.folder / "release").touch()
+    assert (run.ending(), run["output"]) == ("succeeded", {"said": "old code, reported"})
+    assert run.effects() == [("work", "succeeded")]
+
+    edit("lazy.py", "WORDS = ', reported anew'")
+    later = console.start("analyst", {"said": ""})
+    assert (later.ending(), later["output"]) == ("succeeded", {"said": "new code, reported anew"})
+    assert console.log.count("Reloading") == reloads + 2
+
+    edit("analyst.py", "import not_written_yet\n" + EXAMPLE)
+    assert "not_written_yet" in agents(console)["analyst"]["error"]
+    edit("not_written_yet.py", "")
+    assert agents(console)["analyst"]["error"] is None
+
+
 def test_a_broken_edit_is_reported_once_and_the_next_edit_is_picked_up(console):
     (console.folder / "langgraph.json").write_text(CONFIG[:-1])
     eventually(lambda: "not valid JSON" in console.log, 60)

@@ -45,10 +45,16 @@ def _serving(commands: Commands) -> None:
     worker = _command(commands, "worker", "serve:worker", "Run a worker alone.")
     check = _command(commands, "check", "check:run", "Load every agent, and show its tools.")
     check.add_argument("--json", action="store_true", help="print JSON")
-    up.add_argument("--reload", action="store_true", help="restart the worker when a file changes")
+    up.add_argument("--reload", action="store_true", help="take up edits to what agents import")
+    worker.add_argument("--imports-listing", default="", help=argparse.SUPPRESS)
     for each in (up, worker, check):
         each.add_argument(
             "--config", metavar="FILE", help="default: ./langgraph.json, else the bundled agents"
+        )
+        each.add_argument(
+            "--python",
+            metavar="PATH",
+            help="runs the agents; default: a .venv beside the config, else Interlock's own",
         )
     for each in (up, web):
         each.add_argument("--host", default="127.0.0.1", help="default: %(default)s")

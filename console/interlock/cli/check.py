@@ -3,33 +3,44 @@
 import json
 import sys
 from argparse import Namespace
-from contextlib import redirect_stdout
 
 from interlock.cli.output import line, table, text
-from interlock.conf import project
+from interlock.conf import environment, project
+from interlock.notifications.senders.sending import Sender
 from interlock.policy.rules import matches
 from interlock.protocol import coverage
 from interlock.protocol.agent_info import AgentInfo
+from interlock.protocol.control import Setup
 from interlock.protocol.values import Json
-from interlock.runtime.langgraph.loading import load
+from interlock.runtime.worker.warm_parent import WarmParent
 
-_SHOWN = ("name", "description", "revision", "error", "tools")
+_SHOWN = ("name", "description", "revision", "error", "tools", "versions")
 
 
 def run(options: Namespace) -> int:
     found = project.read(project.find(options.config))
-    with redirect_stdout(sys.stderr):
-        loaded = load.load(found)
-    failed = [agent.name for agent in loaded.infos if agent.error]
+    for destination in found.policy.destinations:
+        Sender(destination)
+    prepared = environment.prepare(found.path, options.python)
+    parent = WarmParent(
+        Setup(config_path=str(found.path), command=prepared.command), prepared, sys.stderr
+    )
+    parent.close()
+    loaded = parent.catalogue
+    failed = [agent.name for agent in loaded.agents if agent.error]
     if options.json:
-        agents = [_as_json(agent) for agent in loaded.infos]
+        agents = [_as_json(agent) for agent in loaded.agents]
         print(json.dumps({"agents": agents, "warnings": loaded.warnings}, indent=2))
         return 1 if failed else 0
-    for agent in loaded.infos:
+    for agent in loaded.agents:
         print(text(agent.name), *(f"  {each}" for each in _lines(agent)), "", sep="\n")
     for warning in loaded.warnings:
         print(f"Warning: {text(warning)}")
-    print(f"{len(loaded.infos) - len(failed)} of {len(loaded.infos)} agents load from {found.path}")
+    python, langgraph = loaded.versions["python"], loaded.versions["langgraph"]
+    print(f"They run on {prepared.python}: Python {python}, LangGraph {langgraph}")
+    print(
+        f"{len(loaded.agents) - len(failed)} of {len(loaded.agents)} agents load from {found.path}"
+    )
     return 1 if failed else 0
 
 

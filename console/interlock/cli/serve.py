@@ -33,7 +33,7 @@ def web(options: Namespace) -> None:
 def worker(options: Namespace) -> None:
     path = project.read(project.find(options.config)).path
     _warn_without_redis()
-    run_worker(path)
+    run_worker(path, options.python, options.imports_listing)
 
 
 def _warn_without_redis() -> None:

@@ -5,4 +5,5 @@ from interlock.local.up import up
 
 
 def run(options: Namespace) -> None:
-    up(project.find(options.config), options.host, options.port, reload=options.reload)
+    config_path = project.find(options.config)
+    up(config_path, options.host, options.port, python=options.python, reload=options.reload)

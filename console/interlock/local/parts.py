@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from interlock.protocol.errors import SetupError
@@ -41,6 +41,12 @@ class Part:
                 start_new_session=True,
             )
         return self.process
+
+    def hand_over(self, number: signal.Signals) -> "Part":
+        """Signals the process, and returns it as a part of its own. This one can start again."""
+        if self.process:
+            self.process.send_signal(number)
+        return replace(self)
 
     @property
     def exit_code(self) -> int | None:

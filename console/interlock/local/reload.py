@@ -1,4 +1,4 @@
-"""Notices edits to a project, for `up --reload`."""
+"""Notices edits to what a project's agents have imported, for `up --reload`."""
 
 import os
 import time
@@ -9,56 +9,52 @@ from interlock.conf import project, variables
 from interlock.protocol.errors import SetupError
 
 _POLL_SECONDS = 0.5
-_SKIPPED = ("node_modules", "__pycache__", "site-packages")
 
 
 class Watcher:
-    """It polls: a watch on the whole folder would take in the environment and the database."""
+    """The worker's processes list the files that they import in `listing`, and this polls them."""
 
     def __init__(self, config_path: Path) -> None:
+        self.listing = variables.data_dir() / "imported"
         self._config_path = config_path
-        self._folders: tuple[Path, ...] = (config_path.parent,)
         self._env_files: list[Path] = []
+        self._seen: dict[Path, tuple[int, int] | None] = {}
         self._looked_at = 0.0
-        self._follow_the_config()
-        self._seen = self._look()
+        self.begin()
 
-    def changed(self) -> Path | None:
-        """A file that was edited, added or removed since the last call."""
-        if time.monotonic() - self._looked_at < _POLL_SECONDS:
-            return None
-        changes = self._seen ^ self._look()
-        if not changes:
-            return None
-        self._follow_the_config()
-        self._seen = self._look()
-        return min(changes)[0]
-
-    def _follow_the_config(self) -> None:
+    def begin(self) -> None:
+        """Call it just before a worker starts."""
         with suppress(SetupError):
             found = project.read(self._config_path)
-            self._folders = found.dependencies.folders
             self._env_files = [found.env_file] if found.env_file else []
+        self._seen = {file: _stamp(file) for file in [*self._seen, *self._settings()]}
+        self.listing.write_bytes(b"")
+        self._began_at = self.listing.stat().st_ctime_ns
 
-    def _look(self) -> set[tuple[Path, int, int]]:
-        files = [self._config_path, self._config_path.with_name("interlock.toml"), *self._env_files]
-        for root in self._folders:
-            for folder, below, names in os.walk(root):
-                below[:] = [name for name in below if _may_hold_source(Path(folder, name))]
-                files += [Path(folder, name) for name in names if name.endswith(".py")]
-        found = set()
-        for file in files:
-            with suppress(OSError):
-                status = file.stat()
-                found.add((file, status.st_mtime_ns, status.st_size))
+    def changed(self) -> Path | None:
+        """A file that was edited, added or removed since the worker started."""
+        if time.monotonic() - self._looked_at < _POLL_SECONDS:
+            return None
         self._looked_at = time.monotonic()
-        return found
+        *listed, _unfinished = self.listing.read_bytes().split(b"\0")
+        for file in [*self._settings(), *(Path(os.fsdecode(each)) for each in set(listed))]:
+            stamp = _stamp(file)
+            if file not in self._seen:
+                self._seen[file] = stamp
+                # It may have been saved between its import and this first look.
+                if stamp and stamp[0] > self._began_at:
+                    return file
+            elif stamp != self._seen[file]:
+                return file
+        return None
+
+    def _settings(self) -> list[Path]:
+        return [self._config_path, self._config_path.with_name("interlock.toml"), *self._env_files]
 
 
-def _may_hold_source(folder: Path) -> bool:
-    return not (
-        folder.name.startswith(".")
-        or folder.name in _SKIPPED
-        or folder == variables.data_dir()
-        or os.path.exists(folder / "pyvenv.cfg")
-    )
+def _stamp(file: Path) -> tuple[int, int] | None:
+    try:
+        status = file.stat()
+    except OSError:
+        return None
+    return status.st_ctime_ns, status.st_size

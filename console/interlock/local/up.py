@@ -10,10 +10,11 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from interlock.conf import oidc, project, variables
+from interlock.conf import environment, oidc, project, variables
 from interlock.local import checks, parts, services
 from interlock.local.parts import Part
 from interlock.local.reload import Watcher
+from interlock.protocol.control import RETIRE
 from interlock.protocol.errors import SetupError
 
 _EVERYWHERE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
@@ -22,7 +23,9 @@ _LEFTOVER_SECONDS = 15
 _RESTART_SECONDS = 1
 
 
-def up(config_path: Path, host: str, port: int, *, reload: bool = False) -> None:
+def up(
+    config_path: Path, host: str, port: int, *, python: str | None = None, reload: bool = False
+) -> None:
     project.read(config_path)
     variables.database_options()
     variables.redis_url()
@@ -32,9 +35,12 @@ def up(config_path: Path, host: str, port: int, *, reload: bool = False) -> None
     lock = _lock_data_dir()
     checks.port_is_free(host, port)
     variables.make_secret_key()
+    agents_python = environment.prepare(config_path, python).python
 
     stores: list[Part] = []
     apps: list[Part] = []
+    # Workers that a reload has replaced, and whose tools may still be running.
+    retired: list[Part] = []
     unseen = ""
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
@@ -43,8 +49,11 @@ def up(config_path: Path, host: str, port: int, *, reload: bool = False) -> None
         _start_stores(stores, lock)
         unseen = _migrate(lock)
         apps.append(_command("web server", lock, "web", "--host", host, "--port", str(port)))
-        apps.append(worker := _command("worker", lock, "worker", "--config", str(config_path)))
         watcher = Watcher(config_path) if reload else None
+        words = ["worker", "--config", str(config_path), "--python", agents_python]
+        if watcher:
+            words += ["--imports-listing", str(watcher.listing)]
+        apps.append(worker := _command("worker", lock, *words))
         for part in apps:
             part.start()
         local = _EVERYWHERE.get(host, host)
@@ -52,12 +61,14 @@ def up(config_path: Path, host: str, port: int, *, reload: bool = False) -> None
             if failed := next((part for part in apps if (part.exit_code or 0) > 0), None):
                 raise failed.failure()
             _watch(stores + apps)
-        _announce(local, port, config_path, unseen)
+        _announce(local, port, config_path, agents_python, unseen)
         unseen = ""
         while True:
             if watcher and (edited := watcher.changed()):
                 print(f"Reloading: {edited} has changed.", flush=True)
-                parts.stop([worker], drain_seconds + 3)
+                retired = [part for part in retired if part.exit_code is None]
+                retired.append(worker.hand_over(RETIRE))
+                watcher.begin()
                 worker.start()
             # A worker that refuses an edited project would refuse it again until the next edit.
             refuses = watcher is not None and worker.exit_code == 1
@@ -69,7 +80,7 @@ def up(config_path: Path, host: str, port: int, *, reload: bool = False) -> None
         if unseen:
             # The password is stored only as a hash, so this is the last chance to show it.
             print(unseen, flush=True)
-        parts.stop(apps, drain_seconds + 3)
+        parts.stop(apps + retired, drain_seconds + 3)
         parts.stop(stores, 4)
 
 
@@ -158,7 +169,7 @@ def _is_ready(host: str, port: int) -> bool:
         return False
 
 
-def _announce(host: str, port: int, config_path: Path, sign_in: str) -> None:
+def _announce(host: str, port: int, config_path: Path, python: str, sign_in: str) -> None:
     address = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
     variables.address_file().write_text(address)
     lines = [
@@ -167,6 +178,7 @@ def _announce(host: str, port: int, config_path: Path, sign_in: str) -> None:
         *(sign_in or "Forgot a password? interlock user set NAME --new-password").splitlines(),
         "",
         f"Agents: {config_path}",
+        f"Python: {python}",
         f"Data:   {variables.data_dir()}",
         "Press Ctrl-C to stop.",
     ]

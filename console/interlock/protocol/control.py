@@ -1,16 +1,27 @@
-"""What a worker says to its warm parent and its wardens, and what they answer."""
+"""What a worker says to its warm parent and its wardens, and what they answer.
 
+The two sides may run different versions of Python. So these messages, and those of `wire.py`, hold
+only Interlock's own classes and built-in values: a `Path`, for one, is pickled differently in 3.13.
+"""
+
+import signal
 from dataclasses import dataclass
-from pathlib import Path
 
 from interlock.protocol.agent_info import AgentInfo
+
+# What `up --reload` sends to the worker that a new one replaces. It drains without a deadline.
+RETIRE = signal.SIGUSR2
 
 
 @dataclass(frozen=True, kw_only=True)
 class Setup:
-    config_path: Path
-    database_url: str
-    grace_seconds: float
+    config_path: str
+    # Followed by the name of one of Interlock's modules, it runs that in the agents' environment.
+    command: tuple[str, ...]
+    database_url: str = ""
+    grace_seconds: float = 0
+    # Under `up --reload`, the file in which to list what the agents import.
+    imports_listing: str = ""
 
 
 @dataclass(frozen=True)

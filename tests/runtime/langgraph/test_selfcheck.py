@@ -19,12 +19,14 @@ StructuredTool.ainvoke = ainvoke
 """
 
 
-def test_a_worker_refuses_to_start_when_the_hook_does_not_hold(console, tmp_path):
+def test_a_worker_and_a_check_both_fail_when_the_hook_does_not_hold(console, tmp_path):
     (tmp_path / "bypass.py").write_text(BYPASS)
     (tmp_path / "langgraph.json").write_text(json.dumps({"graphs": {"x": "./bypass.py:graph"}}))
     worker = console.command("worker", "--config", str(tmp_path / "langgraph.json"))
-    assert worker.returncode == 1
-    assert "would not be guarded: a refused tool ran" in worker.stderr
+    check = console.command("check", "--config", str(tmp_path / "langgraph.json"))
+    for done in (worker, check):
+        assert done.returncode == 1
+        assert "would not be guarded: a refused tool ran" in done.stderr
 
 
 # Each patch is left out in turn, in a process of its own.

@@ -1,6 +1,8 @@
 """What differs between the supported versions of LangGraph and LangChain."""
 
+import platform
 from collections.abc import Iterable
+from importlib import metadata
 from typing import Any
 
 from langgraph.errors import GraphDrained, NodeTimeoutError, is_invalid_resume
@@ -8,6 +10,11 @@ from langgraph.pregel._task_status import read_task_statuses
 from langgraph.runtime import RunControl
 
 __all__ = ["GraphDrained", "NodeTimeoutError", "RunControl", "is_invalid_resume"]
+
+
+def installed() -> dict[str, str]:
+    names = ("langchain", "langchain-core", "langgraph", "langgraph-checkpoint-postgres")
+    return {name: metadata.version(name) for name in names} | {"python": platform.python_version()}
 
 
 def drained_by(control: RunControl) -> dict[str, Any]:

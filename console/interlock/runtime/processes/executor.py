@@ -16,11 +16,11 @@ import psycopg
 from interlock.conf import logs, project
 from interlock.protocol.control import Setup
 from interlock.protocol.endings import Done, Ending, Failed, Lost
-from interlock.protocol.wire import Job, Reply, Request, SelfCheck
+from interlock.protocol.wire import Job, Reply, Request
 from interlock.runtime.langgraph import drive
 from interlock.runtime.langgraph.guard import results
-from interlock.runtime.langgraph.loading import load
-from interlock.runtime.langgraph.patches import installing, standard_output
+from interlock.runtime.langgraph.loading import imported, load
+from interlock.runtime.langgraph.patches import standard_output
 from interlock.runtime.langgraph.persistence import connection_slots
 from interlock.system import linux
 
@@ -33,23 +33,27 @@ _THREAD_EXIT_SECONDS = 0.2
 
 def start(channel: Connection, setup: Setup, loaded: load.Loaded, slots_file: int) -> None:
     if linux.AVAILABLE:
-        _Executor(
-            channel, connection_slots.Connection(setup.database_url, slots_file), loaded
-        ).serve()
+        database = connection_slots.Connection(setup.database_url, slots_file)
+        _Executor(channel, database, loaded, setup.imports_listing).serve()
         return
     # macOS's system libraries crash in a forked child, so it takes a new interpreter.
     os.set_inheritable(channel.fileno(), True)
     os.set_inheritable(slots_file, True)
-    command = ["-P", "-m", __name__, str(channel.fileno()), str(setup.config_path), str(slots_file)]
+    words = [str(channel.fileno()), setup.config_path, str(slots_file), setup.imports_listing]
     environment = {**os.environ, "INTERLOCK_DATABASE_URL": setup.database_url}
-    os.execve(sys.executable, [sys.executable, *command], environment)
+    os.execve(setup.command[0], [*setup.command, __name__, *words], environment)
 
 
 class _Executor:
     def __init__(
-        self, channel: Connection, database: connection_slots.Connection, loaded: load.Loaded
+        self,
+        channel: Connection,
+        database: connection_slots.Connection,
+        loaded: load.Loaded,
+        imports_listing: str,
     ) -> None:
         self.channel, self.database, self.loaded = channel, database, loaded
+        self.imports_listing, self.listed = imports_listing, loaded.files
         self.control = drive.new_control()
         self._asking = threading.Lock()
         # One loop for life: agents' HTTP clients keep connections that belong to it.
@@ -65,10 +69,9 @@ class _Executor:
         with suppress(EOFError, ConnectionError):
             while True:
                 match self.channel.recv():
-                    case SelfCheck():
-                        self.channel.send(self.loop.run_until_complete(installing.problem()))
                     case Job() as job:
                         done = self._attempt(job)
+                        self._list_new_imports()
                         with self._asking:
                             self.channel.send(done)
 
@@ -81,6 +84,13 @@ class _Executor:
                 # The worker is gone. An exception here could be taken for the tool's own.
                 os._exit(1)
             return reply
+
+    def _list_new_imports(self) -> None:
+        """A tool or a factory may import more of the project than its module did."""
+        if self.imports_listing:
+            new = imported.so_far(self.loaded.project) - self.listed
+            imported.list_in(self.imports_listing, new)
+            self.listed |= new
 
     def _attempt(self, job: Job) -> Done:
         logs.whole_process_is_about(job.run_id, job.attempt_id)
@@ -117,6 +127,5 @@ if __name__ == "__main__":
     _database = connection_slots.Connection(
         os.environ.pop("INTERLOCK_DATABASE_URL"), int(sys.argv[3])
     )
-    _Executor(
-        Connection(_descriptor), _database, load.load(project.read(Path(sys.argv[2])))
-    ).serve()
+    _loaded = load.load(project.read(Path(sys.argv[2])))
+    _Executor(Connection(_descriptor), _database, _loaded, sys.argv[4]).serve()

@@ -3,6 +3,7 @@
 It keeps one thread and no connection, since neither survives a fork.
 """
 
+import asyncio
 import functools
 import gc
 import os
@@ -11,23 +12,20 @@ import socket
 import sys
 import tempfile
 import traceback
-from importlib import metadata
 from multiprocessing.connection import Connection
+from pathlib import Path
 
 from interlock.conf import project
 from interlock.protocol.control import Catalogue, Setup
 from interlock.protocol.errors import SetupError
-from interlock.runtime.langgraph.loading import load
+from interlock.runtime.langgraph import versions
+from interlock.runtime.langgraph.loading import child_process, imported, load
+from interlock.runtime.langgraph.patches import installing
 from interlock.runtime.processes import executor, warden
 from interlock.system import garbage_collection
 
-_LIBRARIES = (
-    "interlock-console",
-    "langchain",
-    "langchain-core",
-    "langgraph",
-    "langgraph-checkpoint-postgres",
-)
+# Only so that a check which hangs ends in a message.
+_CHECK_SECONDS = 120
 
 
 def main(descriptor: int) -> None:
@@ -36,12 +34,14 @@ def main(descriptor: int) -> None:
     with Connection(os.dup(descriptor)) as worker:
         setup: Setup = worker.recv()
         try:
-            loaded = load.load(project.read(setup.config_path))
+            loaded = load.load(project.read(Path(setup.config_path)))
+            if setup.imports_listing:
+                imported.list_in(setup.imports_listing, loaded.files)
+            _check_patches()
         except SetupError as error:
             worker.send(error)
             return
-        versions = {name: metadata.version(name) for name in _LIBRARIES}
-        worker.send(Catalogue(loaded.infos, versions, loaded.warnings))
+        worker.send(Catalogue(loaded.infos, versions.installed(), loaded.warnings))
     slots_file = tempfile.TemporaryFile()  # noqa: SIM115 - open for the life of the process
     gc.collect()
     garbage_collection.settle()
@@ -62,6 +62,16 @@ def main(descriptor: int) -> None:
                     traceback.print_exc()
                 finally:
                     os._exit(0)
+
+
+def _check_patches() -> None:
+    problem = child_process.run(lambda: asyncio.run(installing.problem()), _CHECK_SECONDS)
+    if problem != "":
+        found = ", ".join(map(" ".join, versions.installed().items()))
+        raise SetupError(
+            f"No agent may start, because it would not be guarded: {problem or 'the check died'}. "
+            f"Try other versions of LangChain and LangGraph. These are installed: {found}."
+        )
 
 
 if __name__ == "__main__":

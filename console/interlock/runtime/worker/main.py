@@ -2,22 +2,22 @@
 
 import functools
 import os
+import signal
 import socket
 import threading
-import time
 import warnings
 from collections.abc import Callable
 from pathlib import Path
 
 from celery import signals
+from celery.worker import state as celery_state
 
-from interlock.conf import variables
-from interlock.protocol.control import Setup
-from interlock.protocol.errors import SetupError
-from interlock.protocol.wire import SelfCheck
+from interlock.conf import environment, variables
+from interlock.protocol.control import RETIRE, Setup
 from interlock.runs import dispatch
 from interlock.runtime.worker.attempt import run_attempt
 from interlock.runtime.worker.database import through_outages
+from interlock.runtime.worker.drain import Drain
 from interlock.runtime.worker.heartbeat import Heartbeat
 from interlock.runtime.worker.notifier import Notifier
 from interlock.runtime.worker.pool import Pool
@@ -27,23 +27,24 @@ from interlock.system import garbage_collection
 
 # A full threads pool stalls for a second on each refill, so the slots run out first.
 _SPARE_THREADS = 8
-# After the drain: time to kill what is left and to record that.
-_LAST_SECONDS = 2
 
 
-def run_worker(config_path: Path) -> None:
+def run_worker(config_path: Path, python: str | None, imports_listing: str = "") -> None:
     limits, retention_days = variables.worker_limits(), variables.retention_days()
+    agents_environment = environment.prepare(config_path, python)
     setup = Setup(
-        config_path=config_path,
+        config_path=str(config_path),
+        command=agents_environment.command,
         database_url=variables.database_url(),
         grace_seconds=limits.grace_ms / 1000,
+        imports_listing=imports_listing,
     )
     notifier = Notifier(config_path)
-    pool = Pool(setup, limits.max_runs)
-    _check_patches(pool)
+    pool = Pool(setup, agents_environment, limits.max_runs)
     notifier.start()
     name = f"{socket.gethostname()}:{os.getpid()}"
     heartbeat, upkeep = Heartbeat(pool, name), Upkeep(pool)
+    drain = Drain(pool, heartbeat, limits.drain_seconds)
 
     def attempt(run_id: str) -> None:
         if slot := pool.take():
@@ -59,13 +60,15 @@ def run_worker(config_path: Path) -> None:
         heartbeat.consuming = True
         _in_background(lambda: through_outages(heartbeat.announce))
 
-    def on_term(**_: object) -> None:
-        # Not a daemon: Celery may be done before the drain is.
-        threading.Thread(target=_drain, args=(pool, heartbeat, limits.drain_seconds)).start()
+    def on_retire(*_: object) -> None:
+        drain.retire()
+        # As Celery's own handler of TERM does, so that it leaves new runs to the next worker.
+        celery_state.should_stop = 0
 
     dispatch.app.task(attempt, name=dispatch.TASK)
     signals.worker_ready.connect(on_ready)
-    signals.worker_shutting_down.connect(on_term)
+    signals.worker_shutting_down.connect(lambda **_: drain.begin(), weak=False)
+    signal.signal(RETIRE, on_retire)
     signals.setup_logging.connect(lambda **_: None, weak=False)
     through_outages(heartbeat.report)
     for step in (heartbeat.listen, *upkeep.chores):
@@ -88,40 +91,5 @@ def run_worker(config_path: Path) -> None:
     ).start()
 
 
-def _check_patches(pool: Pool) -> None:
-    slot = pool.take()
-    assert slot is not None
-    slot.executor.send(SelfCheck())
-    try:
-        problem = slot.executor.recv()
-    except (EOFError, OSError):
-        problem = "the executor died"
-    if problem:
-        raise SetupError(
-            f"The worker will not start, because its agents would not be guarded: {problem}. "
-            "Install the LangChain and LangGraph versions that interlock-console asks for."
-        )
-    pool.give_back(slot)
-
-
-def _drain(pool: Pool, heartbeat: Heartbeat, seconds: int) -> None:
-    """Each run stops at the end of its step, and goes back to the queue for another worker."""
-    pool.draining = True
-    goodbye = _in_background(lambda: through_outages(heartbeat.report))
-    kill_at = time.monotonic() + seconds
-    while not pool.is_empty and time.monotonic() < kill_at + _LAST_SECONDS:
-        for slot in pool.busy():
-            if time.monotonic() < kill_at:
-                slot.drain()
-            else:
-                slot.ask_to_stop("The worker shut down before the step ended.")
-        time.sleep(0.1)
-    goodbye.join(0.5)
-    # Celery's own shutdown would wait for Redis and Postgres, and either may be down.
-    os._exit(0)
-
-
-def _in_background(target: Callable[[], object]) -> threading.Thread:
-    thread = threading.Thread(target=target, daemon=True)
-    thread.start()
-    return thread
+def _in_background(target: Callable[[], object]) -> None:
+    threading.Thread(target=target, daemon=True).start()

@@ -1,100 +1,43 @@
 """A worker's warm parent, and the slots that it forks."""
 
 import logging
-import os
-import socket
-import subprocess
-import sys
 import threading
 import time
-from multiprocessing import Pipe
-from multiprocessing.connection import Connection
 
-from interlock.conf import variables
+from interlock.conf.environment import Environment
 from interlock.governance.rules import rulebooks
 from interlock.protocol.control import Catalogue, Setup
-from interlock.protocol.errors import SetupError
 from interlock.runs import workers
 from interlock.runtime.worker.database import through_outages
 from interlock.runtime.worker.slot import Slot
+from interlock.runtime.worker.warm_parent import WarmParent
 
 logger = logging.getLogger(__name__)
 
 # Long enough to serve a burst from warm executors. One spare is kept for ever.
 _IDLE_SECONDS = 30
-# Tools run commands and print environments. The console's own secrets stay out of those.
-_WITHHELD = (
-    "DJANGO_SETTINGS_MODULE",
-    "INTERLOCK_DATABASE_URL",
-    "INTERLOCK_REDIS_URL",
-    "INTERLOCK_SECRET_KEY",
-    "INTERLOCK_TOKEN",
-    "INTERLOCK_EMAIL_",
-    "INTERLOCK_NOTIFY_",
-    "INTERLOCK_OIDC_",
-)
 
 
-class WarmParent:
-    def __init__(self, setup: Setup) -> None:
-        environment = {
-            name: value for name, value in os.environ.items() if not name.startswith(_WITHHELD)
-        }
-        self._socket, theirs = socket.socketpair()
-        with theirs:
-            self._process = subprocess.Popen(
-                [
-                    sys.executable,
-                    "-uPm",
-                    "interlock.runtime.processes.parent",
-                    str(theirs.fileno()),
-                ],
-                env={**environment, "INTERLOCK_DATA_DIR": str(variables.data_dir())},
-                stdin=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
-                start_new_session=True,
-            )
-        with Connection(os.dup(self._socket.fileno())) as talk:
-            try:
-                talk.send(setup)
-                answer: Catalogue | SetupError = talk.recv()
-            except (EOFError, OSError):
-                raise SetupError(
-                    f"Importing the agents of {setup.config_path} ended the process with status "
-                    f"{self._process.wait()}. Import each in Python to find out which."
-                ) from None
-        if isinstance(answer, SetupError):
-            raise answer
-        self.catalogue = answer
-        for warning in answer.warnings:
-            logger.warning("%s", warning)
-        for agent in self.catalogue.agents:
-            if agent.error:
-                logger.warning("The agent %r failed to load: %s", agent.name, agent.error)
-        through_outages(workers.publish, self.catalogue.agents)
-        for warning in through_outages(
-            rulebooks.shortfalls, [each.rulebook for each in answer.agents]
-        ):
-            logger.warning("%s", warning)
-
-    def fork(self) -> Slot:
-        (warden, far_warden), (executor, far_executor) = Pipe(), Pipe()
-        with far_warden, far_executor:
-            socket.send_fds(self._socket, [b"+"], [far_warden.fileno(), far_executor.fileno()])
-        return Slot(warden, executor, self.catalogue)
-
-    def close(self) -> None:
-        self._socket.close()
-        self._process.kill()
-        self._process.wait()
+def _started(setup: Setup, environment: Environment) -> WarmParent:
+    parent = WarmParent(setup, environment)
+    agents = parent.catalogue.agents
+    for warning in parent.catalogue.warnings:
+        logger.warning("%s", warning)
+    for agent in agents:
+        if agent.error:
+            logger.warning("The agent %r failed to load: %s", agent.name, agent.error)
+    through_outages(workers.publish, agents)
+    for warning in through_outages(rulebooks.shortfalls, [agent.rulebook for agent in agents]):
+        logger.warning("%s", warning)
+    return parent
 
 
 class Pool:
-    def __init__(self, setup: Setup, size: int) -> None:
+    def __init__(self, setup: Setup, environment: Environment, size: int) -> None:
         self.size = size
         self.draining = False
-        self._setup = setup
-        self._parent = WarmParent(setup)
+        self._setup, self._environment = setup, environment
+        self._parent = _started(setup, environment)
         self._idle: list[Slot] = []
         self._busy: set[Slot] = set()
         self._taken = 0
@@ -161,9 +104,9 @@ class Pool:
     def _fork(self) -> Slot:
         with self._forking:
             try:
-                return self._parent.fork()
+                return Slot(*self._parent.fork(), self.catalogue)
             except (EOFError, OSError):
                 logger.warning("The warm parent died. Importing the agents again.")
                 self._parent.close()
-                self._parent = WarmParent(self._setup)
-                return self._parent.fork()
+                self._parent = _started(self._setup, self._environment)
+                return Slot(*self._parent.fork(), self.catalogue)

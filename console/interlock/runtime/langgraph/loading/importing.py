@@ -19,12 +19,22 @@ def find(root: Path, target: str) -> object:
     return getattr(module(root, place), name)
 
 
+def files_named(root: Path, target: str) -> set[Path]:
+    """The target's file, if it is given as one."""
+    place = target.rpartition(":")[0]
+    return {_file(root, place)} if place.endswith(".py") else set()
+
+
+def _file(root: Path, place: str) -> Path:
+    return (root / place.replace("\\", "/")).resolve()
+
+
 def module(root: Path, place: str) -> ModuleType:
     if place.endswith((".js", ".mjs", ".cjs", ".ts", ".mts", ".cts")):
         raise SetupError(f"{place} is JavaScript, and Interlock runs only Python graphs.")
     if not place.endswith(".py"):
         return importlib.import_module(place)
-    file = (root / place.replace("\\", "/")).resolve()
+    file = _file(root, place)
     if not file.is_file():
         raise SetupError(f"There is no file {file}. Paths are relative to langgraph.json.")
     name = _importable_name(file) or f"_agent_{hashlib.sha256(bytes(file)).hexdigest()[:12]}"

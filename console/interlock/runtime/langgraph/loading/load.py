@@ -14,7 +14,7 @@ from interlock.conf.project import Project
 from interlock.policy import idle, rules
 from interlock.protocol.agent_info import AgentInfo
 from interlock.protocol.errors import SetupError
-from interlock.runtime.langgraph.loading import factories, importing, tools
+from interlock.runtime.langgraph.loading import factories, imported, importing, tools
 from interlock.runtime.langgraph.loading.declared import Declarations
 from interlock.runtime.langgraph.loading.describe import Description, describe
 from interlock.sdk import decorator
@@ -26,6 +26,9 @@ class Loaded:
     infos: list[AgentInfo]
     declarations: Declarations
     warnings: list[str]
+    project: Project
+    # The project's files that were imported, or whose import failed.
+    files: set[Path]
 
 
 def load(project: Project) -> Loaded:
@@ -37,14 +40,17 @@ def load(project: Project) -> Loaded:
     sys.path += map(str, project.dependencies.package_parents)
     sources: dict[str, factories.Source] = {}
     errors: dict[str, str] = {}
+    tried: set[Path] = set()
     for spec in project.graphs:
+        tried |= importing.files_named(root, spec.target)
         try:
             sources[spec.name] = factories.source(spec.target, importing.find(root, spec.target))
         except (Exception, SystemExit) as error:
             errors[spec.name] = importing.explain(error, project)
+            tried |= imported.behind(error, project)
     declarations = _declarations(project)
     tools.remember_all()
-    described, imported = [], _imported_source(project)
+    described, files = [], imported.so_far(project)
     for spec in project.graphs:
         bare = AgentInfo(
             name=spec.name,
@@ -57,7 +63,7 @@ def load(project: Project) -> Loaded:
         if spec.name in errors:
             described.append(Description(dataclasses.replace(bare, error=errors[spec.name])))
         else:
-            bare = dataclasses.replace(bare, revision=_revision(project, spec.target, imported))
+            bare = dataclasses.replace(bare, revision=_revision(project, spec.target, files))
             described.append(describe(project, bare, sources[spec.name], declarations))
     warnings = [
         *project.warnings,
@@ -65,7 +71,8 @@ def load(project: Project) -> Loaded:
         *_left_open(),
         *idle.warnings(policy, [spec.name for spec in project.graphs], _arguments(described)),
     ]
-    return Loaded(sources, [each.info for each in described], declarations, warnings)
+    infos = [each.info for each in described]
+    return Loaded(sources, infos, declarations, warnings, project, files | tried)
 
 
 def _declarations(project: Project) -> Declarations:
@@ -99,15 +106,9 @@ def _arguments(described: list[Description]) -> dict[str, set[str]]:
     return arguments
 
 
-def _imported_source(project: Project) -> set[Path]:
-    files = {getattr(module, "__file__", None) for module in list(sys.modules.values())}
-    paths = {Path(file) for file in files if isinstance(file, str) and "site-packages" not in file}
-    return {path for path in paths if any(map(path.is_relative_to, project.dependencies.folders))}
-
-
-def _revision(project: Project, target: str, imported: set[Path]) -> str:
+def _revision(project: Project, target: str, files: set[Path]) -> str:
     """A digest of the project's imported source, and of the graph's own module."""
     module = importing.module(project.path.parent, target.rpartition(":")[0])
-    own = imported | {Path(module.__file__ or "")}
+    own = files | {Path(module.__file__ or "")}
     digests = sorted(hashlib.sha256(path.read_bytes()).digest() for path in own if path.is_file())
     return hashlib.sha256(b"".join([target.encode(), *digests])).hexdigest()[:12]
