@@ -2,6 +2,8 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
+from tests.support.console import eventually
+
 WCAG = {
     "runOnly": ["wcag2a", "wcag2aa", "wcag21a", "wcag21aa", "wcag22aa"],
     "resultTypes": ["violations"],
@@ -42,6 +44,12 @@ def every_page(console, bench, page):
         console.start("interview", {}),
     )
     console.api("POST", "stops", json={"agent": "talker"})
+    leap_days = {"agent": "open", "schedule": "0 0 * 2 MON#5", "input": bench.plan()}
+    schedule = f"schedules/{console.api('POST', 'schedules', json=leap_days)['id']}"
+    console.sql(
+        "UPDATE interlock_schedule SET due_at = now() WHERE id = %s", schedule.split("/")[1]
+    )
+    eventually(lambda: console.api("GET", f"{schedule}/firings")["items"])
     decided = next(e["seq"] for e in done.list("audit") if e["action"] == "review.decided")
     paths = [
         *(f"/?review={run.card()['id']}" for run in (stopped, asking, waiting)),
@@ -52,6 +60,7 @@ def every_page(console, bench, page):
         f"/effects/{done.list('effects')[0]['id']}/compensate",
         *("/unknown", "/workers", "/stop", "/agents", "/agents/journal_gated/contract"),
         *("/audit", "/audit?since=x", f"/audit/{decided}", "/people", "/people/1", "/account"),
+        *("/schedules", "/schedules/new", f"/{schedule}"),
         *("/nowhere", "/accounts/logout/"),
     ]
     for path in paths:

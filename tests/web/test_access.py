@@ -17,6 +17,7 @@ from interlock.protocol.endings import Paused, Succeeded
 from interlock.protocol.states import EffectStatus
 from interlock.protocol.wire import Finish, Note, Said, Step
 from interlock.runs import transcript
+from interlock.runs.schedules import editing
 from interlock.web.live import pushing
 from tests.support import rows
 from tests.support.console import PASSWORD
@@ -32,6 +33,7 @@ ANYONE = MEMBERS | {None}
 
 START = {"agent": "billing", "input": rows.INPUT}
 RUN = {"assistant_id": "billing", "input": rows.INPUT}
+CRON = {"schedule": "0 9 * * *"}
 APPROVE = {"type": "approve"}
 RESUME = {"assistant_id": "billing", "command": {"resume": {"0" * 32: APPROVE}}}
 PASSWORDS = {"old": PASSWORD, "new": "another-long-one-9", "again": "another-long-one-9"}
@@ -57,6 +59,7 @@ TABLE = [
     ("GET /runs", MEMBERS),
     ("GET /runs/{run}", READERS),
     ("POST /runs/{run}/cancel", OPERATORS),
+    ("GET /runs/{run}/attachments/none", READERS, {}, 404),
     ("GET /messages/{message}/rewind", OPERATORS),
     ("POST /messages/{message}/rewind", OPERATORS),
     ("GET /effects/{effect}/compensate", OPERATORS),
@@ -66,6 +69,12 @@ TABLE = [
     ("GET /agents", MEMBERS),
     ("POST /agents/start", STARTERS, {"agent": "billing", "message": "Hello"}),
     ("GET /agents/billing/contract", MEMBERS),
+    ("GET /schedules", MEMBERS),
+    ("GET /schedules/new", STARTERS),
+    ("POST /schedules/new", STARTERS, CRON | {"agent": "billing", "input": "Hello"}),
+    ("GET /schedules/{schedule}", READERS),
+    *((f"POST /schedules/{{schedule}}/{act}", OPERATORS) for act in ("pause", "resume", "delete")),
+    ("GET /schedules/{schedule}/delete", OPERATORS),
     ("GET /audit", AUDITORS),
     ("GET /audit/1", AUDITORS),
     ("POST /audit/verify", AUDITORS),
@@ -130,6 +139,12 @@ TABLE = [
     ("GET /api/v1/messages", MEMBERS),
     ("GET /api/v1/messages/{message}/rewind", OPERATORS),
     ("POST /api/v1/messages/{message}/rewind", OPERATORS),
+    ("GET /api/v1/schedules", MEMBERS),
+    ("POST /api/v1/schedules", STARTERS, START | CRON),
+    ("GET /api/v1/schedules/{schedule}", READERS),
+    ("PATCH /api/v1/schedules/{schedule}", OPERATORS, {"enabled": False}),
+    ("DELETE /api/v1/schedules/{schedule}", OPERATORS),
+    ("GET /api/v1/schedules/{schedule}/firings", READERS),
     ("GET /api/v1/agents", MEMBERS),
     ("GET /api/v1/workers", OPERATORS | AUDITORS),
     ("GET /api/v1/stops", MEMBERS),
@@ -158,12 +173,20 @@ TABLE = [
     *((f"POST /langgraph/runs{how}", STARTERS, RUN) for how in ("", "/wait", "/stream")),
     *((f"GET {LEG}{how}", READERS) for how in ("", "/join", "/stream")),
     (f"POST {LEG}/cancel", OPERATORS),
+    ("POST /langgraph/runs/crons", STARTERS, RUN | CRON),
+    (f"POST {THREAD}/runs/crons", OPERATORS, RUN | CRON),
+    *((f"POST /langgraph/runs/crons/{how}", MEMBERS) for how in ("search", "count")),
+    ("GET /langgraph/runs/crons/{schedule}", READERS),
+    ("PATCH /langgraph/runs/crons/{schedule}", OPERATORS, {"enabled": False}),
+    ("DELETE /langgraph/runs/crons/{schedule}", OPERATORS),
     ("GET /langgraph/anything/else", MEMBERS, {}, 404),
 ]
 PAGES = {
     "inbox": MEMBERS,
     "runs": MEMBERS,
     "run": READERS,
+    "schedules": MEMBERS,
+    "schedule": READERS,
     "unknown": OPERATORS,
     "workers": OPERATORS | AUDITORS,
     "notifications": ADMIN,
@@ -185,6 +208,7 @@ def ids(people):
     paid, unknown = effect(done, EffectStatus.SUCCEEDED), effect(lost, EffectStatus.UNKNOWN)
     run = rows.end(asking, Paused([rows.call(interrupt_id="0" * 32), rows.question()]))
     create_token("otto")
+    daily = {"expression": "0 9 * * *"}
     return {
         "idle": rows.end(done, Succeeded({})).thread_id,
         "message": done.run.messages.get().pk,
@@ -195,6 +219,7 @@ def ids(people):
         "thread": run.thread_id,
         "review": run.reviews.get(kind="tool_call").pk,
         "question": run.reviews.get(kind="question").pk,
+        "schedule": editing.create(person=people.otto, agent="billing", settings=daily).pk,
         "person": people.remy.pk,
         "token": people.otto.tokens.get().pk,
     }
@@ -212,7 +237,7 @@ def send(people, who, method, path, body):
     """Its status, with a request to sign in as 401, and whether it wrote to the audit trail."""
     client, has_tokens = Client(), path.startswith(("/api/", "/langgraph/", "/metrics"))
     with transaction.atomic():
-        options = {"content_type": "application/json"} if has_tokens and method == "POST" else {}
+        options = {"content_type": "application/json"} if has_tokens and method != "GET" else {}
         if who and has_tokens:
             options["headers"] = {"x-api-key": create_token(who)}
         elif who:
@@ -268,13 +293,17 @@ def test_every_route_and_method_has_a_row(people, ids):
 @pytest.mark.parametrize("who", sorted(ANYONE, key=str))
 def test_each_page_of_the_websocket_is_open_to_just_its_roles(console, bench, who):
     def first_word(page):
-        with socket(console, session, f"page={page}&run={run.id}") as connection:
+        with socket(
+            console, session, f"page={page}&run={run.id}&schedule={schedule['id']}"
+        ) as connection:
             try:
                 return 'id="live"' in connection.recv(20)
             except ConnectionClosed as closed:
                 return closed.rcvd.code
 
     run = console.start("open", bench.plan())
+    paused = CRON | {"agent": "open", "input": {}, "enabled": False}
+    schedule = console.api("POST", "schedules", "otto", json=paused)
     with httpx.Client(base_url=console.url, trust_env=False) as session:
         if who:
             post(session, "/accounts/login/", login=who, password=PASSWORD)

@@ -2,7 +2,7 @@
 
 from django.db.models import Exists, OuterRef, Q
 
-from interlock.models import Person, Review, Run, Thread, Vote
+from interlock.models import Person, Review, Run, Schedule, Thread, Vote
 from interlock.protocol.errors import Forbidden
 from interlock.protocol.rules import Terms
 from interlock.protocol.states import ReviewKind, ReviewStatus, Role
@@ -48,6 +48,21 @@ def may_cancel(person: Person, run: Run) -> bool:
 def may_operate(person: Person) -> bool:
     """Rewind, compensate, settle unknown outcomes and use the stop switch."""
     return holds(person, Role.OPERATOR)
+
+
+def may_read_schedule(person: Person, schedule: Schedule) -> bool:
+    return holds(person, *_READ_ALL) or _wrote(person, schedule)
+
+
+def may_pause_schedule(person: Person, schedule: Schedule) -> bool:
+    """Or delete it."""
+    return holds(person, Role.OPERATOR) or _wrote(person, schedule)
+
+
+def may_resume_schedule(person: Person, schedule: Schedule) -> bool:
+    """It acts in its author's name, so an operator may undo only another's pause."""
+    by_an_operator = schedule.paused_by not in ("", schedule.author.username)
+    return _wrote(person, schedule) or (by_an_operator and holds(person, Role.OPERATOR))
 
 
 def deciding_role(review: Review) -> Role:
@@ -114,6 +129,12 @@ def readable_threads(person: Person) -> Q:
     return Q() if holds(person, *_READ_ALL) else Q(creator=person)
 
 
+def readable_schedules(person: Person) -> Q:
+    """`may_read_schedule` as a filter."""
+    require_entry(person)
+    return Q() if holds(person, *_READ_ALL) else Q(author=person)
+
+
 def decidable(person: Person) -> Q:
     """`may_decide` as a filter on reviews, less those voted on and those asked again."""
     allowed = Q(pk__in=[])
@@ -151,3 +172,7 @@ def is_asked_again() -> Q:
 
 def _owns(person: Person, run: Run) -> bool:
     return run.requester_id == person.pk and holds(person, *_START)
+
+
+def _wrote(person: Person, schedule: Schedule) -> bool:
+    return schedule.author_id == person.pk and holds(person, *_START)

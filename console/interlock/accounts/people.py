@@ -19,6 +19,7 @@ from interlock.protocol import values
 from interlock.protocol.errors import Conflict, Invalid, NotFound, Outdated
 from interlock.protocol.identities import NAME
 from interlock.protocol.states import Owner, Role
+from interlock.runs.schedules import records as schedule_records
 
 
 def new_password() -> str:
@@ -106,17 +107,20 @@ def change_person(
             return person
         # On activating too: an older version may have deactivated them, and ended nothing.
         if person.is_active != before["active"]:
-            _end_sessions_and_tokens(person, by)
+            _end_all_access(person, by)
         person.save()
         _record("person.changed", person, by, password_changed=password_hash is not None)
         live.person_changed(person.pk)
     return person
 
 
-def _end_sessions_and_tokens(person: Person, by: Person | None) -> None:
+def _end_all_access(person: Person, by: Person | None) -> None:
+    """Ends their sessions, revokes their tokens and pauses their schedules."""
     person.session_epoch += 1
     # All are locked before the audit chain is, as in `revoke_token`.
-    for token in list(person.tokens.select_for_update().order_by("created_at")):
+    tokens = list(person.tokens.select_for_update().order_by("created_at"))
+    schedule_records.pause_all_of(person, f"Its author, {person.username}, was deactivated.")
+    for token in tokens:
         _record_token("token.revoked", token, by, reason="Its owner was deactivated.")
         token.delete()
 

@@ -1,6 +1,13 @@
 from django.urls import re_path
 
-from interlock.agent_server import assistants, runs, threads
+from interlock.agent_server import assistants, crons, runs, threads
 from interlock.agent_server.base import route
 
-urlpatterns = [*assistants.ROUTES, *threads.ROUTES, *runs.ROUTES, re_path("", route())]
+urlpatterns = [
+    *assistants.ROUTES,
+    *threads.ROUTES,
+    # Before the runs, whose routes would take "crons" for a run's id.
+    *crons.ROUTES,
+    *runs.ROUTES,
+    re_path("", route()),
+]

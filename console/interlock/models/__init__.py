@@ -6,17 +6,20 @@ from interlock.models.people import Person, Token
 from interlock.models.receipts import BulkResult, Receipt, SentForm
 from interlock.models.reviews import Review, Veto
 from interlock.models.rules import Rulebook, Ruling, Vote
-from interlock.models.runs import Attempt, Message, Run, Secret, Thread
+from interlock.models.runs import Attachment, Attempt, Message, Run, Secret, Thread
+from interlock.models.schedules import Firing, Schedule
 from interlock.models.workers import Agent, Stop, Worker
 
 __all__ = [
     "Agent",
+    "Attachment",
     "Attempt",
     "AuditEntry",
     "Batch",
     "BulkResult",
     "Delivery",
     "Effect",
+    "Firing",
     "Leg",
     "Message",
     "Person",
@@ -26,6 +29,7 @@ __all__ = [
     "Rulebook",
     "Ruling",
     "Run",
+    "Schedule",
     "Secret",
     "SentForm",
     "Showing",

@@ -1,4 +1,4 @@
-"""The chores beside a worker's runs: recovering, expiring, sealing and tidying.
+"""The chores beside a worker's runs: recovering, expiring, firing schedules, sealing and tidying.
 
 Every worker does all of them, so none depends on one worker staying alive.
 """
@@ -15,6 +15,7 @@ from interlock.audit import verifying
 from interlock.governance.reviews import expiry
 from interlock.idempotency import api_requests
 from interlock.runs import attempts, dispatch, legs, queue, stops
+from interlock.runtime.worker import scheduler
 from interlock.runtime.worker.database import through_outages
 from interlock.runtime.worker.pool import Pool
 
@@ -34,7 +35,7 @@ class Upkeep:
     @property
     def chores(self) -> list[Callable[[], None]]:
         """Each needs a thread, since one may be waiting for Redis while another is due."""
-        return [self._sweep, self._expire_reviews, self._seal, self._tidy]
+        return [self._sweep, self._expire_reviews, scheduler.fire_due, self._seal, self._tidy]
 
     def send_queued(self, older_than: timedelta = timedelta()) -> None:
         """Sends no more runs than this worker has room for, so that repeats cannot pile up."""

@@ -21,7 +21,7 @@ from interlock.protocol import values
 from interlock.protocol.errors import Forbidden, Refusal, SignedOut
 from interlock.protocol.states import Role
 from interlock.web import pages
-from interlock.web.views import bulk, inbox, notifications, operating, runs, unknown
+from interlock.web.views import bulk, inbox, notifications, operating, runs, schedules, unknown
 
 logger = logging.getLogger(__name__)
 
@@ -29,6 +29,8 @@ PAGES: dict[str, Callable[[Person, Mapping[str, str]], pages.Live]] = {
     "inbox": inbox.live,
     "runs": runs.live_list,
     "run": runs.live_run,
+    "schedules": schedules.live_list,
+    "schedule": schedules.live_schedule,
     "unknown": unknown.live,
     "workers": operating.live_workers,
     "notifications": notifications.live,
@@ -129,7 +131,7 @@ def _alike(due: list[Page]) -> dict[Hashable, list[Page]]:
             continue
         is_personal = (
             person.pk in involved
-            or page.params.get("page") in ("run", "results")
+            or page.params.get("page") in ("run", "results", "schedule")
             or not access.holds(person, Role.REVIEWER, Role.OPERATOR, Role.AUDITOR)
         )
         view = (tuple(person.roles), tuple(person.groups), person.time_zone)

@@ -10,8 +10,14 @@ from django.http.request import split_domain_port, validate_host
 from interlock.serving import hub
 from interlock.web.live import pushing
 
-# Heartbeats and the time budget move without any hint.
-_TICKING: dict[str | None, float] = {"workers": 2, "runs": 5, "notifications": 2}
+# Heartbeats, the time budget and schedules move without any hint.
+_TICKING: dict[str | None, float] = {
+    "workers": 2,
+    "runs": 5,
+    "notifications": 2,
+    "schedules": 2,
+    "schedule": 2,
+}
 
 
 class PageSocket(AsyncWebsocketConsumer):  # type: ignore[misc]

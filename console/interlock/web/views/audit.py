@@ -28,6 +28,7 @@ _WAYS: dict[str, str] = {
     Via.API: "The API",
     Via.LANGGRAPH: "The Agent Server API",
     Via.CLI: "The command line",
+    Via.SCHEDULE: "A schedule",
 }
 
 
