@@ -11,12 +11,18 @@ from interlock.conf import variables
 from interlock.protocol.states import Role
 from interlock.runs import workers
 from interlock.system import garbage_collection
-from tests.support import rows, stores
+from tests.support import environments, rows, stores
 from tests.support.console import PASSWORD, ROLES, Bench
 from tests.support.consoles import Consoles, project
 
 # The fixtures below that give a console which many files share.
 SHARED_CONSOLES = ("kit", "ruled", "forms", "browsed", "truth")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--langgraph", choices=environments.PINS, help="run the agents on this older version"
+    )
 
 
 @pytest.hookimpl(trylast=True)
@@ -113,8 +119,9 @@ def work(bench):
 
 
 @pytest.fixture(scope="session")
-def consoles(tmp_path_factory):
-    made = Consoles(tmp_path_factory)
+def consoles(tmp_path_factory, pytestconfig):
+    version = pytestconfig.getoption("langgraph")
+    made = Consoles(tmp_path_factory, version and environments.python_with(version))
     yield made
     made.stop_shared()
 

@@ -16,8 +16,8 @@ def project(name):
 
 
 class Consoles:
-    def __init__(self, folders):
-        self._folders = folders
+    def __init__(self, folders, python=None):
+        self._folders, self._python = folders, python
         self._shared = {}
         self._running = ExitStack()
 
@@ -39,6 +39,8 @@ class Consoles:
         # As root, Postgres's files belong to another user, which `cp` keeps.
         subprocess.run(["cp", "-a", template / "data", folder / "data"], check=True)
         console = Console(folder, config, **variables)
+        if self._python:
+            console.config += ["--python", str(self._python)]
         console.tokens = json.loads((template / "tokens.json").read_text())
         return console
 

@@ -4,6 +4,7 @@ import html
 import re
 
 from deepagents import create_deep_agent
+from kit_gates import gate_in
 from kit_model import Planned
 from kit_tools import book, hold, mark, stumble, transfer
 from langchain.agents import create_agent
@@ -76,7 +77,7 @@ posting = create_agent(Planned(), [post, transfer], middleware=[GATE])
 stumbling = create_agent(
     Planned(),
     [stumble],
-    middleware=[HumanInTheLoopMiddleware({"stumble": True}, interrupt_mode="per_call")],
+    middleware=[gate_in("per_call", {"stumble": True})],
 )
 _unsaved = create_agent(Planned(), [transfer, book], middleware=[GATE], checkpointer=False)
 

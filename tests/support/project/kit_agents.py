@@ -4,10 +4,11 @@ from datetime import date
 from pathlib import Path
 from typing import Literal
 
+from kit_gates import gate_in
 from kit_model import Planned, Talker
 from kit_tools import ALL, mark
 from langchain.agents import create_agent
-from langchain.agents.middleware import HumanInTheLoopMiddleware, ToolRetryMiddleware
+from langchain.agents.middleware import ToolRetryMiddleware
 from langchain_core.tools import tool
 from pydantic import BaseModel
 
@@ -17,7 +18,7 @@ def build(*middleware):
 
 
 def gated(mode, **tools):
-    return HumanInTheLoopMiddleware(tools or {"transfer": True}, interrupt_mode=mode)
+    return gate_in(mode, tools or {"transfer": True})
 
 
 def large_and_still_gated(request):

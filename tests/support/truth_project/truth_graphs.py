@@ -6,11 +6,11 @@ import operator
 from typing import Annotated, TypedDict
 
 from deepagents import create_deep_agent
+from kit_gates import gate_in
 from kit_shapes import EVERYTHING
 from kit_tools import mark
 from langchain.agents import create_agent
 from langchain.agents.middleware import (
-    HumanInTheLoopMiddleware,
     ToolRetryMiddleware,
     after_model,
     wrap_tool_call,
@@ -314,7 +314,7 @@ async def adds_to_it(request, handler):
 
 
 def gate(mode):
-    return HumanInTheLoopMiddleware({"send": True}, interrupt_mode=mode)
+    return gate_in(mode, {"send": True})
 
 
 middleware = create_agent(Reader(), [send], middleware=[does_it_itself])

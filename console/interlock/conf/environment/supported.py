@@ -10,7 +10,7 @@ PYTHON = ">=3.11,<3.15"
 # A test holds pyproject.toml to the same ranges.
 LIBRARIES = {
     "langchain": ">=1.1,<1.8",
-    "langchain-core": ">=1.2,<1.10",
+    "langchain-core": ">=1.3,<1.10",
     "langgraph": ">=1.0.10rc1,<1.4",
     "langgraph-checkpoint": ">=4,<5",
     "langgraph-checkpoint-postgres": ">=3.0.3,<3.4",

@@ -11,7 +11,7 @@ from langgraph.types import Interrupt
 from interlock.protocol import interrupts, schemas, values
 from interlock.protocol.interrupts import Question, Shape
 from interlock.protocol.states import ReviewKind
-from interlock.runtime.langgraph import histories
+from interlock.runtime.langgraph import histories, versions
 from interlock.runtime.langgraph.guard import arguments
 from interlock.runtime.langgraph.guard.proposals import call_key
 from interlock.runtime.langgraph.loading import tools
@@ -54,7 +54,7 @@ def questions(
 ) -> list[Question]:
     """`namespace` and `state` are those of the innermost graph that raised the interrupt."""
     value = values.plain(raised.value)
-    found = interrupts.read(raised.id, value, values.plain(raised.response_schema))
+    found = interrupts.read(raised.id, value, values.plain(versions.response_schema(raised)))
     found = [dataclasses.replace(question, namespace=namespace) for question in found]
     if found[0].kind != ReviewKind.TOOL_CALL:
         return found

@@ -13,11 +13,11 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.errors import GraphInterrupt
-from langgraph.types import _interrupt_id
 
 from interlock.protocol import values
 from interlock.protocol.interrupts import Question
 from interlock.protocol.values import Json
+from interlock.runtime.langgraph import versions
 from interlock.runtime.langgraph.guard.state import Guard
 
 
@@ -50,7 +50,7 @@ def own_answers(
         yield own
     except GraphInterrupt as pause:
         for raised in pause.args[0]:
-            if raised.id == _interrupt_id(options["checkpoint_ns"], len(given)):
+            if raised.id == versions.interrupt_id(options["checkpoint_ns"], len(given)):
                 raised.id = next_id
                 asked.add(next_id)
         raise

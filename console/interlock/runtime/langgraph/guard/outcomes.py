@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from langchain_core.tools import BaseTool
-from langgraph.errors import GraphBubbleUp, ParentCommand, is_invalid_resume
+from langgraph.errors import GraphBubbleUp, ParentCommand
 
 from interlock.protocol import error_classes
 from interlock.protocol.error_classes import Evidence
@@ -12,6 +12,7 @@ from interlock.protocol.states import EffectKind, EffectStatus
 from interlock.protocol.wire import Stored
 from interlock.runtime.langgraph.guard import results, shells
 from interlock.runtime.langgraph.guard.state import Halted
+from interlock.runtime.langgraph.versions import is_invalid_resume
 from interlock.sdk.declarations import Declaration
 
 

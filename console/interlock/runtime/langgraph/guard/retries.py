@@ -1,5 +1,6 @@
 """Runs a task again without repeating its effects: for its `RetryPolicy`, or after a refusal."""
 
+import itertools
 import sys
 from typing import Any
 
@@ -30,6 +31,9 @@ def before_next_try(guard: Guard, namespace: str, error: BaseException | None) -
         task.has_failed_model_call = False
         task.subgraphs.try_again(go_on=go_on)
         task.subtasks.try_again(go_on=go_on)
+        # Its questions count from the first again, and get the answers that it already has.
+        scratchpad = task.running.config["configurable"]["__pregel_scratchpad"]
+        object.__setattr__(scratchpad, "interrupt_counter", itertools.count().__next__)
 
 
 def _stop_if_it_could_repeat(guard: Guard, task: Task, error: BaseException | None) -> None:

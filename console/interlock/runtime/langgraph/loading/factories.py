@@ -12,9 +12,9 @@ from langchain_core.runnables import Runnable, RunnableConfig
 from langgraph.graph import StateGraph
 from langgraph.pregel import Pregel
 from langgraph.store.base import BaseStore
-from langgraph_sdk.runtime import _ExecutionRuntime, _ReadRuntime
 
 from interlock.protocol.errors import SetupError
+from interlock.runtime.langgraph import versions
 from interlock.runtime.langgraph.loading import tools
 
 Graph: TypeAlias = Pregel[Any, Any, Any, Any]
@@ -55,7 +55,9 @@ def source(target: str, found: object) -> Source:
 def for_a_run(
     source: Source, config: RunnableConfig, context: Any, store: BaseStore
 ) -> AbstractAsyncContextManager[Graph]:
-    runtime = _ExecutionRuntime(access_context="threads.create_run", store=store, context=context)
+    runtime = versions.server_runtime(
+        "_ExecutionRuntime", access_context="threads.create_run", store=store, context=context
+    )
     return _opened(source, config, runtime)
 
 
@@ -63,7 +65,8 @@ def for_a_look(
     factory: Factory, agent: str, store: BaseStore
 ) -> AbstractAsyncContextManager[Graph]:
     config: RunnableConfig = {"configurable": {"graph_id": agent}, "metadata": {}}
-    return _opened(factory, config, _ReadRuntime(access_context="assistants.read", store=store))
+    runtime = versions.server_runtime("_ReadRuntime", access_context="assistants.read", store=store)
+    return _opened(factory, config, runtime)
 
 
 @async_context

@@ -10,6 +10,7 @@ from types import ModuleType
 
 from interlock.conf.project import Project
 from interlock.protocol.errors import SetupError
+from interlock.runtime.langgraph.patches import blocking_middleware
 
 
 def find(root: Path, target: str) -> object:
@@ -30,6 +31,7 @@ def _file(root: Path, place: str) -> Path:
 
 
 def module(root: Path, place: str) -> ModuleType:
+    blocking_middleware.install()
     if place.endswith((".js", ".mjs", ".cjs", ".ts", ".mts", ".cts")):
         raise SetupError(f"{place} is JavaScript, and Interlock runs only Python graphs.")
     if not place.endswith(".py"):

@@ -11,6 +11,8 @@ from langchain_core.runnables.base import RunnableBindingBase
 from langgraph.prebuilt import ToolNode
 from langgraph.pregel._read import DEFAULT_BOUND
 
+from interlock.runtime.langgraph import versions
+
 _LIBRARIES = ("langchain", "langgraph", "deepagents")
 # Decorators such as `@after_model` put their wrapper around the project's function here.
 _DECORATORS = "langchain.agents.middleware.types"
@@ -62,7 +64,7 @@ def is_gated_first(node: ToolNode, tool: str) -> bool:
         if _is_own(layer):
             return False
         gate = getattr(layer, "__self__", None)
-        if isinstance(gate, HumanInTheLoopMiddleware) and gate.interrupt_mode == "per_call":
+        if isinstance(gate, HumanInTheLoopMiddleware) and versions.asks_per_call(gate):
             settings = gate.interrupt_on.get(tool)
             if settings and not settings.get("when"):
                 return True

@@ -5,7 +5,6 @@ import gc
 from typing import Any
 
 from langchain_core.tools import BaseTool
-from langchain_core.utils.pydantic import model_json_schema
 from langgraph.pregel import Pregel
 from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
@@ -91,7 +90,8 @@ def schema_of(tool: BaseTool) -> Json:
         schema = tool.tool_call_schema
         if isinstance(schema, type) and issubclass(schema, BaseModel):
             return values.plain(_json_schema(schema))
-        return values.plain(schema if isinstance(schema, dict) else model_json_schema(schema))
+        # Else it is a model of Pydantic 1.
+        return values.plain(schema if isinstance(schema, dict) else schema.schema())
     except Exception:
         # Pydantic has no JSON Schema for some argument types. Such a tool still runs.
         return None

@@ -11,6 +11,7 @@ from langsmith import tracing_context
 from interlock.runtime.langgraph.guard import effect_functions, results
 from interlock.runtime.langgraph.patches import (
     approval_gate,
+    blocking_middleware,
     breakpoints,
     graph_steps,
     handled_tool_errors,
@@ -24,10 +25,12 @@ from interlock.runtime.langgraph.patches import (
     tool_nodes,
     unsaved_subgraphs,
 )
+from interlock.runtime.langgraph.versions import backports
 from interlock.sdk import decorator
 
 # A later check may rely on an earlier patch. A breakpoint is looked for after its step is noted.
 PATCHES = (
+    blocking_middleware,
     tool_entry_points,
     handled_tool_errors,
     tool_nodes,
@@ -46,7 +49,7 @@ PATCHES = (
 
 @functools.cache
 def install() -> None:
-    for patch in PATCHES:
+    for patch in (backports, *PATCHES):
         patch.install()
     decorator.journal = effect_functions.Journal()
 
@@ -57,7 +60,7 @@ async def problem() -> str:
         install()
     except AttributeError as error:
         return results.describe(error)
-    for patch in PATCHES:
+    for patch in (backports, *PATCHES):
         try:
             # The project may send its traces to LangSmith, where these would be noise.
             with tracing_context(enabled=False):

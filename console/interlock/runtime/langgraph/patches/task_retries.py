@@ -1,6 +1,6 @@
 """Tells the guard when a `RetryPolicy` is about to run a task again.
 
-LangGraph has no hook for that, but it calls one private function between two tries.
+LangGraph has no hook for that, but between two tries it marks the task's config as resuming.
 """
 
 import functools
@@ -16,16 +16,17 @@ from interlock.runtime.langgraph.patches.probe import Probe, one_node
 
 
 def install() -> None:
-    between_tries = _retry._reset_interrupt_counter
+    retry: Any = _retry
+    patch_config = retry.patch_configurable
 
-    @functools.wraps(between_tries)
-    def noted(config: RunnableConfig) -> RunnableConfig:
-        if guard := current.guard_if_any():
+    @functools.wraps(patch_config)
+    def noted(config: RunnableConfig, patch: dict[str, Any]) -> Any:
+        if patch == {"__pregel_resuming": True} and (guard := current.guard_if_any()):
             # LangGraph is still handling the error of the last try.
             retries.before_next_try(guard, binding.task_namespace(config), sys.exception())
-        return between_tries(config)
+        return patch_config(config, patch)
 
-    _retry._reset_interrupt_counter = noted
+    retry.patch_configurable = noted
 
 
 async def problem() -> str:
