@@ -62,6 +62,13 @@ def test_a_parent_goes_on_after_a_reviewer_has_decided_in_the_console(
     assert (done["messages"][-1].text, bench.read()) == ("All done.", ["moved 5"])
 
 
+def test_a_parent_that_streams_tools_hears_of_the_remote_calls(parent, config, payment):
+    [pause] = parent.invoke(payment, config)["__interrupt__"]
+    resume = Command(resume={pause.id: APPROVE})
+    heard = [data for _, data in parent.stream(resume, config, stream_mode="tools", subgraphs=True)]
+    assert [each["event"] for each in heard] == ["on_tool_start", "on_tool_end"]
+
+
 def approve_all(parent, config, input):
     state = parent.invoke(input, config)
     for _ in range(5):

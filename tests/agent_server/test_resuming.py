@@ -195,3 +195,55 @@ def test_a_decision_in_the_console_opens_a_run_that_the_client_can_join(
     then = sdk.runs.join(thread, first)
     assert (len(then["messages"]), len(then["__interrupt__"])) == (2, 1)
     assert [each["status"] for each in sdk.runs.list(thread)] == ["success", "success"]
+
+
+def test_a_number_sent_as_text_is_read_by_the_schema(console, sdk, thread, bench, payment):
+    sdk.runs.wait(thread, "batched", input=payment)
+    args = {"bench": str(bench.folder), "amount": "20", "memo": "7"}
+    with pytest.raises(UnprocessableEntityError, match="whole number"):
+        resume(sdk, thread, "batched", {"decisions": [edit(**args | {"amount": "2.5"})]})
+    resume(sdk, thread, "batched", {"decisions": [edit(**args)]})
+    [entry] = run_on(console, sdk, thread).list("audit", action="review.decided")
+    assert (entry["detail"]["approved_args"], bench.read()) == (args | {"amount": 20}, ["moved 20"])
+
+
+@pytest.mark.parametrize("front_end", ["chat", "inbox"])
+def test_mark_as_resolved_cancels(console, sdk_as, bench, payment, front_end):
+    quinn = sdk_as("quinn")
+    thread = quinn.threads.create()["thread_id"]
+    quinn.runs.wait(thread, "batched", input=payment)
+    run = run_on(console, quinn, thread)
+
+    def resolve(sdk):
+        if front_end == "inbox":
+            return sdk.threads.update_state(thread, None, as_node="__end__")
+        made = sdk.runs.create(thread, "batched", input={}, command={"goto": "__end__"})
+        assert [part.event for part in sdk.runs.join_stream(thread, made["run_id"])][-1] == "end"
+        return None
+
+    with pytest.raises(PermissionDeniedError):
+        resolve(sdk_as("rosa"))
+    resolve(quinn)
+    assert (run["status"], run.list("reviews")[0]["status"]) == ("cancelled", "withdrawn")
+    with pytest.raises(ConflictError, match="Nothing on this thread is waiting"):
+        resolve(quinn)
+    assert len(quinn.runs.wait(thread, "batched", input=bench.plan())["messages"]) == 5
+    assert bench.read() == []
+
+
+def test_agent_inbox_answers_the_middlewares_calls_one_by_one(sdk, thread, bench):
+    plan = bench.plan([bench.call("transfer", amount=n) for n in (1, 2)])
+    [pause] = sdk.runs.wait(thread, "batched", input=plan)["__interrupt__"]
+    with pytest.raises(UnprocessableEntityError, match="not the proposed arguments"):
+        resume(
+            sdk, thread, "batched", [{"type": "accept", "args": {"action": "transfer", "args": {}}}]
+        )
+    accept = [{"type": "accept", "args": None}]
+    sdk.runs.create(thread, "batched", command={"resume": accept})
+    for again in (accept, {pause["id"]: accept}):
+        with pytest.raises(ConflictError, match="has not been sent to this token"):
+            resume(sdk, thread, "batched", again)
+    sdk.threads.get(thread)
+    state = resume(sdk, thread, "batched", [{"type": "response", "args": "Too much."}])
+    assert any(each["content"].count("Too much.") for each in state["messages"])
+    assert bench.read() == ["moved 1"]

@@ -46,6 +46,35 @@ def test_tokens_arrive_while_the_model_is_still_writing(sdk, thread, bench, mode
     assert heard == texts
 
 
+def test_events_tools_and_debug_follow_a_call_and_keep_the_settings_secret(sdk, thread, payment):
+    modes = ["events", "tools", "debug", "tasks", "messages-tuple"]
+    asked = {"stream_mode": modes, "context": {"password": "hunter-two"}}
+    approve = {"resume": {"decisions": [{"type": "approve"}]}}
+    first = list(sdk.runs.stream(thread, "batched", input=payment, **asked))
+    sdk.threads.get_state(thread)
+    parts = list(sdk.runs.stream(thread, "batched", command=approve, **asked))
+    events, tools, debug = ([p.data for p in parts if p.event == mode] for mode in modes[:3])
+    assert [(each["event"], each["name"]) for each in tools] == [
+        ("on_tool_start", "transfer"),
+        ("on_tool_end", "transfer"),
+    ]
+    assert (tools[0]["input"]["amount"], tools[1]["output"]["content"]) == (5, "moved 5")
+    assert tools[0]["toolCallId"] == tools[1]["output"]["tool_call_id"]
+    steps = {(each["event"], each["metadata"].get("langgraph_node")) for each in events}
+    assert steps >= {("on_chain_start", "tools"), ("on_tool_end", "tools"), ("on_chain_end", None)}
+    assert {each["type"] for each in debug} == {"checkpoint", "task", "task_result"}
+    assert "hunter-two" not in str([first, parts])
+
+
+def test_events_bring_tokens_while_the_model_is_still_writing(sdk, thread, bench):
+    heard = []
+    for part in sdk.runs.stream(thread, "talker", input=talk(bench), stream_mode="events"):
+        if part.event == "events" and part.data["event"] == "on_chat_model_stream":
+            heard.append(part.data["data"]["chunk"]["content"])
+            bench.touch("release")
+    assert "".join(heard) == "<b>First</b> half, second half"
+
+
 def test_a_subgraphs_events_come_only_when_asked_for(sdk, bench):
     def names(**more):
         stream = sdk.runs.stream(None, "remembering", input={"result": bench.plan()}, **more)

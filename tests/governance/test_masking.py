@@ -8,6 +8,12 @@ import pytest
 from tests.support.console import PASSWORD, PROJECT, sdk_of
 
 CARD, SPACED, DOOR = "4242987612345555", "4242 9876 1234 5555", "open-sesame"
+NESTED = """
+from kit_agents import shipping_batched
+from langgraph.graph import START, MessagesState, StateGraph
+
+graph = StateGraph(MessagesState).add_node("inner", shipping_batched).add_edge(START, "inner")
+"""
 
 
 @pytest.fixture(scope="module")
@@ -17,6 +23,10 @@ def console(consoles, tmp_path_factory):
     (folder / "project" / "interlock.toml").write_text(
         '[tools.ship]\nmask = ["card", "to.door_code", "crad"]'
     )
+    (folder / "project" / "nested.py").write_text(NESTED)
+    config = json.loads((PROJECT / "langgraph.json").read_text())
+    config["graphs"]["shipping_inside"] = "./nested.py:graph"
+    (folder / "project" / "langgraph.json").write_text(json.dumps(config))
     with consoles.in_folder(folder, folder / "project" / "langgraph.json") as up:
         token = re.search(
             r'csrfmiddlewaretoken" value="(\w+)', up.http.get("/accounts/login/").text
@@ -95,6 +105,7 @@ def test_a_value_that_an_earlier_call_carried_is_hidden_too(console, bench):
 def test_the_agent_server_api_masks_every_event_and_every_past_state(console, bench):
     call = bench.call("ship", card=CARD, to={"street": "Elm", "door_code": DOOR}, boxes=[1])
     modes = ["values", "updates", "messages-tuple", "tasks", "checkpoints"]
+    modes += ["events", "tools", "debug"]
     with sdk_of(console, "ana") as sdk:
         thread = sdk.threads.create()["thread_id"]
         agent = "shipping_batched"
@@ -110,6 +121,22 @@ def test_the_agent_server_api_masks_every_event_and_every_past_state(console, be
         with pytest.raises(httpx.HTTPStatusError, match="422"):
             sdk.runs.wait(thread, agent, input={"messages": [history[2] | {"id": "moved"}]})
     assert json.loads(bench.read()[0])[0] == CARD
-    assert "messages" in {part.event for part in seen if hasattr(part, "event")}
+    assert {"messages", "events", "tools", "debug"} <= {
+        part.event for part in seen if hasattr(part, "event")
+    }
     assert "charged [masked:" in str(seen)
+    assert "_stream" not in {
+        part.data["event"][-7:] for part in seen if getattr(part, "event", "") == "events"
+    }
     assert [secret for secret in (CARD, DOOR) if secret in str(seen)] == []
+
+
+def test_a_subgraphs_state_is_masked(console, bench):
+    call = bench.call("ship", card=CARD, to={"street": "Elm", "door_code": DOOR}, boxes=[1])
+    with sdk_of(console, "ana") as sdk:
+        thread = sdk.threads.create()["thread_id"]
+        sdk.runs.wait(thread, "shipping_inside", input=bench.plan(call))
+        [task] = sdk.threads.get_state(thread, subgraphs=True)["tasks"]
+        alone = sdk.threads.get_state(thread, checkpoint=task["checkpoint"])
+    assert alone["values"]["messages"][-1]["tool_calls"][0]["args"]["card"].startswith("[masked:")
+    assert [secret for secret in (CARD, DOOR) if secret in str([task, alone])] == []

@@ -14,7 +14,18 @@ def _listed(given: Any) -> Any:
     return given
 
 
-Mode = Literal["values", "updates", "messages", "messages-tuple", "custom", "tasks", "checkpoints"]
+Mode = Literal[
+    "values",
+    "updates",
+    "messages",
+    "messages-tuple",
+    "custom",
+    "tasks",
+    "checkpoints",
+    "debug",
+    "events",
+    "tools",
+]
 Modes = Annotated[list[Mode], BeforeValidator(_listed)]
 Names = Annotated[list[str], BeforeValidator(_listed)]
 
@@ -43,10 +54,17 @@ class NewThread(_Strict):
     if_exists: Literal["raise", "do_nothing"] = "raise"
 
 
-class ThreadSearch(_Page):
+class ThreadChange(_Strict):
+    metadata: dict[str, Any] = {}
+
+
+class ThreadFilter(_Strict):
     metadata: dict[str, Any] = {}
     ids: list[UUID] | None = None
     status: Literal["idle", "busy", "interrupted", "error"] | None = None
+
+
+class ThreadSearch(ThreadFilter, _Page):
     sort_by: Literal["thread_id", "status", "created_at", "updated_at"] = "created_at"
     sort_order: Literal["asc", "desc"] = "desc"
 
@@ -54,7 +72,7 @@ class ThreadSearch(_Page):
 class Checkpoint(_Strict):
     thread_id: str | None = None
     checkpoint_id: str | None = None
-    checkpoint_ns: Literal[""] | None = None
+    checkpoint_ns: str | None = None
     checkpoint_map: dict[str, Any] | None = None
 
 
@@ -71,6 +89,13 @@ class StateQuery(_Strict):
 
 class StateAt(StateQuery):
     checkpoint: Checkpoint = Checkpoint()
+
+
+class StateChange(_Strict):
+    values: Any = None
+    as_node: str | None = None
+    checkpoint: Checkpoint = Checkpoint()
+    checkpoint_id: str | None = None
 
 
 class History(_Strict):

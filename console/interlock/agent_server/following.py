@@ -9,7 +9,7 @@ from typing import Any
 from django.db import InterfaceError, OperationalError
 from django.http import StreamingHttpResponse
 
-from interlock.agent_server import base, threads
+from interlock.agent_server import base, states
 from interlock.agent_server.base import Call
 from interlock.database import threads as database
 from interlock.governance.reviews import client_resumes
@@ -142,7 +142,7 @@ def _asked(call: Call, leg: Leg) -> list[Json]:
         return []
     reviews = open_at(leg.run_id, leg.ended_at) if leg.ended_at else []
     client_resumes.note_shown(call.token, reviews)
-    return threads.interrupts(reviews)
+    return states.interrupts(reviews)
 
 
 def _last_values(leg: Leg, asked: list[Json]) -> Json:

@@ -11,15 +11,16 @@ from interlock.models import Leg, Thread
 from interlock.protocol import masks, options, values
 from interlock.protocol.errors import Invalid
 from interlock.protocol.options import Options
+from interlock.protocol.states import ReviewKind
 from interlock.protocol.values import Json
-from interlock.runs import client_threads, thread_states
+from interlock.runs import client_rewinds, client_threads, thread_states
 from interlock.runs.legs import Following
 from interlock.runs.threads import get_thread
 
 _ANSWERS, _RESUMING = "__pregel_resume_map", "__pregel_resuming"
 # A parent graph hands these to a `RemoteGraph` whether it wants to or not.
 _FROM_PARENTS = (_ANSWERS, _RESUMING, "__pregel_durability")
-_NO_TIME_TRAVEL = "A run goes on from the latest checkpoint only. An operator can rewind a thread."
+_END = "__end__"
 
 
 def leg_for(call: Call, thread_id: UUID | None, body: bodies.NewRun, modes: list[str]) -> Leg:
@@ -38,15 +39,33 @@ def leg_for(call: Call, thread_id: UUID | None, body: bodies.NewRun, modes: list
         caller_input=caller and masked_values.digest(_without_ids(body.input)),
     )
     _check_command(body, thread_id)
-    _check_checkpoint(call, thread_id, body)
+    earlier = _earlier_checkpoint(call, thread_id, body)
     if HEADER in call.request.headers:
         raise Invalid.at({HEADER: "Only /api/v1 takes this header."})
     if thread_id:
         resume = client_resumes.Resume(
             token=call.token, thread_id=thread_id, agent=agent, options=given, following=following
         )
+        if _resolves(body.command):
+            return client_threads.resolve(
+                person=call.person, thread_id=thread_id, following=following
+            )
+        if body.command is not None and earlier:
+            return client_resumes.too_late(resume, earlier.decided, body.command["resume"])
         if body.command is not None:
             return client_resumes.with_answer(resume, body.command["resume"])
+        if earlier and input is None and _stopped_at_breakpoint(earlier):
+            return client_resumes.too_late(resume, earlier.decided, {"type": "approve"})
+        # A client that last saw a card which is now decided means to go on, and not to go back.
+        if earlier and (input is None or not earlier.decided):
+            return client_threads.start_from(
+                earlier.step,
+                person=call.person,
+                agent=agent,
+                input=input,
+                options=given,
+                following=following,
+            )
         if input is None:
             return client_resumes.past_breakpoint(resume)
         answers = _table(parent.get(_ANSWERS))
@@ -122,6 +141,13 @@ def _steers(name: str, value: Json) -> bool:
     return meant and value not in (None, "", {})
 
 
+def _resolves(command: dict[str, Json] | None) -> bool:
+    """Agent Chat UI's "Mark as resolved"."""
+    given = {name: value for name, value in (command or {}).items() if value not in (None, [], {})}
+    is_unanswered = (command or {}).get("resume") is None
+    return is_unanswered and given in ({"goto": _END}, {"goto": [_END]})
+
+
 def _check_command(body: bodies.NewRun, thread_id: UUID | None) -> None:
     if body.command is None:
         return
@@ -130,7 +156,9 @@ def _check_command(body: bodies.NewRun, thread_id: UUID | None) -> None:
         for name, value in body.command.items()
         if name != "resume" and value not in (None, [], {})
     }
-    if not problems and body.command.get("resume") is None:
+    if _resolves(body.command):
+        problems = {}
+    elif not problems and body.command.get("resume") is None:
         problems["command.resume"] = "Give an answer. To answer null, send {INTERRUPT_ID: null}."
     if body.input not in (None, {}):
         problems["input"] = "Send an input or a command, and not both."
@@ -140,13 +168,19 @@ def _check_command(body: bodies.NewRun, thread_id: UUID | None) -> None:
         raise Invalid.at(problems)
 
 
-def _check_checkpoint(call: Call, thread_id: UUID | None, body: bodies.NewRun) -> None:
-    """Chat clients name the checkpoint that they last saw. It goes no further than this."""
-    if named := {body.checkpoint_id, body.checkpoint.checkpoint_id} - {None}:
-        head = (
-            thread_states.steps_of(get_thread(call.person, thread_id).pk).first()
-            if thread_id
-            else None
-        )
-        if head is None or named != {head.checkpoint_id}:
-            raise Invalid.at({"checkpoint": _NO_TIME_TRAVEL})
+def _earlier_checkpoint(
+    call: Call, thread_id: UUID | None, body: bodies.NewRun
+) -> client_rewinds.Earlier | None:
+    """Chat clients always name the checkpoint that they last saw, which is usually the latest."""
+    named = {id for id in (body.checkpoint_id, body.checkpoint.checkpoint_id) if id is not None}
+    if body.checkpoint.checkpoint_ns:
+        raise Invalid.at({"checkpoint": "A run cannot start from a subgraph's checkpoint."})
+    if not named:
+        return None
+    if thread_id is None or len(named) > 1:
+        raise Invalid.at({"checkpoint": "Name one checkpoint, and the thread that has it."})
+    return client_rewinds.earlier(get_thread(call.person, thread_id).pk, named.pop())
+
+
+def _stopped_at_breakpoint(earlier: client_rewinds.Earlier) -> bool:
+    return any(review.kind == ReviewKind.BREAKPOINT for review in earlier.decided)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from interlock.protocol import values
+from interlock.protocol import schemas, values
 from interlock.protocol.errors import Conflict, Invalid
 from interlock.protocol.interrupts import INBOX_WORDS, Question, Shape
 from interlock.protocol.states import ReviewKind
@@ -53,10 +53,13 @@ def _request(question: Question) -> dict[str, Json]:
 
 
 def decisions(questions: Sequence[Question], answer: Json) -> list[dict[str, Json]]:
-    """A decision's body for each question. The decision itself checks what is in them."""
+    """A decision's body for each question, or from Agent Inbox for the first. The decision
+    itself checks what is in them."""
     first = questions[0]
     if first.kind == ReviewKind.QUESTION:
         return [{"type": "respond", "value": answer}]
+    if _is_from_inbox(first, answer):
+        return [_from_inbox(first, dict(answer[0]))]
     if first.kind != ReviewKind.TOOL_CALL or first.shape == Shape.PER_CALL:
         parts = [answer]
     elif first.shape == Shape.AGENT_INBOX:
@@ -78,6 +81,25 @@ def decisions(questions: Sequence[Question], answer: Json) -> list[dict[str, Jso
     return [read(question, dict(part)) for question, part in zip(questions, parts, strict=True)]
 
 
+def _is_from_inbox(question: Question, answer: Json) -> bool:
+    """Agent Inbox shows the first call of any interrupt, and answers for it in its own words."""
+    match answer:
+        case [{"type": str(word), "args": _}]:
+            return question.kind == ReviewKind.TOOL_CALL and word in INBOX_WORDS.values()
+    return False
+
+
+def for_inbox(asked: dict[str, Json]) -> dict[str, Json]:
+    """Agent Inbox looks for the `args` of the middleware's requests under `arguments`."""
+    match asked["value"]:
+        case {"action_requests": [*requests], "review_configs": _} as value if all(
+            isinstance(each, dict) and "args" in each for each in requests
+        ):
+            both = [each | {"arguments": each["args"]} for each in requests]
+            return asked | {"value": {**value, "action_requests": both}}
+    return asked
+
+
 def example(question: Question) -> Json:
     if question.kind == ReviewKind.QUESTION:
         return "ANSWER"
@@ -96,12 +118,15 @@ def _from_middleware(question: Question, part: dict[str, Json]) -> dict[str, Jso
 
 def _from_inbox(question: Question, part: dict[str, Json]) -> dict[str, Json]:
     words = {INBOX_WORDS[ours]: ours for ours in question.allowed}
+    if question.shape != Shape.AGENT_INBOX and "reject" in question.allowed:
+        # It offers its box for a response as the middleware's way to reject.
+        words["response"] = "reject"
     type_, args = words.get(str(part.pop("type", ""))), part.pop("args", None)
     if type_ is None:
         raise Invalid.at({_PLACE: f"This request allows only: {', '.join(words)}."})
     if type_ == "edit":
         part["args"] = _edited(question, args, "action")
-    elif type_ == "respond":
+    elif type_ == "respond" or (type_ == "reject" and isinstance(args, str)):
         part["message"] = args
     elif type_ == "approve" and args not in (
         None,
@@ -118,4 +143,4 @@ def _edited(question: Question, action: Json, name: str) -> Json:
         raise Invalid.at({_PLACE: f'An edit carries {{"{name}": ..., "args": {{...}}}}.'})
     if action[name] != question.tool:
         raise Invalid.at({_PLACE: f"An edit cannot switch from {question.tool} to another tool."})
-    return action["args"]
+    return schemas.from_text(question.schema, action["args"])

@@ -14,7 +14,7 @@ from pydantic import AnyUrl, TypeAdapter
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
-from interlock.protocol import facts
+from interlock.protocol import facts, values
 from interlock.protocol.errors import Invalid
 from interlock.protocol.values import Json
 
@@ -149,6 +149,33 @@ def as_declared(schema: Json, value: Json, root: Json = None) -> Json:
         key: as_declared(known.get(key, others), item, root)
         for key, item in (_defaults(schema) | value).items()
     }
+
+
+def from_text(schema: Json, value: Json, root: Json = None) -> Json:
+    """Front ends send each edited field as text. Where the schema takes no text, it is read as
+    JSON: "20" as 20, and "[1, 2]" as a list. What does not fit then is left for the check."""
+    root = root or schema
+    branches = _branches(schema, root)
+    if isinstance(value, str) and not any(_has_type(branch, value) for branch in branches):
+        try:
+            read = values.parse(value)
+        except Invalid:
+            return value
+        if not any(_has_type(branch, read) for branch in branches):
+            return value
+        is_whole = isinstance(read, float) and not any(_has_type(each, 0.5) for each in branches)
+        value = int(read) if is_whole else read
+    fitting = [branch for branch in branches if _has_type(branch, value)]
+    if len(fitting) != 1:
+        return value
+    if isinstance(value, list):
+        first = fitting[0].get("prefixItems", [])
+        parts = itertools.chain(first, itertools.repeat(fitting[0].get("items")))
+        return [from_text(part, item, root) for part, item in zip(parts, value, strict=False)]
+    if isinstance(value, dict):
+        known, others = fitting[0].get("properties", {}), fitting[0].get("additionalProperties")
+        return {key: from_text(known.get(key, others), item, root) for key, item in value.items()}
+    return value
 
 
 def _branches(schema: Json, root: Json, depth: int = 0) -> list[Json]:

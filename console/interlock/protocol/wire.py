@@ -48,10 +48,11 @@ class Proposed:
 
 @dataclass(frozen=True)
 class Rewind:
-    """The thread goes back to before this message of this run."""
+    """The thread goes back to before this message of this run, or else to this checkpoint."""
 
-    run_id: str
-    message_key: str
+    run_id: str = ""
+    message_key: str = ""
+    checkpoint_id: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,6 +64,7 @@ class Job:
     thread_id: str
     agent: str
     requester: str
+    # None for a run that goes on from the checkpoint to which the thread was rewound.
     input: Json
     options: Options
     stream_modes: list[str]

@@ -39,7 +39,8 @@ _add_attempt = prepared.Write("""
 
 @prepared.query
 def _now_and_rewind(thread_id: UUID) -> QuerySet[Thread, Any]:
-    return Thread.objects.filter(pk=thread_id).annotate(now=Now()).values_list("now", "rewind_to")
+    thread = Thread.objects.filter(pk=thread_id).annotate(now=Now())
+    return thread.values_list("now", "rewind_to", "rewind_checkpoint")
 
 
 @prepared.query
@@ -68,7 +69,7 @@ def claim(run_id: UUID | str, *, worker: str, catalogue: Catalogue) -> tuple[Att
     limits_before = run.budgets, run.masks
     run.budgets, run.masks = dataclasses.asdict(agent.budgets), run.masks | agent.masks
     last = call_history.last_attempt(run)
-    [(now, rewind_id)] = _now_and_rewind(run.thread_id)
+    [(now, *rewind_to)] = _now_and_rewind(run.thread_id)
     attempt = Attempt(
         run=run,
         number=last.number + 1 if last else 1,
@@ -82,7 +83,6 @@ def claim(run_id: UUID | str, *, worker: str, catalogue: Catalogue) -> tuple[Att
     # After a crash or a redeploy the graph may no longer be asking what was answered. It is
     # then made to ask again, and its questions are matched to the stored decisions.
     same_pause = last is not None and last.ending == "paused" and last.revision == revision
-    rewind_to = Message.objects.get(pk=rewind_id) if rewind_id else None
     reveal = masked_values.of_run(run).reveal
     leg = legs.latest(run)
     job = Job(
@@ -100,7 +100,7 @@ def claim(run_id: UUID | str, *, worker: str, catalogue: Catalogue) -> tuple[Att
         may_be_decided=last is not None or bool(agent.rules),
         passed_breakpoints=stored_answers.passed_breakpoints(run) if last else frozenset(),
         noted=frozenset(_noted(run.thread_id)),
-        rewind=Rewind(str(rewind_to.run_id), rewind_to.key) if rewind_to else None,
+        rewind=_rewind(*rewind_to),
         compensates=call_history.past(run.compensates) if run.compensates else None,
     )
     if (run.budgets, run.masks) != limits_before:
@@ -109,6 +109,13 @@ def claim(run_id: UUID | str, *, worker: str, catalogue: Catalogue) -> tuple[Att
     detail = {"attempt": attempt.number, "worker": worker, "revision": revision}
     move(run, RunStatus.RUNNING, owner=Owner.EXECUTOR, actor=None, **detail)
     return attempt, job
+
+
+def _rewind(message_id: UUID | None, checkpoint_id: str) -> Rewind | None:
+    if message_id:
+        message = Message.objects.get(pk=message_id)
+        return Rewind(str(message.run_id), message.key)
+    return Rewind(checkpoint_id=checkpoint_id) if checkpoint_id else None
 
 
 def renew(attempt_ids: Collection[UUID]) -> dict[UUID, str]:

@@ -1,16 +1,30 @@
-"""Threads that a client makes before their first run, and the runs that it starts on them."""
+"""What a client does to a thread: it makes it, starts runs on it, labels it and deletes it."""
 
 from uuid import UUID
 
+from django.conf import settings
 from django.db import transaction
+from django.db.models.functions import Now
 
+from interlock import live
 from interlock.accounts import access
-from interlock.models import Leg, Person, Thread
+from interlock.audit import trail
+from interlock.models import Leg, Person, Review, Run, Step, Thread
 from interlock.protocol import values
-from interlock.protocol.errors import Conflict
+from interlock.protocol.errors import Conflict, TooMany
 from interlock.protocol.options import Options
+from interlock.protocol.states import EffectStatus, Owner, ReviewStatus
 from interlock.protocol.values import Json
-from interlock.runs import legs, lifecycle, undo_previews
+from interlock.runs import (
+    agents,
+    client_rewinds,
+    legs,
+    lifecycle,
+    queue,
+    retention,
+    threads,
+    undo_previews,
+)
 from interlock.runs.legs import Following
 
 
@@ -58,3 +72,93 @@ def start_leg(
         following=following,
     )
     return legs.latest(run)
+
+
+@transaction.atomic
+def start_from(
+    step: Step, *, person: Person, agent: str, input: Json, options: Options, following: Following
+) -> Leg:
+    """Rewinds the thread to the step. Without an input, the graph then goes on from there."""
+    thread = lifecycle.lock_open_thread(person, agent, step.thread_id)
+    client_rewinds.rewind(person, thread, step, goes_on=input is None)
+    if input is not None:
+        return start_leg(
+            person=person,
+            agent=agent,
+            thread_id=thread.pk,
+            create_thread=False,
+            input=input,
+            options=options,
+            following=following,
+        )
+    agents.require_runnable(agent)
+    if queue.holds_at_least(settings.MAX_QUEUED):
+        raise TooMany(f"{settings.MAX_QUEUED} runs are queued already. Try again shortly.", 5)
+    run = lifecycle.create(
+        person, thread, input=None, title="Regenerate a reply", options=options, following=following
+    )
+    return legs.latest(run)
+
+
+@transaction.atomic
+def resolve(*, person: Person, thread_id: UUID, following: Following) -> Leg:
+    """A front end's "Mark as resolved" cancels the run that is waiting."""
+    threads.get_thread(person, thread_id, lock=True)
+    for waiting in threads.waiting_run(thread_id):
+        run = lifecycle.cancel_run(person=person, run_id=waiting.pk, reason="Marked as resolved.")
+        return legs.after_resolving(run, following)
+    raise Conflict("Nothing on this thread is waiting. Read the thread's state again.")
+
+
+@transaction.atomic
+def update(*, person: Person, thread_id: UUID, metadata: dict[str, Json]) -> None:
+    """Keys that are not named keep their values."""
+    thread = _lock_own(person, thread_id)
+    values.check(metadata, allow_nul=False)
+    thread.metadata |= metadata
+    if len(values.canonical(thread.metadata)) > values.MAX_BODY:
+        raise Conflict("A thread's metadata may be 1 MB in all. Set a large key to null first.")
+    thread.save(update_fields=["metadata"])
+    detail = {"thread_id": thread_id, "keys": sorted(metadata)}
+    trail.record(
+        "thread.updated",
+        owner=Owner.HUMAN,
+        actor=person.username,
+        agent=thread.agent,
+        detail=detail,
+    )
+
+
+@transaction.atomic
+def delete(*, person: Person, thread_id: UUID) -> None:
+    """Erases the conversation, as retention does. What was decided and done stays on record."""
+    thread = _lock_own(person, thread_id)
+    if busy := undo_previews.unfinished(thread_id).first():
+        raise Conflict(f"Run {busy.pk} of this thread is {busy.status}. Cancel it first.")
+    unknown = thread.effects.filter(status=EffectStatus.UNKNOWN)
+    asking = Review.objects.filter(run__thread=thread_id, status=ReviewStatus.PENDING)
+    if unknown.exists() or asking.exists():
+        raise Conflict("A call on this thread has an unknown outcome. An operator must settle it.")
+    # With the conversation goes the chance to compensate.
+    lasting = undo_previews.lasting_effects(thread_id)
+    if lasting.exists() or client_rewinds.unguarded_calls(thread_id, thread.created_at):
+        needs = "deleting a thread whose calls had effects needs the operator role"
+        access.require(access.may_operate(person), needs)
+    messages = retention.erase(thread_id)
+    Thread.objects.filter(pk=thread_id).update(deleted_at=Now(), metadata={})
+    last = Run.objects.filter(thread=thread_id).order_by("created_at").last()
+    trail.record(
+        "thread.deleted",
+        owner=Owner.HUMAN,
+        actor=person.username,
+        run=last,
+        detail={"thread_id": thread_id, "messages": messages},
+    )
+    if last:
+        live.run_changed(last.pk)
+
+
+def _lock_own(person: Person, thread_id: UUID) -> Thread:
+    thread = threads.get_thread(person, thread_id, lock=True)
+    access.require(access.may_start(person, thread), "only an operator may change others' threads")
+    return thread

@@ -16,6 +16,9 @@ from interlock.protocol.values import Json
 # Long enough for any reconnect. Later, a stream gives only the leg's result.
 _EVENTS_KEPT = timedelta(hours=1)
 
+# The ending of a leg whose client has asked for its run to be cancelled, and so expects no error.
+_RESOLVED = "resolved"
+
 # Opens a leg, or changes how its client follows it.
 _save = prepared.Write("""
     INSERT INTO interlock_leg (
@@ -80,6 +83,12 @@ def after_resume(run: Run, following: Following) -> Leg:
         leg.refresh_from_db(fields=["ended_at"])
     vars(leg).update(vars(following))
     _save(leg)
+    return leg
+
+
+def after_resolving(run: Run, following: Following) -> Leg:
+    leg = Leg.objects.create(run=run, ended_at=Now(), ending=_RESOLVED, **vars(following))
+    leg.refresh_from_db(fields=["ended_at"])
     return leg
 
 

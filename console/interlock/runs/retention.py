@@ -31,7 +31,18 @@ def prune(thread_id: UUID, days: int, *, owner: Owner) -> bool:
     # A statement of its own, so that it sees a run that committed just before the lock was won.
     if not prunable(days).filter(pk=thread_id).exists():
         return False
-    thread.update(pruned_at=Now(), rewind_to=None)
+    messages = erase(thread_id)
+    last = Run.objects.filter(thread=thread_id).latest("created_at")
+    detail = {"thread_id": thread_id, "idle_days": days, "messages": messages}
+    trail.record("thread.pruned", owner=owner, run=last, detail=detail)
+    live.run_changed(last.pk)
+    return True
+
+
+def erase(thread_id: UUID) -> int:
+    """Returns how many messages there were. The caller holds the thread's lock."""
+    thread = Thread.objects.filter(pk=thread_id)
+    thread.update(pruned_at=Now(), rewind_to=None, rewind_checkpoint="")
     with connection.cursor() as cursor:
         for table in _CHECKPOINT_TABLES:
             cursor.execute(f"DELETE FROM {table} WHERE thread_id = %s", [str(thread_id)])
@@ -45,8 +56,4 @@ def prune(thread_id: UUID, days: int, *, owner: Owner) -> bool:
     runs.update(title="(pruned)", input={}, output={}, config={}, context={}, trace="")
     Attempt.objects.filter(run__thread=thread_id).update(typing="")
     Effect.objects.filter(thread=thread_id).update(result=b"", result_format="")
-    last = runs.latest("created_at")
-    detail = {"thread_id": thread_id, "idle_days": days, "messages": messages}
-    trail.record("thread.pruned", owner=owner, run=last, detail=detail)
-    live.run_changed(last.pk)
-    return True
+    return messages

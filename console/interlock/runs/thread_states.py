@@ -23,11 +23,15 @@ class State:
     parent_id: str | None
 
 
-def steps_of(thread_id: UUID) -> QuerySet[Step]:
-    """Newest first, one for each checkpoint, and none that was rewound. Ids rise with time."""
+def kept_steps(thread_id: UUID) -> QuerySet[Step]:
+    """Those that were not rewound. A checkpoint has one for each attempt that came to it."""
     kept = Q(run__rewound_from=None) | Q(created_at__lt=F("run__rewound_from"))
-    steps = Step.objects.filter(kept, thread=thread_id)
-    return steps.defer("state").order_by("-checkpoint_id", "-seq").distinct("checkpoint_id")
+    return Step.objects.filter(kept, thread=thread_id).defer("state")
+
+
+def steps_of(thread_id: UUID) -> QuerySet[Step]:
+    """Newest first, and one for each checkpoint. Ids rise with time."""
+    return kept_steps(thread_id).order_by("-checkpoint_id", "-seq").distinct("checkpoint_id")
 
 
 def states(thread_id: UUID, steps: QuerySet[Step], limit: int) -> list[State]:
@@ -44,7 +48,7 @@ def states(thread_id: UUID, steps: QuerySet[Step], limit: int) -> list[State]:
         current = state if whole else changes.applied(current, state)
         if seq in wanted:
             values[seq] = current
-    shown = _hidden(thread_id, [values[seq] for seq in wanted])
+    shown = hidden(thread_id, [values[seq] for seq in wanted])
     parents = [*(step.checkpoint_id for step in found[1:]), None]
     return [State(*each) for each in zip(wanted.values(), shown, parents, strict=False)]
 
@@ -60,7 +64,7 @@ def values_at(thread_id: UUID, moment: datetime) -> Json:
     current: Json = {}
     for whole, state in _since_whole(thread_id, moment):
         current = state if whole else changes.applied(current, state)
-    return _hidden(thread_id, current)
+    return hidden(thread_id, current)
 
 
 def latest_values(thread_id: UUID) -> Json:
@@ -80,13 +84,13 @@ def _batches(leg_id: UUID, seq: int) -> QuerySet[Batch, tuple[int, list[Json]]]:
 def events_after(leg: Leg, seq: int) -> list[tuple[int, list[Json]]]:
     found = _batches(leg.pk, seq)
     if found and leg.run.masks:
-        shown = _hidden(leg.run.thread_id, [[data for _, data in events] for _, events in found])
+        shown = hidden(leg.run.thread_id, [[data for _, data in events] for _, events in found])
         for (_, events), datas in zip(found, shown, strict=True):
             events[:] = [[name, data] for (name, _), data in zip(events, datas, strict=True)]
     return found
 
 
-def _hidden(thread_id: UUID, value: Json) -> Json:
+def hidden(thread_id: UUID, value: Json) -> Json:
     found = masked_values.of_thread(thread_id)
     if found.known:
         for each in Run.objects.filter(thread=thread_id).values_list("masks", flat=True):

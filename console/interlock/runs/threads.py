@@ -31,7 +31,8 @@ def waiting_run(thread_id: UUID) -> QuerySet[Run]:
 
 
 def get_thread(person: Person, thread_id: UUID, *, lock: bool = False) -> Thread:
-    if (thread := prepared.first((locked if lock else _thread)(thread_id))) is None:
+    thread = prepared.first((locked if lock else _thread)(thread_id))
+    if thread is None or thread.deleted_at:
         raise NotFound(f"There is no thread {thread_id}.")
     access.require(access.may_read_thread(person, thread), "this thread is somebody else's")
     return thread
@@ -41,7 +42,7 @@ def list_threads(person: Person) -> QuerySet[Thread]:
     """With `status` and `updated_at`, as the Agent Server has them."""
     runs = Run.objects.filter(thread=OuterRef("pk"))
     latest = runs.order_by("-status_at")[:1]
-    readable = Thread.objects.filter(access.readable_threads(person))
+    readable = Thread.objects.filter(access.readable_threads(person), deleted_at=None)
     return readable.alias(last_status=Subquery(latest.values("status"))).annotate(
         updated_at=Coalesce(Subquery(latest.values("status_at")), "created_at"),
         status=Case(
@@ -51,6 +52,11 @@ def list_threads(person: Person) -> QuerySet[Thread]:
             default=Value("idle"),
         ),
     )
+
+
+def with_status(person: Person, thread_id: UUID) -> Any:
+    found = list_threads(person).filter(pk=thread_id).first()
+    return found or get_thread(person, thread_id)
 
 
 def list_legs(person: Person, thread_id: UUID) -> QuerySet[Leg]:

@@ -14,10 +14,9 @@ from interlock.protocol.states import ENDED, EffectKind, EffectStatus, ReviewSta
 
 
 @dataclass(frozen=True)
-class RewindPlan:
+class Forgotten:
     """`runs` has the moment from which each run is rewound. `effects` are *not* undone."""
 
-    message: Message
     messages: QuerySet[Message]
     message_count: int
     runs: dict[UUID, datetime]
@@ -28,6 +27,11 @@ class RewindPlan:
         """Of all that the confirmation shows."""
         effects = [[str(effect.pk), effect.status] for effect in self.effects]
         return values.digest([self.message_count, sorted(map(str, self.runs)), effects])
+
+
+@dataclass(frozen=True)
+class RewindPlan(Forgotten):
+    message: Message
 
 
 def list_messages(
@@ -52,19 +56,32 @@ def plan_rewind(person: Person, message_id: UUID) -> RewindPlan:
         raise Conflict("This message has already been rewound.")
     if not message.can_be_rewound:
         raise Invalid("Choose a message of the user or of the agent, outside any subagent.")
-    if busy := unfinished(thread.pk).first():
-        raise Conflict(f"Only an idle thread can be rewound, and run {busy.pk} is {busy.status}.")
+    require_idle(thread.pk)
     is_input = not run.messages.filter(step_at__lt=message.step_at).exists()
     since = run.created_at if is_input else message.step_at
+    return RewindPlan(message=message, **vars(forgotten(run, since)))
+
+
+def require_idle(thread_id: UUID) -> None:
+    if busy := unfinished(thread_id).first():
+        raise Conflict(f"Only an idle thread can be rewound, and run {busy.pk} is {busy.status}.")
+
+
+def forgotten(run: Run, since: datetime) -> Forgotten:
+    """By a rewind to this moment of this run."""
+    thread = run.thread
     later = thread.runs.filter(created_at__gt=run.created_at, compensates=None)
     runs = {run.pk: since} | dict(later.values_list("pk", "created_at"))
     after = Q(run__in=later) | Q(run=run, created_at__gte=since)
     messages = thread.messages.filter(after, active=True)
-    lasting = thread.effects.filter(after, container=False, compensated=False)
-    lasting = lasting.exclude(status=EffectStatus.FAILED).exclude(kind=EffectKind.READ_ONLY)
-    return RewindPlan(
-        message, messages, messages.count(), runs, list(lasting.order_by("created_at"))
-    )
+    effects = lasting_effects(thread.pk).filter(after).order_by("created_at")
+    return Forgotten(messages, messages.count(), runs, list(effects))
+
+
+def lasting_effects(thread_id: UUID) -> QuerySet[Effect]:
+    """Those that have changed something, or may have, and that nobody has undone."""
+    effects = Effect.objects.filter(thread=thread_id, container=False, compensated=False)
+    return effects.exclude(status=EffectStatus.FAILED).exclude(kind=EffectKind.READ_ONLY)
 
 
 def unfinished(thread_id: UUID) -> QuerySet[Run]:

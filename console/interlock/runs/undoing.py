@@ -30,7 +30,13 @@ def rewind(
             "Read what a rewind does now."
         )
     message = plan.message
-    Thread.objects.filter(pk=message.thread_id).update(rewind_to=message)
+    Thread.objects.filter(pk=message.thread_id).update(rewind_to=message, rewind_checkpoint="")
+    forget(person, message.run, plan, message_id=message.pk, reason=reason)
+    return plan
+
+
+def forget(person: Person, run: Run, plan: undo_previews.Forgotten, **detail: object) -> None:
+    """Carries out a rewind that starts in this run, and puts it on record."""
     plan.messages.update(active=False)
     Effect.objects.filter(pk__in=[effect.pk for effect in plan.effects]).update(unseen=True)
     for run_id, moment in plan.runs.items():
@@ -40,21 +46,20 @@ def rewind(
         "thread.rewound",
         owner=Owner.HUMAN,
         actor=person.username,
-        run=message.run,
+        run=run,
         detail={
-            "thread_id": message.thread_id,
-            "message_id": message.pk,
-            "reason": reason,
+            "thread_id": run.thread_id,
+            **detail,
             "run_ids": list(plan.runs),
             "effects_not_undone": [effect.pk for effect in plan.effects],
         },
     )
-    return plan
 
 
 @transaction.atomic
 def rewound(attempt: Attempt) -> None:
-    Thread.objects.filter(pk=lock_run_for(attempt).thread_id).update(rewind_to=None)
+    thread = Thread.objects.filter(pk=lock_run_for(attempt).thread_id)
+    thread.update(rewind_to=None, rewind_checkpoint="")
 
 
 @transaction.atomic

@@ -83,16 +83,34 @@ def from_parent_graph(resume: Resume, answers: dict[str, Json]) -> Leg | None:
     answered = [review for review in asked if review.public_id in answers]
     if pending := {review.public_id for review in answered if review.is_pending}:
         return _decide(resume, {id: answers[id] for id in pending}, named=True)
-    # Somebody has decided it meanwhile. If they agree, the parent may as well go on.
     for id, group in threads.by_interrupt(answered).items():
-        bodies = resumes.decisions([review.question for review in group], answers[id])
-        for review, body in zip(group, bodies, strict=True):
-            made = {"args": review.decision_args, "value": review.decision_value}
-            if body.get("type") != review.decision_type or any(
-                body.get(k) != made[k] for k in made
-            ):
-                raise Conflict(f"This was already {review.outcome_words}.")
+        _require_agreement(group, answers[id])
     return run.legs.latest("created_at")
+
+
+@transaction.atomic
+def too_late(resume: Resume, decided: list[Review], answer: Json) -> Leg:
+    """An answer from a client that last saw these reviews. It never lands on a later one."""
+    _lock(resume)
+    groups = threads.by_interrupt(decided)
+    if not groups:
+        raise Conflict("An answer cannot go to an earlier checkpoint. Read the state again.")
+    answers = answer if resumes.names_interrupts(answer) else {[*groups][-1]: answer}
+    if not answers.keys() <= groups.keys():
+        # The client has learnt of a later interrupt in some other way, such as its stream.
+        return _decide(resume, answers, named=True)
+    for id in answers:
+        _require_agreement(groups[id], answers[id])
+    return decided[-1].run.legs.latest("created_at")
+
+
+def _require_agreement(decided: list[Review], answer: Json) -> None:
+    """Somebody has decided meanwhile. If they agree, the client may as well go on."""
+    bodies = resumes.decisions([review.question for review in decided], answer)
+    for review, body in zip(decided, bodies, strict=False):
+        made = {"args": review.decision_args, "value": review.decision_value}
+        if body.get("type") != review.decision_type or any(body.get(k) != made[k] for k in made):
+            raise Conflict(f"This was already {review.outcome_words}.")
 
 
 def _lock(resume: Resume) -> None:
@@ -112,9 +130,14 @@ def _only_one_seen(resume: Resume) -> tuple[str, Review]:
         raise Conflict(f"{len(pending)} interrupts are pending. {_form(pending)}")
     [(id, group)] = pending.items()
     access.require_deciding(resume.token.person, group[0])
+    _require_seen(resume, pending)
+    return id, group[0]
+
+
+def _require_seen(resume: Resume, pending: dict[str, list[Review]]) -> None:
+    [group] = pending.values()
     if any(_version_seen(resume.token, review) != review.version for review in group):
         raise Conflict(f"The pending interrupt has not been sent to this token. {_form(pending)}")
-    return id, group[0]
 
 
 def _version_seen(token: Token, review: Review) -> int | None:
@@ -134,8 +157,12 @@ def _decide(resume: Resume, answers: dict[str, Json], *, named: bool) -> Leg:
     _check_options(run, resume.options)
     for id, answer in answers.items():
         bodies = resumes.decisions([review.open_question for review in pending[id]], answer)
-        for review, body in zip(pending[id], bodies, strict=True):
-            version = (review.version > 1 and _version_seen(resume.token, review)) or 1
+        if isinstance(answer, list) and len(bodies) < pending[id][0].of:
+            # Sent twice, an answer for the first open call would land on the next one.
+            access.require_deciding(resume.token.person, pending[id][0])
+            _require_seen(resume, {id: pending[id]})
+        versions = [(r.version > 1 and _version_seen(resume.token, r)) or 1 for r in pending[id]]
+        for review, body, version in zip(pending[id], bodies, versions, strict=False):
             person = resume.token.person
             deciding.decide_locked(
                 lock_run(run.pk), review.pk, person, body, version, named_interrupt=named

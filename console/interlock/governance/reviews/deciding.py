@@ -15,7 +15,7 @@ from interlock.governance.calls import settling
 from interlock.governance.masks import masked_values
 from interlock.governance.reviews import selections, voting
 from interlock.governance.reviews.review_list import waits_for_anybody
-from interlock.models import Effect, Person, Review, Run
+from interlock.models import Effect, Person, Review, Run, Showing
 from interlock.protocol import decisions, forms, masks
 from interlock.protocol.decisions import DecisionType
 from interlock.protocol.errors import Conflict, Invalid, NotFound, Refusal
@@ -69,6 +69,9 @@ def decide_locked(
         review.refresh_from_db()
     else:
         voting.cast(person, review, decision, review.now, **how)
+    if review.of > 1 and not review.is_pending:
+        # Clients answer a batch by position, and what they were sent no longer has these positions.
+        Showing.objects.filter(review__run=run, review__interrupt_id=review.interrupt_id).delete()
     if review.kind == ReviewKind.BREAKPOINT and decision.type == DecisionType.REJECT:
         lifecycle.cancel_locked(run, owner=Owner.HUMAN, actor=actor, reason=decision.message)
     elif review.decision_type == DecisionType.REJECT and not review.question.can_refuse:

@@ -80,7 +80,9 @@ def with_editors(reviews: QuerySet[Review]) -> QuerySet[Review]:
 
 @prepared.query
 def _last_said(run_id: UUID, moment: datetime) -> QuerySet[Message]:
-    said = Message.objects.filter(run=run_id, created_at__lte=moment).exclude(text="")
+    said = Message.objects.filter(run=run_id, created_at__lte=moment).exclude(
+        text="", attachments=[]
+    )
     return said.order_by("-created_at")[:_CONTEXT_MESSAGES]
 
 

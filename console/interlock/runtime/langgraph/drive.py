@@ -35,6 +35,7 @@ from interlock.runtime.langgraph.persistence.connection_slots import Connection
 from interlock.runtime.langgraph.persistence.heal import heal
 from interlock.runtime.langgraph.persistence.rewind import rewind
 from interlock.runtime.langgraph.persistence.store import Store
+from interlock.runtime.langgraph.streaming.callbacks import Listener
 from interlock.runtime.langgraph.streaming.recording import Recorder
 from interlock.runtime.langgraph.versions import RunControl
 
@@ -105,14 +106,15 @@ class _Driver:
         self.answers = dict(job.answers or {})
         self.guard = Guard(meter, declarations, self.answers)
         self.recorder = recorder
+        # The next pass starts a step that nothing has begun, though it has no input.
+        self.starts_afresh = False
         recorder.transcript.shows_all_it_keeps = isinstance(graph, CompiledStateGraph)
         self.thread: RunnableConfig = {"configurable": {"thread_id": job.thread_id}}
 
     async def ending(self) -> Ending:
         try:
             ending = await self._run()
-            step = self.recorder.last_step
-            if isinstance(ending, Paused) and step and len(step.tasks) > 1:
+            if isinstance(ending, Paused) and not self.recorder.last_step_shows_a_pause:
                 self.recorder.pause(await self.graph.aget_state(self.thread))
         except versions.GraphDrained:
             return Lost("The worker is shutting down.")
@@ -133,11 +135,13 @@ class _Driver:
         if self.job.compensates:
             return await compensate(self.graph, self.guard, self.job.compensates)
         if self.job.rewind:
-            await rewind(self.graph, self.saver, self.job.thread_id, self.job.rewind)
+            await rewind(self.graph, self.saver, self.job, self.job.rewind)
             self.host.ask(wire.Rewound())
         saved = await self.saver.aget_tuple(self.thread)
         if saved is None or saved.metadata.get(RUN_MARK) != self.job.run_id:
             input = self.job.input
+            if input is None:
+                return Failed("The checkpoint that this run was to go on from is gone.")
             if saved:
                 input = await heal(self.graph, self.job.thread_id, self.host, input, saved)
             return await self._until_ending(input, {})
@@ -145,6 +149,7 @@ class _Driver:
         pending = versions.pending_interrupt_ids(saved.pending_writes or [])
         due = {id: answer for id, answer in self.answers.items() if id in pending}
         self.saver.keep(saved)
+        self.starts_afresh = self.job.rewind is not None
         return await self._until_ending(None, due)
 
     async def _until_ending(self, input: Any, due: dict[str, Json]) -> Ending:
@@ -197,7 +202,7 @@ class _Driver:
         self.guard.admit(inside_a_tool=False)
         stream: Any = self.graph.astream(
             input,
-            run_config.config_of(self.job),
+            self._config(),
             context=run_config.context_of(self.job, self.graph),
             stream_mode=self.recorder.modes,
             subgraphs=True,
@@ -219,6 +224,16 @@ class _Driver:
             finally:
                 await self.guard.close()
         return seen
+
+    def _config(self) -> RunnableConfig:
+        config = run_config.config_of(self.job)
+        if "events" in self.job.stream_modes:
+            config["callbacks"] = [Listener(lambda event: self.recorder.see("", "events", event))]
+        if self.starts_afresh:
+            # Otherwise a subgraph that keeps its own history would resume, and ignore its input.
+            config["configurable"]["__pregel_resuming"] = False
+            self.starts_afresh = False
+        return config
 
     def _see(self, seen: _Pass, namespace: str, mode: str, data: Any) -> None:
         is_state = mode in ("values", "updates") and isinstance(data, Mapping)

@@ -35,10 +35,11 @@ async def heal(
     for each, config in reversed(checkpoints.histories(graph, thread_id)):
         own_lost = lost if each is graph else []
         settled |= await _heal_one(each, config, host, coming, own_lost, remembered)
-    cleaned = {
-        name: mending.without_false_results(value, settled) if isinstance(value, list) else value
-        for name, value in coming.items()
-    }
+    cleaned = dict(coming)
+    for name, value in coming.items():
+        if isinstance(value, list):
+            true = mending.without_false_results(value, settled)
+            cleaned[name] = mending.without_late_results(true, remembered)
     return cleaned if isinstance(input, Mapping) else cleaned[histories.ROOT]
 
 

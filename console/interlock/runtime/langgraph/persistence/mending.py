@@ -113,6 +113,26 @@ def without_false_results(coming: list[Any], settled: dict[str, ToolMessage]) ->
     return list(kept.values())
 
 
+def without_late_results(coming: list[Any], conversations: Sequence[list[Any]]) -> list[Any]:
+    """The next input, less its results for calls that the conversation has long gone past.
+
+    A chat client makes one up if it last saw the call before somebody else decided it.
+    """
+    stored = [histories.as_message(item) for each in conversations for item in each]
+    messages = [histories.as_message(item) for item in coming]
+    answered: set[str] = set()
+    for message in [*stored, *(m for m in messages if not isinstance(m, ToolMessage))]:
+        answered -= _calls(message).keys()
+        if isinstance(message, ToolMessage):
+            answered.add(message.tool_call_id)
+    known = {message.id for message in stored if isinstance(message, ToolMessage)} - {None}
+    return [
+        item
+        for item, m in zip(coming, messages, strict=True)
+        if not (isinstance(m, ToolMessage) and m.tool_call_id in answered and m.id not in known)
+    ]
+
+
 def _is_same_message(one: ToolMessage, other: ToolMessage) -> bool:
     return one.id is not None and (one.id, one.content) == (other.id, other.content)
 

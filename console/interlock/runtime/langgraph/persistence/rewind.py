@@ -1,4 +1,4 @@
-"""Takes a thread's checkpoints back to before a message. The later ones stay, as a dead branch."""
+"""Takes a thread's checkpoints back to an earlier one. The later ones stay, as a dead branch."""
 
 from typing import Any
 
@@ -6,24 +6,47 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, empty_checkpoint
 from langgraph.types import StateSnapshot
 
-from interlock.protocol.wire import Rewind
+from interlock.protocol.wire import Job, Rewind
 from interlock.runtime.langgraph.loading.factories import Graph
 from interlock.runtime.langgraph.persistence import checkpoints
 from interlock.runtime.langgraph.streaming import transcript
 
+_GONE = "The thread was rewound to a place whose checkpoints are gone."
 
-async def rewind(graph: Graph, saver: BaseCheckpointSaver[Any], thread_id: str, to: Rewind) -> None:
+
+async def rewind(graph: Graph, saver: BaseCheckpointSaver[Any], job: Job, to: Rewind) -> None:
     """Repeating it does no harm, since it goes by the history and not by the latest state."""
-    root, *subgraphs = checkpoints.histories(graph, thread_id)
-    last = await _last_without(graph, root[1], to)
+    (_, root), *subgraphs = checkpoints.histories(graph, job.thread_id)
+    if to.checkpoint_id:
+        place = {**root["configurable"], "checkpoint_id": to.checkpoint_id}
+        last: Any = await saver.aget_tuple({"configurable": place})
+    else:
+        last = await _last_without(graph, root, to)
     if last is None:
-        raise LookupError("The thread was rewound to a message whose checkpoints are gone.")
-    # An input checkpoint already holds the message, as the input that is about to be applied.
-    is_input = (last.metadata or {}).get("source") == "input"
-    await _restore(graph, saver, root[1], last.parent_config if is_input else last.config)
+        raise LookupError(_GONE)
+    # These come first, so that a later rewind to the root's copy finds them before it.
     for subgraph, config in subgraphs:
         earlier = [saved.config async for saved in saver.alist(config, before=last.config, limit=1)]
         await _restore(subgraph, saver, config, earlier[0] if earlier else None)
+    if job.input is None:
+        await _restore(graph, saver, root, last.config)
+        await _adopt(saver, root, job.run_id, last.metadata)
+        return
+    # An input checkpoint already holds the message, as the input that is about to be applied.
+    is_input = (last.metadata or {}).get("source") == "input"
+    await _restore(graph, saver, root, last.parent_config if is_input else last.config)
+
+
+async def _adopt(
+    saver: BaseCheckpointSaver[Any], root: RunnableConfig, run_id: str, original: Any
+) -> None:
+    """Makes the copy this run's first checkpoint. With the original's metadata, a breakpoint
+    there stops the graph again."""
+    copy: Any = await saver.aget_tuple(root)
+    mark = {checkpoints.RUN_MARK: run_id}
+    parent = copy.parent_config or {"configurable": {**root["configurable"], "checkpoint_ns": ""}}
+    metadata = original | copy.metadata | {"source": original["source"]} | mark
+    await saver.aput({"configurable": parent["configurable"]}, copy.checkpoint, metadata, {})
 
 
 async def _last_without(graph: Graph, config: RunnableConfig, to: Rewind) -> StateSnapshot | None:

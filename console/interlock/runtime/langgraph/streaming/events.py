@@ -1,25 +1,38 @@
 """What a graph streams, as the events that an Agent Server client has asked for."""
 
-from collections.abc import Collection, Mapping
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, get_args
 
 from langchain_core.messages import BaseMessageChunk
+from langgraph.types import StreamMode
 
 from interlock.protocol import values
 from interlock.protocol.values import Json
+from interlock.protocol.wire import Job
 
 _PARTIAL = "messages/partial"
+# For each of LangGraph's tool events: the Agent Server's name, and both names of what it carries.
+_TOOL_EVENTS = {
+    "tool-started": ("on_tool_start", "input", "input"),
+    "tool-output-delta": ("on_tool_event", "delta", "data"),
+    "tool-finished": ("on_tool_end", "output", "output"),
+    "tool-error": ("on_tool_error", "message", "error"),
+}
 
 
 class Events:
-    def __init__(self, modes: Collection[str], *, subgraphs: bool) -> None:
-        self._modes, self._subgraphs = modes, subgraphs
+    def __init__(self, job: Job, *, has_masks: bool) -> None:
+        self._modes, self._subgraphs = job.stream_modes, job.stream_subgraphs
+        self._settings, self._has_masks = job.options.settings, has_masks
+        self._wanted = {mode.removesuffix("-tuple") for mode in self._modes}
         self._waiting: list[tuple[str, Json]] = []
         self._drafts: dict[str | None, Any] = {}
+        self._tool_names: dict[str, str] = {}
 
     @property
     def graph_modes(self) -> set[str]:
-        return {mode.removesuffix("-tuple") for mode in self._modes}
+        """Those that this version of LangGraph has. 1.0 lacks `tools`, and all lack `events`."""
+        return self._wanted.intersection(get_args(StreamMode))
 
     @property
     def are_waiting(self) -> bool:
@@ -30,19 +43,46 @@ class Events:
         return taken
 
     def add(self, namespace: str, mode: str, data: Any) -> None:
-        if mode not in self.graph_modes or (namespace and not self._subgraphs):
+        if mode not in self._wanted or (namespace and not self._subgraphs):
             return
-        suffix = f"|{namespace}" if namespace else ""
+        if self._has_masks and _is_a_fragment(mode, data):
+            return
+        name = f"{mode}|{namespace}" if namespace else mode
         if mode == "messages":
+            message, metadata = data[0], self._without_settings(data[1])
             if "messages-tuple" in self._modes:
-                self._waiting.append((mode + suffix, values.plain(data)))
+                self._waiting.append((name, values.plain([message, metadata])))
             if "messages" in self._modes:
-                self._add_to_draft(*data)
+                self._add_to_draft(message, metadata)
             return
-        if mode in ("checkpoints", "tasks") and isinstance(data, Mapping):
-            # A config holds the caller's settings, which may be keys.
-            data = {k: _place(v) if k.endswith("config") else v for k, v in data.items()}
-        self._waiting.append((mode + suffix, values.plain(data)))
+        if mode == "tools":
+            data = self._tool_event(data)
+        elif mode == "debug":
+            data = {**data, "payload": self._shareable(data["payload"])}
+        elif mode in ("checkpoints", "tasks", "events"):
+            data = self._shareable(data)
+        self._waiting.append((name, values.plain(data)))
+
+    def _shareable(self, event: Mapping[str, Any]) -> dict[str, Any]:
+        """A config holds the caller's settings, which may be keys, and metadata copies them."""
+        shown = {k: _place(v) if k.endswith("config") else v for k, v in event.items()}
+        if "metadata" in shown:
+            shown["metadata"] = self._without_settings(shown["metadata"])
+        return shown
+
+    def _without_settings(self, metadata: Mapping[str, Any] | None) -> dict[str, Any]:
+        return {k: v for k, v in (metadata or {}).items() if k not in self._settings}
+
+    def _tool_event(self, data: Any) -> Any:
+        if data.get("event") not in _TOOL_EVENTS:
+            # It comes from a `RemoteGraph`, and so has this form already.
+            return data
+        event, ours, theirs = _TOOL_EVENTS[data["event"]]
+        id = data["tool_call_id"]
+        if "tool_name" in data:
+            self._tool_names[id] = data["tool_name"]
+        name = self._tool_names.get(id, "")
+        return {"event": event, "toolCallId": id, "name": name, theirs: data.get(ours)}
 
     def _add_to_draft(self, message: Any, metadata: Any) -> None:
         """The older form, in which each event has all of the message so far."""
@@ -59,6 +99,13 @@ class Events:
         if is_chunk:
             shown["type"] = shown["type"].removesuffix("MessageChunk").lower()
         self._waiting.append((_PARTIAL if is_chunk else "messages/complete", [shown]))
+
+
+def _is_a_fragment(mode: str, data: Any) -> bool:
+    """A secret that is spread over several events could not be found and masked."""
+    if mode == "events":
+        return bool(data["event"].endswith("_stream"))
+    return mode == "tools" and data.get("event") in ("tool-output-delta", "on_tool_event")
 
 
 def _place(config: Any) -> Json:

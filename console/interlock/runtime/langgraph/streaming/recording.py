@@ -13,6 +13,7 @@ from interlock.protocol import changes, values
 from interlock.protocol.values import Json
 from interlock.protocol.wire import Host, Job, Note, Reply, Request, Said, Save, Step
 from interlock.runtime.langgraph.streaming.events import Events
+from interlock.runtime.langgraph.streaming.subgraphs import Subgraphs
 from interlock.runtime.langgraph.streaming.transcript import Transcript
 
 # What comes up in the middle of a step waits this long at most, so that a quick step reports once.
@@ -35,7 +36,8 @@ class Recorder:
     def __init__(self, host: Host, job: Job, *, has_masks: bool) -> None:
         self._host, self._has_masks = host, has_masks
         self.transcript = Transcript(self, job.noted, is_rewound=job.rewind is not None)
-        self._events = Events(job.stream_modes, subgraphs=job.stream_subgraphs)
+        self._events = Events(job, has_masks=has_masks)
+        self._subgraphs = Subgraphs()
         self._items: list[list[Said] | Step] = []
         self._saves: list[Save] = []
         self._dropped: list[str] = []
@@ -81,7 +83,10 @@ class Recorder:
                 self.transcript.hear(data[0])
             elif mode == "values":
                 self._see_messages(namespace, data)
-            elif mode == "checkpoints" and not namespace:
+            elif mode == "checkpoints" and namespace:
+                self._subgraphs.see(namespace, data)
+            elif mode == "checkpoints":
+                self._subgraphs.forget()
                 self._start_from(data["values"])
                 tasks: list[Any] = [(task["id"], task["name"], []) for task in data["tasks"]]
                 self._items.append(
@@ -119,6 +124,11 @@ class Recorder:
         if self._timer is None:
             self._timer = threading.Timer(_BATCH_SECONDS, self.close)
             self._timer.start()
+
+    @property
+    def last_step_shows_a_pause(self) -> bool:
+        """Whether the last step says all that there is to say about a pause in it."""
+        return not (self._subgraphs or (self.last_step and len(self.last_step.tasks) > 1))
 
     def pause(self, state: StateSnapshot) -> None:
         """The state now has what the step's finished tasks wrote, and says which ones asked."""
@@ -162,7 +172,7 @@ class Recorder:
             checkpoint_id=config["configurable"]["checkpoint_id"],
             source=metadata.get("source", ""),
             number=metadata.get("step", 0),
-            tasks=[{"id": id, "name": name, "interrupts": asked} for id, name, asked in tasks],
+            tasks=[self._subgraphs.task(*task) for task in tasks],
             whole=whole,
             state=after if whole else changes.between(before, after),
         )
