@@ -79,11 +79,6 @@ class Job:
     compensates: Past | None
 
 
-@dataclass(frozen=True)
-class SelfCheck:
-    """Asks an executor whether every patch holds. The reply is the problem, or ''."""
-
-
 # The guard's verdicts.
 
 

@@ -8,12 +8,11 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.channels import LastValue
 from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.pregel import Pregel
-from langgraph.pregel._task_status import read_task_statuses
 from langgraph.types import Overwrite
 
 from interlock.protocol.values import Json
 from interlock.protocol.wire import Host, LostCall, LostCalls, Replay, Stored
-from interlock.runtime.langgraph import histories
+from interlock.runtime.langgraph import histories, versions
 from interlock.runtime.langgraph.guard import provider_calls, results
 from interlock.runtime.langgraph.loading import own_code
 from interlock.runtime.langgraph.loading.factories import Graph
@@ -51,8 +50,7 @@ async def _lost_calls(graph: Graph, host: Host, saved: CheckpointTuple) -> list[
         if saved.metadata.get("source") == "fork" or saved.parent_config is None:
             return []
         saved = await saver.aget_tuple(saved.parent_config)
-    statuses = read_task_statuses(saved.pending_writes or [])
-    finished = [task_id for task_id, status in statuses.items() if status.output]
+    finished = versions.finished_task_ids(saved.pending_writes or [])
     lost = host.ask(LostCalls(saved.checkpoint["id"]))
     return [call for call in lost if not any(task_id in call.namespace for task_id in finished)]
 
