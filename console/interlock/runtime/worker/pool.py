@@ -69,7 +69,7 @@ class Pool:
             self._discard([slot for slot in self._idle if not self._fit(slot)])
             slot = self._idle.pop() if self._idle else None
         try:
-            slot = slot or self._fork()
+            slot = slot or self.fork()
         finally:
             with self._lock:
                 if slot:
@@ -101,7 +101,8 @@ class Pool:
             self._idle.remove(slot)
             slot.close()
 
-    def _fork(self) -> Slot:
+    def fork(self) -> Slot:
+        """A slot that the pool does not count or keep."""
         with self._forking:
             try:
                 return Slot(*self._parent.fork(), self.catalogue)
