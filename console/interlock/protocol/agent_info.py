@@ -25,6 +25,8 @@ class AgentInfo:
     examples: list[str] = field(default_factory=list)
     notice: str = ""
     # JSON Schemas under "input", "output", "state" and "context", where the graph has them.
+    # Also "subgraphs", with the same by namespace, and "drawings", one for each depth of them.
+    # "checked" names the schemas whose required keys a run cannot do without.
     schemas: Json = field(default_factory=dict)
     # Of the libraries that it runs on, by package name.
     versions: dict[str, str] = field(default_factory=dict)

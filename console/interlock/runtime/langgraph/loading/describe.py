@@ -8,7 +8,14 @@ from langgraph.store.memory import InMemoryStore
 from interlock.conf.project import Project
 from interlock.protocol.agent_info import AgentInfo
 from interlock.protocol.errors import SetupError
-from interlock.runtime.langgraph.loading import child_process, contract, factories, importing, tools
+from interlock.runtime.langgraph.loading import (
+    child_process,
+    contract,
+    factories,
+    graph_schemas,
+    importing,
+    tools,
+)
 from interlock.runtime.langgraph.loading.declared import Declarations
 from interlock.runtime.langgraph.loading.factories import Factory, Graph, Source
 
@@ -59,6 +66,9 @@ def _unseen(bare: AgentInfo, problem: str) -> Description:
 def _of_graph(bare: AgentInfo, graph: Graph, declarations: Declarations) -> Description:
     metadata = (graph.config or {}).get("metadata") or {}
     examples = metadata.get("interlock_examples")
+    schemas = graph_schemas.of(graph)
+    # A graph may keep messages in its state, and take something else as its input.
+    input_keys = schemas.get("input", {}).get("properties") or graph.channels
     info = dataclasses.replace(
         bare,
         tools=contract.tool_table(graph, declarations),
@@ -68,7 +78,8 @@ def _of_graph(bare: AgentInfo, graph: Graph, declarations: Declarations) -> Desc
             for name in tools.names()
             if (found := tools.declaration_named(name, graph, declarations)) and found.compensate
         ],
-        takes_messages="messages" in graph.channels,
+        takes_messages="messages" in graph.channels and "messages" in input_keys,
+        schemas=schemas,
         examples=[str(example) for example in examples] if isinstance(examples, list) else [],
         notice=str(metadata.get("interlock_notice") or ""),
     )
