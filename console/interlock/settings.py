@@ -37,6 +37,7 @@ ASGI_APPLICATION = "interlock.asgi.application"
 USE_I18N = False
 TIME_ZONE = "UTC"
 DATA_UPLOAD_MAX_MEMORY_SIZE = MAX_BODY
+MAX_INPUT_MB = variables.number("MAX_INPUT_MB", 25, least=1, most=200)
 MAX_QUEUED = variables.number("MAX_QUEUED", 1000, least=1, most=10_000_000)
 RATE_LIMIT = variables.number("RATE_LIMIT", 200, least=0)
 REQUIRE_INTERRUPT_IDS = variables.flag("REQUIRE_INTERRUPT_IDS")
@@ -80,6 +81,7 @@ MIDDLEWARE = [
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "interlock.web.middleware.errors.UploadMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "allauth.account.middleware.AccountMiddleware",
 ]

@@ -82,7 +82,21 @@ on("htmx:after:request", (event) => {
   event.preventDefault();
   const isOurs = response.headers.get("Content-Type")?.startsWith("text/plain");
   problemOf(sourceElement)?.replaceChildren(isOurs ? text : `The server answered ${response.status}. Try again.`);
+  markInvalid(sourceElement, response.headers.get("Interlock-Invalid"));
 });
+
+// The start form stays as it is, so that its files stay chosen. The server names the wrong controls.
+function markInvalid(form, header) {
+  if (!form.matches(".composer")) return;
+  const names = new URLSearchParams(header ?? "").getAll("name");
+  const wrong = [...form.elements].filter((control) => names.includes(control.name));
+  for (const control of form.elements) control.removeAttribute("aria-invalid");
+  for (const control of wrong) {
+    control.setAttribute("aria-invalid", "true");
+    control.closest("details")?.setAttribute("open", "");
+  }
+  wrong[0]?.focus();
+}
 
 on("htmx:error", ({ detail: { ctx } }) => {
   if (ctx) problemOf(ctx.sourceElement)?.replaceChildren("No answer came from the server. Check the page's state, then try again.");
@@ -134,6 +148,7 @@ on("click", (event) => {
   if (button.dataset.fills) {
     const field = document.getElementById(button.dataset.fills);
     field.value = button.textContent;
+    field.form.elements.format.value = field.name === "input" ? "json" : "form";
     field.focus();
   }
   if (button.hasAttribute("aria-controls")) {

@@ -80,7 +80,7 @@ def test_a_browser_session_is_no_token(client, people):
         ("[]", 422, "JSON object"),
         ("", 422, "required"),
         ('{"agent": "billing", "input": ' + "[" * 200 + "]" * 200 + "}", 422, "deeper than 100"),
-        (json.dumps(NEW | {"input": "x" * 2**20}), 413, "1 MB"),
+        (json.dumps(NEW | {"context": {"a": "x" * 2**20}}), 413, "1 MB"),
     ],
     ids=lambda value: str(value)[-24:],
 )

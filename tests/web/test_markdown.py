@@ -1,5 +1,9 @@
+import pytest
+from django.utils.html import escape
+
 from interlock.protocol.wire import Note, Said
 from interlock.runs import transcript
+from interlock.web.presenters import tags
 from tests.support import rows
 
 IMAGE = "![chart](http://leak.invalid/secret.png)"
@@ -13,3 +17,41 @@ def test_a_models_markdown_image_is_shown_as_text_and_never_loaded(client, peopl
     page = client.get(f"/runs/{attempt.run_id}").text
     assert IMAGE in page
     assert 'src="http://leak.invalid' not in page
+
+
+def card_with(client, people, description):
+    [review] = rows.waiting(people.otto, rows.call(description=description))
+    client.force_login(people.rosa)
+    return client.get(f"/?review={review.pk}").text
+
+
+def test_a_cards_markdown_is_rendered_and_its_email_is_not_folded(client, people):
+    email = "\n\n**Subject**: Docs\n**From**: Al <al@example.com>\n\n" + "A line.\n" * 40
+    page = card_with(client, people, f"{email}\n---\n# Email Draft\n\n3. one\n7. two")
+    assert "<b>Subject</b>: Docs<br><b>From</b>: Al &lt;al@example.com&gt;" in page
+    assert "<h4>Email Draft</h4>" in page
+    assert '<li value="7">' in page
+    assert 'class="fold"' not in page
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        IMAGE,
+        "[your bank](http://evil.invalid)",
+        "[unseen]: http://evil.invalid",
+        "<!-- unseen --><img src=x>",
+        "2*3*4 in __init__ and \\_ &amp;",
+        "| a |\n| - |\n| b | unseen |",
+    ],
+)
+def test_markdown_hides_and_loads_nothing(text):
+    shown = tags.description(f"# Title\n\n{text}").partition("<details")[0]
+    assert shown == f'<div class="markdown"><h4>Title</h4><p>{escape(text)}</p></div>'.replace(
+        "\n", "<br>"
+    )
+
+
+def test_what_is_not_markdown_or_is_nested_too_deeply_stays_as_it_is():
+    for text in ("rm -rf *a* b\n- 5", "# Title\n" + "- " * 200 + "unseen"):
+        assert tags.description(text) == f'<div class="text">{text}</div>'

@@ -16,7 +16,7 @@ from interlock.models import Person, Token
 from interlock.protocol import origins, values
 from interlock.protocol.errors import Invalid, Refusal, SignedOut
 from interlock.protocol.values import Json
-from interlock.serving import tokens
+from interlock.serving import sizes, tokens
 
 Shape = TypeVar("Shape", bound=BaseModel)
 
@@ -41,7 +41,7 @@ class Call:
         return origins.through(origins.Via.LANGGRAPH, self.token.pk)
 
     def body(self, shape: type[Shape]) -> Shape:
-        given = values.parse(self.request.body or b"{}")
+        given = sizes.parsed(self.request)
         if not isinstance(given, dict | None):
             raise Invalid("The body must be a JSON object.")
         # Clients send what they do not use as null, or leave it out.

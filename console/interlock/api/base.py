@@ -16,9 +16,9 @@ from ninja.security import APIKeyHeader, HttpBearer
 from interlock.api import shapes
 from interlock.database import paging
 from interlock.models import Person
-from interlock.protocol import origins, values
+from interlock.protocol import origins
 from interlock.protocol.errors import Invalid, Refusal, TooLarge
-from interlock.serving import tokens
+from interlock.serving import sizes, tokens
 
 
 class Authenticated(HttpRequest):
@@ -55,7 +55,7 @@ class _ApiKey(_TokenOwner, APIKeyHeader):
 
 class _StrictJson(Parser):
     def parse_body(self, request: HttpRequest) -> Any:
-        body = values.parse(request.body)
+        body = sizes.parsed(request)
         if not isinstance(body, dict):
             raise Invalid("The body must be a JSON object.")
         return body

@@ -16,7 +16,7 @@ from interlock.governance.reviews.deciding import decide, decide_each, settle_ef
 from interlock.models import Effect, Review, Run
 from interlock.protocol.options import Options
 from interlock.protocol.states import EffectStatus, ReviewKind, ReviewStatus, RunStatus
-from interlock.runs import run_list, undo_previews
+from interlock.runs import attachments, run_list, undo_previews
 from interlock.runs.lifecycle import cancel_each, cancel_run, start_run
 from interlock.runs.undoing import compensate, rewind
 
@@ -53,12 +53,16 @@ def list_runs(
     status: RunStatus | None = None,
     agent: str | None = None,
 ) -> paging.Page[Any]:
-    return page(run_list.list_runs(request.auth, thread=thread, status=status, agent=agent), query)
+    found = run_list.list_runs(request.auth, thread=thread, status=status, agent=agent)
+    return page(found.defer("input"), query)
 
 
 @router.get("/runs/{id}", response=answers(shapes.RunOut), tags=["Runs"])
 def get_run(request: Authenticated, id: UUID) -> Run:
-    return run_list.get_run(request.auth, id)
+    """Its output has the content of its attachments, where a list has only their digests."""
+    run = run_list.get_run(request.auth, id)
+    run.output = attachments.output_of(run)
+    return run
 
 
 @router.post("/runs/{id}/cancel", response=answers(shapes.RunOut), tags=["Runs"])

@@ -9,13 +9,10 @@ from django.db.models.functions import Now
 
 from interlock.models.fields import AnyText, ExactJson, Record
 from interlock.models.people import Person
-from interlock.protocol import values
 from interlock.protocol.budgets import Budgets
 from interlock.protocol.options import Options
 from interlock.protocol.states import ACTIVE, ENDED, TRANSITIONS, Owner, RunStatus
-from interlock.protocol.values import Json
 
-_TITLE_LENGTH = 160
 _EDGES = ", ".join(
     f"'{old}>{new}>{owner}'" for (old, new), owners in TRANSITIONS.items() for owner in owners
 )
@@ -116,16 +113,6 @@ class Run(Record):
                 """,
             )
         ]
-
-    @staticmethod
-    def title_for(input: Json) -> str:
-        match input:
-            case {"messages": [*_, {"content": str(text)}] | [*_, [_, str(text)]] | str(text)}:
-                pass
-            case _:
-                text = values.canonical(input)
-        text = " ".join(text.split())
-        return text if len(text) <= _TITLE_LENGTH else text[: _TITLE_LENGTH - 1] + "…"
 
     @property
     def options(self) -> Options:

@@ -22,7 +22,8 @@ _KINDS = {
 # A block has its fields in itself, or in one of these.
 _INNER = ("source", "file", "image_url", "input_audio")
 _CONTENT = ("base64", "data", "file_data", "text")
-_ADDRESS = ("url", "image_url", "file_url", "file_id", "id")
+_ADDRESS = ("url", "image_url", "file_url", "file_id")
+_TYPE = ("mime_type", "mimeType", "media_type")
 _LONGEST_NAME = 200
 
 
@@ -37,9 +38,18 @@ class Attached:
     # Where it is, if its content was not sent.
     address: str = ""
 
+    @property
+    def label(self) -> str:
+        return self.name or ("Image" if self.media_type.startswith("image") else "File")
+
 
 def is_block(value: Json) -> bool:
     return isinstance(value, dict) and isinstance(kind := value.get("type"), str) and kind in _KINDS
+
+
+def is_attachment(value: Json) -> bool:
+    """Of a value that has been split."""
+    return _attached(value) is not None
 
 
 def split(value: Json) -> tuple[Json, dict[str, bytes]]:
@@ -88,13 +98,17 @@ def digests_in(value: Json) -> set[str]:
 
 def listed(value: Json) -> Iterator[Attached]:
     """The attachments of a value that has been split."""
-    if is_block(value) and (attached := _of_block(value)):
+    if attached := _attached(value):
         yield attached
     elif isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
             yield from listed(item)
-    elif isinstance(value, str) and _DATA_URL.match(value) and (attached := _stored(value)):
-        yield attached
+
+
+def _attached(value: Json) -> Attached | None:
+    if isinstance(value, str):
+        return _stored(value) if _DATA_URL.match(value) else None
+    return _of_block(value) if is_block(value) else None
 
 
 def _changed(value: Json, change: Callable[[str, bool], str], in_block: bool = False) -> Json:
@@ -118,7 +132,10 @@ def _is_content(holder: dict[str, Json], key: str) -> bool:
     text = holder[key]
     if key not in _CONTENT or not isinstance(text, str) or not text or _DATA_URL.match(text):
         return False
-    return key != "text" or holder.get("type") == "text-plain" or "source_type" in holder
+    if key == "text":
+        return holder.get("type") == "text-plain" or "source_type" in holder
+    # A project's own record may well have a `type` and `data`.
+    return key != "data" or not is_block(holder) or bool(holder.keys() & {*_TYPE, "source_type"})
 
 
 def _decoded(text: str) -> bytes | None:
@@ -136,11 +153,12 @@ def _of_block(block: dict[str, Json]) -> Attached | None:
         return [text for text in found if isinstance(text, str) and text]
 
     name = next(iter(texts("filename", "name", "title")), "")[:_LONGEST_NAME]
-    media_type = next(iter(texts("mime_type", "mimeType", "media_type")), "")[:_LONGEST_NAME]
+    media_type = next(iter(texts(*_TYPE)), "")[:_LONGEST_NAME]
+    media_type = media_type or ("image" if "image" in block["type"] else "")
     for text in texts(*_CONTENT, *_ADDRESS):
         if attached := _stored(text, name, media_type):
             return attached
-    if addresses := texts(*_ADDRESS):
+    if addresses := texts("id") if block.get("source_type") == "id" else texts(*_ADDRESS):
         return Attached(name=name, media_type=media_type, address=addresses[0][:2000])
     return None
 

@@ -40,8 +40,10 @@ class Outdated(Conflict):
 class TooLarge(Refusal):
     status = 413
 
-    def __init__(self) -> None:
-        super().__init__("The request is larger than 1 MB. Send less, or a link to the data.")
+    def __init__(self, message: str = "") -> None:
+        super().__init__(
+            message or "The request is larger than 1 MB. Send less, or a link to the data."
+        )
 
 
 class Invalid(Refusal):

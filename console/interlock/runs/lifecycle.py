@@ -14,12 +14,12 @@ from interlock.governance.calls import call_history, journal
 from interlock.governance.masks import masking
 from interlock.governance.reviews import cards, selections
 from interlock.models import Agent, Effect, Person, Run, Thread
-from interlock.protocol import masks, values
+from interlock.protocol import masks, titles, values
 from interlock.protocol.errors import Conflict, Invalid, NotFound, Refusal, TooMany
 from interlock.protocol.options import Options
 from interlock.protocol.states import Owner, RunStatus
 from interlock.protocol.values import Json
-from interlock.runs import agents, dispatch, legs, queue, threads
+from interlock.runs import agents, attachments, dispatch, legs, queue, threads
 from interlock.runs.transitions import lock_run, move
 
 
@@ -33,7 +33,7 @@ def start(
     following: legs.Following | None = None,
 ) -> Run:
     """In the caller's transaction."""
-    access.require(access.may_start(person), "starting a run needs the requester or operator role")
+    require_starter(person)
     try:
         values.check(input, allow_nul=False)
     except Invalid as error:
@@ -55,6 +55,17 @@ def start(
 
 
 start_run = transaction.atomic(start)
+
+
+def require_starter(person: Person) -> None:
+    access.require(access.may_start(person), "starting a run needs the requester or operator role")
+
+
+def last_options(person: Person, thread_id: UUID) -> Options:
+    """What this person last sent on a thread. Another's may hold keys, which are not lent."""
+    own = Run.objects.filter(thread=thread_id, requester=person, compensates=None)
+    last = own.order_by("created_at").only("config", "context").last()
+    return last.options if last else Options()
 
 
 @prepared.query
@@ -88,8 +99,9 @@ def create(
         config=options.config,
         context=options.context,
     )
+    input = attachments.set_apart(thread.pk, input)
     run.input = masking.hide(run, input)
-    run.title = title or Run.title_for(run.input)
+    run.title = title or titles.of(run.input)
     run.save(force_insert=True)
     legs.open_first(run, following or legs.Following())
     detail = {"thread_id": thread.pk, "input": masking.for_audit(run, input)}

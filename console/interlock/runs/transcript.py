@@ -13,10 +13,11 @@ from interlock.governance.calls import budgets
 from interlock.governance.masks import masking
 from interlock.models import Attempt, Batch, Message, Run, Step
 from interlock.protocol import masks, values, wire
-from interlock.runs import legs
+from interlock.runs import attachments, legs
 from interlock.runs.transitions import lock_run_for
 
 _TICK = timedelta(microseconds=1)
+_REVISED = ("text", "tool_calls", "attachments", "is_error")
 
 # A note may be sent again after an outage, so these leave out a row that is there already.
 _add_step = prepared.Write("""
@@ -30,10 +31,10 @@ _add_step = prepared.Write("""
 _add_message = prepared.Write("""
     INSERT INTO interlock_message (
         id, created_at, thread_id, run_id, key, namespace, role, name, text, is_error, tool_calls,
-        step_at, active
+        attachments, step_at, active
     ) VALUES (
         %(id)s, %(created_at)s, %(thread)s, %(run)s, %(key)s, %(namespace)s, %(role)s, %(name)s,
-        %(text)s, %(is_error)s, %(tool_calls)s, %(step_at)s, true
+        %(text)s, %(is_error)s, %(tool_calls)s, %(attachments)s, %(step_at)s, true
     ) ON CONFLICT DO NOTHING
 """)
 _add_events = prepared.Write("""
@@ -101,11 +102,12 @@ def _note_messages(
             for call in said.tool_calls
         ]
         fields = vars(said) | {"text": secrets.hide(said.text), "tool_calls": calls}
+        fields["attachments"] = secrets.hide(attachments.set_apart(run.thread_id, said.attachments))
         del fields["model"], fields["is_revision"]
         if said.is_revision:
             # What a subagent does to its own copy of a message leaves the root graph's as it is.
             own = {"namespace": said.namespace} if said.namespace else {}
-            changes = {name: fields[name] for name in ("text", "tool_calls", "is_error")}
+            changes = {name: fields[name] for name in _REVISED}
             _active(run).filter(key=said.key, **own).update(**changes, dropped=False)
             continue
         row = Message(

@@ -4,6 +4,7 @@ Only the `Secret` table, LangGraph's own data, steps and stream events hold the 
 page reads those, and `runs.thread_states` masks the last two as it reads them.
 """
 
+import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -13,7 +14,7 @@ from django.db.models import QuerySet
 
 from interlock.governance.masks import masked_values
 from interlock.models import Effect, Message, Proposal, Review, Ruling, Run, Secret
-from interlock.protocol import masks
+from interlock.protocol import masks, titles, values
 from interlock.protocol.masks import Secrets
 from interlock.protocol.values import Json
 
@@ -47,14 +48,19 @@ def hide_args(run: Run, tool: str, args: Json) -> Json:
 
 def for_audit(run: Run, typed: Json) -> Json:
     """What goes into a run may later turn out to be a secret, and entries cannot be changed."""
-    return f"[digest:{masked_values.digest(typed)}]" if run.masks else typed
+    if run.masks:
+        return f"[digest:{masked_values.digest(typed)}]"
+    # Nor can they be deleted, so they take no more than an ordinary request can hold.
+    written = json.dumps(typed, ensure_ascii=False, separators=(",", ":"))
+    is_large = len(written) > values.MAX_BODY
+    return f"[sha256:{values.digest(typed)}]" if is_large else typed
 
 
 def _hide_in_earlier_rows(run: Run, found: Secrets) -> None:
     """A value is usually in the user's message before any call shows that it is a secret."""
     thread = run.thread_id
     shown: list[tuple[QuerySet[Any], str]] = [
-        (Message.objects.filter(thread=thread), "text tool_calls"),
+        (Message.objects.filter(thread=thread), "text tool_calls attachments"),
         (Run.objects.filter(thread=thread), "title input output error trace"),
         (Ruling.objects.filter(run__thread=thread), "facts error"),
         (Effect.objects.filter(thread=thread), "args error"),
@@ -73,4 +79,4 @@ def _hide_in_earlier_rows(run: Run, found: Secrets) -> None:
                     rows.filter(pk=row["pk"]).update(**changed)
     # A title is cut short, and may have been cut in the middle of a value.
     for each in Run.objects.filter(thread=thread, title__endswith="…").only("input"):
-        Run.objects.filter(pk=each.pk).update(title=Run.title_for(each.input))
+        Run.objects.filter(pk=each.pk).update(title=titles.of(each.input))

@@ -1,17 +1,20 @@
 """Errors, in the form that each caller can show: JSON, a line of text for htmx, or a page."""
 
 from collections.abc import Callable
+from urllib.parse import urlencode
 
 from django.core.exceptions import DisallowedHost, RequestDataTooBig
 from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.template.loader import render_to_string
+from django.urls import reverse
 
 from interlock.protocol import values
 from interlock.protocol.errors import Refusal, TooLarge
-from interlock.serving import rate_limit
+from interlock.serving import rate_limit, sizes
 from interlock.web.pages import is_htmx
 
+_EXPLAINED = (Refusal, OperationalError, InterfaceError)
 _HEADINGS = {401: "Signed out", 403: "Not allowed", 404: "Not found", 503: "Not available"}
 
 
@@ -20,22 +23,36 @@ class ErrorMiddleware:
         self.get_response = get_response
 
     def __call__(self, request: HttpRequest) -> HttpResponse:
-        length = request.headers.get("content-length", "")
-        if length.isdecimal() and int(length) > values.MAX_BODY:
-            return _refused(request, TooLarge())
         try:
+            sizes.check(request)
             rate_limit.check(request)
-        except Refusal as refusal:
-            return _refused(request, refusal)
+        except _EXPLAINED as error:
+            return _explained(request, error)
         return self.get_response(request)
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
-        if isinstance(error, Refusal):
-            return _refused(request, error)
-        if isinstance(error, OperationalError | InterfaceError):
-            message = "The database is not answering. Check that it is running, then try again."
-            return _answer(request, 503, message)
-        return None
+        return _explained(request, error) if isinstance(error, _EXPLAINED) else None
+
+
+class UploadMiddleware:
+    """Its turn comes before the CSRF check, which reads the whole form."""
+
+    def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:
+        self.get_response = get_response
+
+    def __call__(self, request: HttpRequest) -> HttpResponse:
+        try:
+            sizes.check_sender_of_form(request)
+        except _EXPLAINED as error:
+            return _explained(request, error)
+        return self.get_response(request)
+
+
+def _explained(request: HttpRequest, error: Exception) -> HttpResponse:
+    if isinstance(error, Refusal):
+        return _refused(request, error)
+    message = "The database is not answering. Check that it is running, then try again."
+    return _answer(request, 503, message)
 
 
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
@@ -61,6 +78,9 @@ def csrf_failure(request: HttpRequest, reason: str = "") -> HttpResponse:
 
 def _refused(request: HttpRequest, refusal: Refusal) -> HttpResponse:
     response = _answer(request, refusal.status, refusal.message)
+    if is_htmx(request) and request.path == reverse("start"):
+        # app.js marks these controls.
+        response["Interlock-Invalid"] = urlencode([("name", name) for name in refusal.fields])
     for name, value in refusal.headers.items():
         response[name] = value
     return response

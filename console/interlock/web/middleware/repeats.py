@@ -96,6 +96,8 @@ def sent_once(
 
 def _derive(purpose: str, request: HttpRequest) -> bytes:
     fields = {name: sent for name, sent in request.POST.lists() if name != "csrfmiddlewaretoken"}
+    for name, files in request.FILES.lists():
+        fields[name] = [f"{file.name} {file.size}" for file in files]
     sending = json.dumps([request.get_full_path(), fields], sort_keys=True)
     return salted_hmac(f"interlock.repeats.{purpose}", sending, algorithm="sha256").digest()
 

@@ -70,6 +70,9 @@ class Field:
         """What a form sends beside this field, for `carried_over` to tell if it was touched."""
         return f"{self.key} {_short_digest(_unix_lines(self.initial))}"
 
+    def is_touched_in(self, posted: Mapping[str, str]) -> bool:
+        return _unix_lines(posted.get(self.input_name, self.initial)) != _unix_lines(self.initial)
+
     def read(self, typed: str) -> Json:
         typed = _unix_lines(typed)
         # An untouched field keeps its exact value, whatever the browser did to its line ends.

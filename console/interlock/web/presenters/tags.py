@@ -1,6 +1,7 @@
 """Template tags. Text from models and tools goes through `visible` or `value`, never `safe`."""
 
 import json
+import mimetypes
 import re
 import unicodedata
 from datetime import datetime
@@ -12,9 +13,14 @@ from django.utils import timezone
 from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString, mark_safe
 
-from interlock.protocol import forms, values
+from interlock.models import Agent
+from interlock.protocol import attachments, forms, values
+from interlock.protocol.attachments import Attached
 from interlock.protocol.values import Json
 from interlock.runs import stops
+from interlock.serving import downloads
+from interlock.web.presenters import markdown
+from interlock.web.presenters.start_forms import StartForm
 
 register = template.Library()
 
@@ -24,6 +30,7 @@ _HIDDEN_CATEGORIES = {"Cc", "Cf", "Cs", "Zl", "Zp"}
 _HIDDEN = re.compile("[\u034f\u115f\u1160\u2800\u3164\uffa0\ufe00-\ufe0d\U000e0100-\U000e01ef]")
 _FOLD_CHARACTERS = 600
 _FOLD_LINES = 12
+_LONGEST_DESCRIPTION = 10_000
 _STATUS_ICONS = {
     "queued": "clock",
     "running": "loader",
@@ -66,6 +73,52 @@ def value(thing: Json) -> SafeString:
         f"{len(text):,}",
         body,
     )
+
+
+@register.filter
+def excerpt(thing: Json) -> SafeString:
+    """As `value`, for what a run was told or said. A page cannot carry megabytes at each push."""
+    text = thing if isinstance(thing, str) else json.dumps(thing, ensure_ascii=False)
+    if len(text) <= values.MAX_BODY:
+        return value(thing)
+    return format_html(
+        '<div class="text">{}…</div><p class="hint">This is the start of {} characters.</p>',
+        visible(text[:_FOLD_CHARACTERS]),
+        f"{len(text):,}",
+    )
+
+
+@register.filter
+def description(text: str) -> SafeString:
+    """It may hold the very thing to judge, such as an email, so only a very long one folds."""
+    if len(text) > _LONGEST_DESCRIPTION:
+        return value(text)
+    exact = format_html('<div class="text">{}</div>', visible(text.strip("\n")))
+    if (html := markdown.rendered(text, visible)) is None:
+        return exact
+    return format_html(
+        '<div class="markdown">{}</div>'
+        '<details class="raw"><summary>As written</summary>{}</details>',
+        mark_safe(html),
+        exact,
+    )
+
+
+@register.filter
+def attached(thing: Json) -> list[Attached]:
+    return list(attachments.listed(thing))
+
+
+@register.filter
+def is_picture(attachment: Attached) -> bool:
+    return attachment.media_type.lower() in (*downloads.PICTURES, "image/jpg")
+
+
+@register.filter
+def file_name(attachment: Attached) -> str:
+    """Without the characters that can make one ending look like another."""
+    ending = mimetypes.guess_extension(attachment.media_type) or ""
+    return "".join(filter(str.isprintable, attachment.name)) or f"attachment{ending}"
 
 
 @register.filter
@@ -135,6 +188,11 @@ def exactly(moment: datetime) -> str:
 
 
 register.filter("stop_digest", stops.digest_of)
+
+
+@register.simple_tag
+def start_form(agent: Agent, thread_id: object) -> StartForm:
+    return StartForm(agent, goes_on=bool(thread_id))
 
 
 @register.simple_tag

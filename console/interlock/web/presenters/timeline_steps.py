@@ -49,9 +49,22 @@ _ENTRIES = {
     "effect.compensation_requested": ("undo-2", "accent", "{actor} asked to compensate {subject}"),
     "effect.compensated": ("undo-2", "good", "{subject} was compensated"),
     "thread.rewound": ("rotate-ccw", "accent", "{actor} rewound the thread"),
+    "thread.updated": ("pencil", "", "{actor} changed a thread's metadata"),
+    "thread.deleted": ("x", "", "{actor} deleted the thread"),
     "thread.pruned": ("clock", "", "{actor} pruned the thread"),
     "stop.engaged": ("ban", "bad", "{actor} stopped {scope}"),
     "stop.released": ("play", "", "{actor} released the stop of {scope}"),
+    "schedule.created": ("clock", "", "{actor} created a schedule"),
+    "schedule.changed": ("clock", "", "{actor} changed a schedule"),
+    "schedule.paused": ("pause", "", "{actor} paused a schedule"),
+    "schedule.resumed": ("play", "", "{actor} resumed a schedule"),
+    "schedule.deleted": ("x", "", "{actor} deleted a schedule"),
+    "schedule.fired": ("clock", "", "A schedule fired for {person}"),
+    "schedule.skipped": ("ban", "", "A schedule of {person} skipped a firing"),
+    "schedule.missed": ("triangle-alert", "wait", "A schedule of {person} missed its time"),
+    "schedule.failed": ("circle-x", "bad", "A schedule of {person} failed to fire"),
+    "store.put": ("pencil", "", "{actor} wrote an item to the store"),
+    "store.deleted": ("x", "", "{actor} deleted an item from the store"),
     "audit.exported": ("scroll-text", "", "{actor} exported the audit trail"),
     "notification.retried": ("bell", "", "{actor} retried notifications"),
     "notification.dismissed": ("bell", "", "{actor} dismissed failed notifications"),
@@ -98,6 +111,7 @@ class Step:
     tone: str = ""
     text: str = ""
     data: Json = None
+    attachments: Json = None
     is_speech: bool = False
     nested: bool = False
     can_be_rewound: bool = False
@@ -109,7 +123,7 @@ class Step:
 def of(items: list[Message | AuditEntry], rewound_from: datetime | None) -> list[Step]:
     fill_in_arguments([item for item in items if isinstance(item, AuditEntry)])
     steps = [_said(i) if isinstance(i, Message) else _recorded(i, rewound_from) for i in items]
-    return [step for step in steps if step.text or not step.is_speech]
+    return [step for step in steps if step.text or step.attachments or not step.is_speech]
 
 
 def _said(message: Message) -> Step:
@@ -127,6 +141,7 @@ def _said(message: Message) -> Step:
         owner=owner,
         tone="bad" if message.is_error else "",
         text=message.text,
+        attachments=message.attachments,
         is_speech=True,
         nested=bool(message.namespace),
         can_be_rewound=message.can_be_rewound,
@@ -168,6 +183,8 @@ def headline(entry: AuditEntry) -> str:
         template = _SETTLING.get(entry.decision, "Asked an operator whether {subject} happened")
     elif entry.action == "review.voted" and entry.decision_made == "edit":
         template = _EDITING_VOTE
+    elif entry.action == "run.created" and detail.get("via") == "schedule":
+        template = "A schedule of {actor} started the run"
     editor, tries = entry.edited_by, detail.get("try")
     words = template.format(
         actor=entry.actor

@@ -8,15 +8,16 @@ from interlock.governance.calls.refusals import MAX_REPEATS
 from interlock.governance.rules import rulebooks
 from interlock.models import Person
 from interlock.policy.rules import matches
-from interlock.protocol import coverage, durations, values
+from interlock.protocol import coverage, durations
 from interlock.protocol.budgets import Budgets
-from interlock.protocol.errors import Invalid
-from interlock.protocol.values import Json
+from interlock.protocol.options import Options
 from interlock.runs import agents
 from interlock.runs.attempts import MAX_CRASHES
-from interlock.runs.lifecycle import start_run
+from interlock.runs.lifecycle import last_options, require_starter, start_run
+from interlock.serving import sizes
 from interlock.web import pages
 from interlock.web.presenters import drawing
+from interlock.web.presenters.start_forms import StartForm
 
 
 @require_safe
@@ -30,22 +31,16 @@ def index(request: HttpRequest, person: Person) -> HttpResponse:
 @pages.signed_in
 def start(request: HttpRequest, person: Person) -> HttpResponse:
     posted = request.POST.dict()
-    run = start_run(
-        person=person,
-        agent=posted.get("agent", ""),
-        input=_input(posted),
-        thread_id=pages.id_in(posted, "thread"),
-    )
+    name, thread_id = posted.get("agent", ""), pages.id_in(posted, "thread")
+    require_starter(person)
+    form = StartForm(agents.get_agent(name), goes_on=thread_id is not None)
+    files = request.FILES.getlist("files")
+    sizes.check_input(sum(file.size or 0 for file in files) * 4 // 3)
+    input, context = form.read(posted, files)
+    earlier = last_options(person, thread_id) if thread_id else Options()
+    options = Options(earlier.config, earlier.context | context)
+    run = start_run(person=person, agent=name, input=input, thread_id=thread_id, options=options)
     return pages.go(request, reverse("run", args=[run.pk]))
-
-
-def _input(posted: dict[str, str]) -> Json:
-    if "input" in posted:
-        return values.parse(posted["input"])
-    text = posted.get("message", "").replace("\r\n", "\n")
-    if not text.strip():
-        raise Invalid("Write a message for the agent.")
-    return {"messages": [{"role": "user", "content": text}]}
 
 
 @require_safe

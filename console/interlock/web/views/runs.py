@@ -14,6 +14,7 @@ from interlock.models import Agent, Person, Run
 from interlock.protocol import durations
 from interlock.protocol.errors import Invalid
 from interlock.protocol.states import ReviewStatus, RunStatus
+from interlock.protocol.values import Json
 from interlock.runs import agents, attachments, progress, queue, run_list, undo_previews
 from interlock.runs.lifecycle import cancel_run
 from interlock.runs.timeline import timeline
@@ -54,7 +55,10 @@ def live_list(person: Person, params: Mapping[str, str]) -> pages.Live:
 def index(request: HttpRequest, person: Person) -> HttpResponse:
     params = request.GET.dict()
     context = live_list(person, params).context
-    context |= {"agents": agents.offered(), "statuses": [run_list.UNFINISHED, *RunStatus]}
+    context |= {
+        "agents": agents.offered().only("name"),
+        "statuses": [run_list.UNFINISHED, *RunStatus],
+    }
     return pages.show(request, person, "runs/index.html", context, socket=params | {"page": "runs"})
 
 
@@ -70,10 +74,12 @@ def live_run(person: Person, params: Mapping[str, str]) -> pages.Live:
     limit = min(int(wanted[:9]), _MOST_STEPS) if wanted.isdecimal() else _STEPS
     history = timeline(run, max(limit, 1))
     thread = run_list.list_runs(person, thread=run.thread_id).only("title", "status", "created_at")
+    agent = Agent.objects.filter(name=run.agent).first()
     may_operate = access.may_operate(person)
     context = {
         "run": run,
-        "agent": Agent.objects.filter(name=run.agent).first(),
+        "agent": agent,
+        "input": _beside_messages(run.input) if agent and agent.takes_messages else run.input,
         "cards": cards,
         "steps": timeline_steps.of(history.items, run.rewound_from),
         "budgets": _budgets(run),
@@ -91,6 +97,11 @@ def live_run(person: Person, params: Mapping[str, str]) -> pages.Live:
         "may_continue": access.may_start(person, run.thread),
     }
     return pages.Live("runs/live.html", context, [card.review.pk for card in cards])
+
+
+def _beside_messages(input: Json) -> Json:
+    """The timeline shows the messages."""
+    return {k: v for k, v in input.items() if k != "messages"} if isinstance(input, dict) else None
 
 
 def _may_cancel(person: Person, run: Run) -> bool:

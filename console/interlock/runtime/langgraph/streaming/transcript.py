@@ -6,7 +6,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, ToolMessage
 
-from interlock.protocol import values
+from interlock.protocol import attachments, values
 from interlock.protocol.wire import Host, Said, Typing
 from interlock.runtime.langgraph import histories
 
@@ -86,7 +86,13 @@ def messages_by_key(state: Any) -> dict[str, BaseMessage]:
 
 
 def _form(message: BaseMessage) -> int:
-    return hash((str(message.text), repr(getattr(message, "tool_calls", None))))
+    calls = repr(getattr(message, "tool_calls", None))
+    return hash((str(message.text), calls, len(_attached(message))))
+
+
+def _attached(message: BaseMessage) -> list[Any]:
+    blocks = message.content if isinstance(message.content, list) else []
+    return [block for block in blocks if attachments.is_block(block)]
 
 
 def _said(key: str, namespace: str, message: BaseMessage, *, is_revision: bool) -> Said:
@@ -100,6 +106,7 @@ def _said(key: str, namespace: str, message: BaseMessage, *, is_revision: bool) 
         text=values.plain(message.text),
         is_error=isinstance(message, ToolMessage) and message.status == "error",
         tool_calls=values.plain([{"name": call["name"], "args": call["args"]} for call in calls]),
+        attachments=values.plain(_attached(message)),
         model=str(metadata.get("model_name") or metadata.get("model") or ""),
         is_revision=is_revision,
     )
