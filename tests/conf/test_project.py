@@ -56,7 +56,10 @@ def test_every_field_of_langgraph_clis_schema_has_a_fate():
     [
         ({"http": {"app": "./app.py:app"}}, '"http" is not supported'),
         ({"encryption": {"path": "x"}}, "NOT encrypted"),
-        ({"store": {"index": {"dims": 3}}}, '"store.index" is not supported'),
+        ({"store": {"index": {"dims": 3}}}, '"store.index" needs "embed"'),
+        ({"store": {"index": {"dims": 3, "embed": "a:b", "fields": [1]}}}, "a list of texts"),
+        ({"store": {"index": {"dims": 3, "embed": "a:b", "k": 1}}}, '"store.index.k" is not'),
+        ({"store": {"ttl": {"default_ttl": 5}}}, '"store.ttl" is not supported'),
         ({"image_distro": "wolfi"}, 'ignores "image_distro"'),
         ({"python_version": "3.1"}, '"python_version" is 3.1,'),
         ({"dependancies": ["."]}, 'Did you mean "dependencies"'),

@@ -19,6 +19,12 @@ def postgres_tools():
     return binaries.postgres_folder(None)
 
 
+def postgres_with_pgvector():
+    """Of the version that makes the tests' data folders."""
+    return binaries.postgres_folder(binaries._major(postgres_tools()), with_pgvector=True)
+
+
 if __name__ == "__main__":
     nginx()
     docker_compose()
+    postgres_with_pgvector()

@@ -19,7 +19,7 @@ from interlock.protocol.wire import Finish, Note, Said, Step
 from interlock.runs import transcript
 from interlock.runs.schedules import editing
 from interlock.web.live import pushing
-from tests.support import rows
+from tests.support import rows, store_tables
 from tests.support.console import PASSWORD
 from tests.support.sockets import post, socket
 
@@ -34,6 +34,7 @@ ANYONE = MEMBERS | {None}
 START = {"agent": "billing", "input": rows.INPUT}
 RUN = {"assistant_id": "billing", "input": rows.INPUT}
 CRON = {"schedule": "0 9 * * *"}
+ITEM = {"namespace": ["notes"], "key": "first"}
 APPROVE = {"type": "approve"}
 RESUME = {"assistant_id": "billing", "command": {"resume": {"0" * 32: APPROVE}}}
 PASSWORDS = {"old": PASSWORD, "new": "another-long-one-9", "again": "another-long-one-9"}
@@ -157,11 +158,20 @@ TABLE = [
     ("GET /langgraph/info", MEMBERS),
     ("POST /langgraph/assistants/search", MEMBERS),
     ("GET /langgraph/assistants/billing", MEMBERS),
+    ("POST /langgraph/assistants/count", MEMBERS),
+    *((f"GET /langgraph/assistants/billing/{part}", MEMBERS) for part in ("schemas", "subgraphs")),
+    # It has no drawing.
+    ("GET /langgraph/assistants/billing/graph", MEMBERS, {}, 409),
+    ("GET /langgraph/assistants/billing/subgraphs/none", MEMBERS, {}, 404),
     ("POST /langgraph/threads", STARTERS),
     ("POST /langgraph/threads/search", MEMBERS),
+    ("POST /langgraph/threads/count", MEMBERS),
     (f"GET {THREAD}", READERS),
+    (f"PATCH {THREAD}", OPERATORS, {"metadata": {"name": "Rent"}}),
+    ("DELETE /langgraph/threads/{idle}", OPERATORS),
     (f"POST {THREAD}/history", READERS),
     (f"GET {THREAD}/state", READERS),
+    (f"POST {THREAD}/state", OPERATORS, {"as_node": "__end__"}),
     (f"POST {THREAD}/state/checkpoint", READERS),
     (f"GET {THREAD}/state/first", READERS),
     (f"GET {THREAD}/runs", READERS),
@@ -179,6 +189,11 @@ TABLE = [
     ("GET /langgraph/runs/crons/{schedule}", READERS),
     ("PATCH /langgraph/runs/crons/{schedule}", OPERATORS, {"enabled": False}),
     ("DELETE /langgraph/runs/crons/{schedule}", OPERATORS),
+    ("PUT /langgraph/store/items", OPERATORS, ITEM | {"value": {}}),
+    ("GET /langgraph/store/items?namespace=notes&key=first", READERS),
+    ("DELETE /langgraph/store/items", OPERATORS, ITEM),
+    ("POST /langgraph/store/items/search", READERS, {"namespace_prefix": ["notes"]}),
+    ("POST /langgraph/store/namespaces", MEMBERS),
     ("GET /langgraph/anything/else", MEMBERS, {}, 404),
 ]
 PAGES = {
@@ -208,6 +223,7 @@ def ids(people):
     paid, unknown = effect(done, EffectStatus.SUCCEEDED), effect(lost, EffectStatus.UNKNOWN)
     run = rows.end(asking, Paused([rows.call(interrupt_id="0" * 32), rows.question()]))
     create_token("otto")
+    store_tables.create()
     daily = {"expression": "0 9 * * *"}
     return {
         "idle": rows.end(done, Succeeded({})).thread_id,

@@ -65,6 +65,16 @@ def may_resume_schedule(person: Person, schedule: Schedule) -> bool:
     return _wrote(person, schedule) or (by_an_operator and holds(person, Role.OPERATOR))
 
 
+def may_read_store(person: Person) -> bool:
+    """All of it. Whoever may start runs also has namespaces of their own."""
+    return holds(person, *_READ_ALL)
+
+
+def may_write_store(person: Person) -> bool:
+    """All of it. Agents act on what it holds, also in other people's runs."""
+    return holds(person, Role.OPERATOR)
+
+
 def deciding_role(review: Review) -> Role:
     return Role.OPERATOR if review.kind == ReviewKind.UNKNOWN_OUTCOME else Role.REVIEWER
 

@@ -10,6 +10,7 @@ from psycopg.sql import SQL, Identifier
 from interlock.accounts import people
 from interlock.conf import variables
 from interlock.protocol.errors import SetupError
+from interlock.runs.store import vector_table
 from interlock.runtime.langgraph.persistence import tables
 
 # An arbitrary key for Postgres's advisory locks.
@@ -25,6 +26,7 @@ def run(options: Namespace) -> None:
             call_command("migrate", verbosity=0)
             call_command("createcachetable", verbosity=0)
             tables.create_tables(variables.database_url())
+            vector_table.create_if_enabled()
             if options.grant:
                 _grant(lock, options.grant)
         except (DatabaseError, psycopg.Error) as error:

@@ -11,9 +11,11 @@ Result = TypeVar("Result")
 
 # More would only take turns at the interpreter's lock, while holding locks in Postgres.
 _threads = ThreadPoolExecutor(6, "database")
+# For work that may wait for a worker, and must not hold up a decision meanwhile.
+_patient_threads = ThreadPoolExecutor(16, "patient")
 
 
-async def run(function: Callable[[], Result]) -> Result:
+async def run(function: Callable[[], Result], *, may_wait: bool = False) -> Result:
     """The connection goes back to the pool afterwards, so a long answer holds none."""
 
     def and_close() -> Result:
@@ -22,4 +24,5 @@ async def run(function: Callable[[], Result]) -> Result:
         finally:
             connection.close()
 
-    return await asyncio.get_running_loop().run_in_executor(_threads, and_close)
+    threads = _patient_threads if may_wait else _threads
+    return await asyncio.get_running_loop().run_in_executor(threads, and_close)

@@ -27,10 +27,11 @@ def closed_folder(path: Path) -> Path:
     return path
 
 
-def postgres(lock: int) -> Part:
+def postgres(lock: int, *, wants_pgvector: bool = False) -> Part:
     cluster = closed_folder(variables.data_dir() / "postgres") / "data"
     version = cluster / "PG_VERSION"
-    folder = binaries.postgres_folder(int(version.read_text()) if version.exists() else None)
+    major = int(version.read_text()) if version.exists() else None
+    folder = _postgres_folder(major, cluster.with_name("pgvector"), wants_pgvector)
     user = _postgres_user(cluster)
     log = closed_folder(variables.data_dir() / "logs") / "postgres.log"
     if not version.exists():
@@ -49,6 +50,19 @@ def postgres(lock: int) -> Part:
     sockets = _fresh_folder(closed_folder(variables.socket_dir()) / "postgres", user)
     command = [str(folder / "postgres"), "-D", str(cluster), "-k", str(sockets), "-h", ""]
     return Part("Postgres", [*command, "-p", "5432"], lock, signal.SIGINT, log, user)
+
+
+def _postgres_folder(major: int | None, mark: Path, wants_pgvector: bool) -> Path:
+    """A data folder that has had pgvector keeps it, since no dump of it works without."""
+    if wants_pgvector or mark.exists():
+        try:
+            folder = binaries.postgres_folder(major, with_pgvector=True)
+        except SetupError as error:
+            print(f"Going on without pgvector. {error}", flush=True)
+        else:
+            mark.touch()
+            return folder
+    return binaries.postgres_folder(major)
 
 
 def postgres_is_ready() -> bool:

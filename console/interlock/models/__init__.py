@@ -8,6 +8,7 @@ from interlock.models.reviews import Review, Veto
 from interlock.models.rules import Rulebook, Ruling, Vote
 from interlock.models.runs import Attachment, Attempt, Message, Run, Secret, Thread
 from interlock.models.schedules import Firing, Schedule
+from interlock.models.store import EmbeddingRequest, StoreIndex, StoreWriter
 from interlock.models.workers import Agent, Stop, Worker
 
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     "BulkResult",
     "Delivery",
     "Effect",
+    "EmbeddingRequest",
     "Firing",
     "Leg",
     "Message",
@@ -35,6 +37,8 @@ __all__ = [
     "Showing",
     "Step",
     "Stop",
+    "StoreIndex",
+    "StoreWriter",
     "Subscription",
     "Thread",
     "Token",

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from interlock.conf import variables
-from interlock.conf.project import dependencies, fields, files
+from interlock.conf.project import dependencies, fields, files, store_index
 from interlock.policy import reading
 from interlock.policy.model import Policy
 from interlock.protocol import values
+from interlock.protocol.embedding import Index
 from interlock.protocol.errors import Invalid, SetupError
 from interlock.protocol.values import Json
 
@@ -31,6 +32,7 @@ class Project:
     env: dict[str, str]
     env_file: Path | None
     policy: Policy
+    index: Index | None
     warnings: tuple[str, ...]
 
 
@@ -52,7 +54,8 @@ def read(path: Path) -> Project:
             f"top of {path.with_name('interlock.toml')}."
         )
     found = dependencies.read(path, document)
-    warnings = [*fields.warnings(document), *found.warnings]
+    index, about_index = store_index.read(document)
+    warnings = [*fields.warnings(document), *about_index, *found.warnings]
     env = document.get("env") or {}
     env_file = files.beside(path, env) if isinstance(env, str) else None
     if env_file:
@@ -67,6 +70,7 @@ def read(path: Path) -> Project:
         env=_checked_env(env_file or path, env),
         env_file=env_file,
         policy=policy,
+        index=index,
         warnings=tuple(f"{path.name}: {warning}" for warning in warnings),
     )
 

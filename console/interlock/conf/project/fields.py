@@ -27,10 +27,7 @@ UNSUPPORTED = {
     "ui": "its components are not served",
     "webhooks": "a run cannot name a webhook",
 }
-_STORE = {
-    "index": "a search of the store filters, and ignores its query",
-    "ttl": "items stay in the store until they are deleted",
-}
+_STORE = {"ttl": "items stay in the store until they are deleted"}
 
 
 def warnings(document: dict[str, Json]) -> Iterator[str]:
@@ -47,7 +44,7 @@ def warnings(document: dict[str, Json]) -> Iterator[str]:
         yield f"Interlock builds no image, so it ignores {', '.join(for_images)}."
     store = given.get("store", {})
     for name in store if isinstance(store, dict) else ():
-        if store[name]:
+        if store[name] and name != "index":
             yield f'"store.{name}" is not supported: {_STORE.get(name, "it is ignored")}.'
     running = "{}.{}".format(*sys.version_info)
     if not f"{given.get('python_version', running)}.".replace("-", ".").startswith(f"{running}."):

@@ -15,13 +15,14 @@ import psycopg
 
 from interlock.conf import logs, project
 from interlock.protocol.control import Setup
+from interlock.protocol.embedding import Embed
 from interlock.protocol.endings import Done, Ending, Failed, Lost
 from interlock.protocol.wire import Job, Reply, Request
 from interlock.runtime.langgraph import drive
 from interlock.runtime.langgraph.guard import results
 from interlock.runtime.langgraph.loading import imported, load
 from interlock.runtime.langgraph.patches import standard_output
-from interlock.runtime.langgraph.persistence import connection_slots
+from interlock.runtime.langgraph.persistence import connection_slots, embedder
 from interlock.system import linux
 
 # Blocking code runs in these. Any limit would deadlock when that many subagents
@@ -74,6 +75,9 @@ class _Executor:
                         self._list_new_imports()
                         with self._asking:
                             self.channel.send(done)
+                    case Embed(wanted):
+                        answering = embedder.answer(self.loaded.embedder, wanted)
+                        self.channel.send(self.loop.run_until_complete(answering))
 
     def ask(self, request: Request[Reply]) -> Reply:
         with self._asking:

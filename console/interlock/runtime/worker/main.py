@@ -12,12 +12,13 @@ from pathlib import Path
 from celery import signals
 from celery.worker import state as celery_state
 
-from interlock.conf import environment, variables
+from interlock.conf import environment, project, variables
 from interlock.protocol.control import RETIRE, Setup
 from interlock.runs import dispatch
 from interlock.runtime.worker.attempt import run_attempt
 from interlock.runtime.worker.database import through_outages
 from interlock.runtime.worker.drain import Drain
+from interlock.runtime.worker.embedding import EmbeddingDesk, prepare_index
 from interlock.runtime.worker.heartbeat import Heartbeat
 from interlock.runtime.worker.notifier import Notifier
 from interlock.runtime.worker.pool import Pool
@@ -41,6 +42,7 @@ def run_worker(config_path: Path, python: str | None, imports_listing: str = "")
     )
     notifier = Notifier(config_path)
     pool = Pool(setup, agents_environment, limits.max_runs)
+    has_index = prepare_index(project.read(config_path).index, pool.catalogue)
     notifier.start()
     name = f"{socket.gethostname()}:{os.getpid()}"
     heartbeat, upkeep = Heartbeat(pool, name), Upkeep(pool)
@@ -73,6 +75,8 @@ def run_worker(config_path: Path, python: str | None, imports_listing: str = "")
     through_outages(heartbeat.report)
     for step in (heartbeat.listen, *upkeep.chores):
         _in_background(functools.partial(forever, step))
+    if has_index:
+        _in_background(functools.partial(forever, EmbeddingDesk(pool).listen))
     if retention_days:
         _in_background(lambda: prune_forever(retention_days))
     # Running as root is supported, and is the user's choice.

@@ -15,6 +15,7 @@ from interlock.audit import verifying
 from interlock.governance.reviews import expiry
 from interlock.idempotency import api_requests
 from interlock.runs import attempts, dispatch, legs, queue, stops
+from interlock.runs.store import embeddings
 from interlock.runtime.worker import scheduler
 from interlock.runtime.worker.database import through_outages
 from interlock.runtime.worker.pool import Pool
@@ -57,6 +58,7 @@ class Upkeep:
     def _tidy(self) -> None:
         through_outages(legs.forget_old_events)
         through_outages(api_requests.forget_old)
+        through_outages(embeddings.forget_old)
         time.sleep(_TIDY_SECONDS)
 
     def _seal(self) -> None:

@@ -10,13 +10,14 @@ from typing import Any
 
 import psutil
 
-from interlock.conf.project import Project
+from interlock.conf.project import Project, store_index
 from interlock.policy import idle, rules
 from interlock.protocol.agent_info import AgentInfo
 from interlock.protocol.errors import SetupError
 from interlock.runtime.langgraph.loading import factories, imported, importing, tools
 from interlock.runtime.langgraph.loading.declared import Declarations
 from interlock.runtime.langgraph.loading.describe import Description, describe
+from interlock.runtime.langgraph.persistence.embedder import Embedder
 from interlock.sdk import decorator
 
 
@@ -29,6 +30,7 @@ class Loaded:
     project: Project
     # The project's files that were imported, or whose import failed.
     files: set[Path]
+    embedder: Embedder | None
 
 
 def load(project: Project) -> Loaded:
@@ -49,6 +51,18 @@ def load(project: Project) -> Loaded:
             errors[spec.name] = importing.explain(error, project)
             tried |= imported.behind(error, project)
     declarations = _declarations(project)
+    embedder, unloaded = None, []
+    if project.index:
+        tried |= importing.files_named(root, project.index.embed)
+        try:
+            embedder = Embedder(project.index, root)
+        except (Exception, SystemExit) as error:
+            why = importing.explain(error, project).rstrip(".")
+            unloaded = [
+                f'The "embed" of "store.index" did not load: {why}. Fix it and restart '
+                f"the worker. {store_index.WITHOUT}"
+            ]
+            tried |= imported.behind(error, project)
     tools.remember_all()
     described, files = [], imported.so_far(project)
     for spec in project.graphs:
@@ -67,12 +81,13 @@ def load(project: Project) -> Loaded:
             described.append(describe(project, bare, sources[spec.name], declarations))
     warnings = [
         *project.warnings,
+        *unloaded,
         *(each.warning for each in described if each.warning),
         *_left_open(),
         *idle.warnings(policy, [spec.name for spec in project.graphs], _arguments(described)),
     ]
     infos = [each.info for each in described]
-    return Loaded(sources, infos, declarations, warnings, project, files | tried)
+    return Loaded(sources, infos, declarations, warnings, project, files | tried, embedder)
 
 
 def _declarations(project: Project) -> Declarations:
