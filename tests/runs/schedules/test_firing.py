@@ -227,6 +227,14 @@ def test_a_change_of_input_keeps_a_firing_that_is_due(people):
     assert [entry.detail["changed"] for entry in entries("schedule.changed")] == [["input"]]
 
 
+def test_the_trail_has_only_a_digest_of_an_attachment(people):
+    picture = {"type": "image", "base64": "QUJD" * 1000, "mime_type": "image/png"}
+    input = {"messages": [{"role": "user", "content": [picture]}]}
+    run = fired(scheduled(people.quinn, input=input)).run
+    assert rows.claim(run)[1].input == input
+    assert "QUJDQUJD" not in str(list(AuditEntry.objects.values()))
+
+
 def test_a_masked_value_in_its_input_stays_off_pages_and_the_trail(people):
     card = "4242987612345555"
     Agent.objects.update(masks={"transfer": ["card"]})

@@ -9,7 +9,7 @@ from django.db import transaction
 from interlock.accounts import access
 from interlock.governance.masks import masking
 from interlock.models import Person, Run, Schedule, Thread
-from interlock.protocol import cron, masks, values
+from interlock.protocol import attachments, cron, masks, values
 from interlock.protocol.errors import Conflict, Invalid, NotFound
 from interlock.protocol.values import Json
 from interlock.runs import agents
@@ -158,6 +158,7 @@ def _apply(schedule: Schedule, settings: Settings) -> set[str]:
 
 def _described(schedule: Schedule) -> dict[str, Json]:
     like_its_runs = Run(agent=schedule.agent, masks=schedule_list.masks_of(schedule.agent))
+    input, _ = attachments.split(schedule.input)
     return {
         "name": schedule.name,
         "schedule": schedule.expression,
@@ -166,6 +167,6 @@ def _described(schedule: Schedule) -> dict[str, Json]:
         "overlap": schedule.overlap,
         "thread_id": schedule.thread_id,
         "enabled": schedule.enabled,
-        "input": masking.for_audit(like_its_runs, schedule.input),
+        "input": masking.for_audit(like_its_runs, input),
         "setting_names": sorted(schedule.options.settings),
     }

@@ -14,7 +14,7 @@ from interlock.accounts import access
 from interlock.database import paging
 from interlock.models import Person, Schedule
 from interlock.models.schedules import Overlap
-from interlock.protocol import cron, values
+from interlock.protocol import attachments, cron, values
 from interlock.protocol.errors import Invalid, NotFound
 from interlock.protocol.values import Json
 from interlock.runs import agents
@@ -57,7 +57,7 @@ def live_schedule(person: Person, params: Mapping[str, str]) -> pages.Live:
     schedule, cursor = schedule_list.get_schedule(person, schedule_id), params.get("cursor")
     firings = schedule_list.list_firings(person, schedule_id)
     page = paging.page(firings, cursor=cursor, limit=pages.PAGE_SIZE, newest_first=True)
-    input = schedule_list.shown_input(schedule)
+    input, _ = attachments.split(schedule_list.shown_input(schedule))
     context = {
         "schedule": schedule,
         "input": input,

@@ -1,7 +1,6 @@
 """The embedding function of a project's `store.index`, in whichever form the project gives it."""
 
 import asyncio
-import math
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,9 @@ from interlock.protocol.errors import SetupError
 from interlock.protocol.values import Json
 from interlock.runtime.langgraph.guard import results
 from interlock.runtime.langgraph.loading import importing
+
+# pgvector keeps floats of 32 bits.
+_LARGEST = 3.4e38
 
 
 class Embedder:
@@ -60,7 +62,7 @@ class Embedder:
                     f"{self.index.embed} gave a vector of {len(vector)} numbers, and "
                     f'"store.index.dims" is {self.index.dims}.'
                 )
-            if not all(map(math.isfinite, vector)):
+            if not all(abs(number) < _LARGEST for number in vector):
                 raise ValueError(f"{self.index.embed} gave a vector with NaN or infinity in it.")
         return dict(zip(texts, vectors, strict=True))
 
