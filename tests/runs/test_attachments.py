@@ -5,8 +5,7 @@ import pytest
 
 from interlock.accounts.people import create_token
 from interlock.governance.masks import masking
-from interlock.models import AuditEntry, Run
-from interlock.models.runs import Attachment
+from interlock.models import Attachment, AuditEntry, Run
 from interlock.protocol import values
 from interlock.protocol.endings import Succeeded
 from interlock.protocol.states import Owner

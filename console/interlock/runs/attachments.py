@@ -9,8 +9,7 @@ from uuid import UUID
 
 from interlock.accounts import access
 from interlock.governance.masks import masked_values
-from interlock.models import Person, Run
-from interlock.models.runs import Attachment
+from interlock.models import Attachment, Person, Run
 from interlock.protocol import attachments
 from interlock.protocol.errors import NotFound
 from interlock.protocol.masks import Secrets

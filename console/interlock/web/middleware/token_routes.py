@@ -43,7 +43,9 @@ class LeanHandler(ASGIHandler):
         with body:
             request, response = self.create_request(scope, body)
             if request is not None:
-                response = await threads.run(lambda: self._respond(request))
+                # With an index, the store waits for a worker. That must not hold decisions up.
+                may_wait = request.path.startswith("/langgraph/store/")
+                response = await threads.run(lambda: self._respond(request), may_wait=may_wait)
         assert response is not None
         if not response.streaming:
             await self.send_response(response, send)
