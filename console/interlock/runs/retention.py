@@ -11,6 +11,7 @@ from interlock.models import Attempt, Batch, Effect, Message, Proposal, Run, Sec
 from interlock.protocol.states import Owner
 from interlock.runs import attachments
 from interlock.runs.idle_threads import prunable
+from interlock.runs.store import masking as store_masking
 
 _BATCH = 100
 _CHECKPOINT_TABLES = ("checkpoints", "checkpoint_blobs", "checkpoint_writes")
@@ -50,6 +51,7 @@ def erase(thread_id: UUID) -> int:
     Proposal.objects.filter(thread=thread_id).delete()
     Step.objects.filter(thread=thread_id).delete()
     Batch.objects.filter(leg__run__thread=thread_id).delete()
+    store_masking.keep_secrets(thread_id)
     Secret.objects.filter(thread=thread_id).delete()
     attachments.forget(thread_id)
     runs = Run.objects.filter(thread=thread_id)

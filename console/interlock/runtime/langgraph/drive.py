@@ -64,7 +64,8 @@ async def drive(
     meter = Meter(recorder, job.tokens_left, recorder.count)
     driver = None
     try:
-        async with _graph(loaded, job, saver, Store(saver, job.attempt_id)) as graph:
+        store = Store(saver, job.attempt_id, loaded.embedder)
+        async with _graph(loaded, job, saver, store) as graph:
             driver = _Driver(graph, loaded.declarations, job, meter, recorder, saver, control)
             # It raises nothing, so the factory gets no error to swallow or replace.
             ending = await driver.ending()
