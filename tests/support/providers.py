@@ -74,7 +74,12 @@ def text_of(message):
     return "".join(block["text"] for block in blocks(message, "text"))
 
 
-class OpenAI:
+class _OfMessages:
+    def opening(self, request):
+        return text_of(next(m for m in request["messages"] if m["role"] == "user"))
+
+
+class OpenAI(_OfMessages):
     path = "/v1/chat/completions"
 
     def check(self, request):
@@ -152,7 +157,7 @@ class OpenAI:
         return None if reply.usage == "none" else counts | {"total_tokens": read + OUTPUT_TOKENS}
 
 
-class Anthropic:
+class Anthropic(_OfMessages):
     path = "/v1/messages"
 
     def check(self, request):
@@ -257,12 +262,11 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_POST(self):
-        [format] = [each for each in FORMATS.values() if self.path.startswith(each.path)]
+        [format] = [each for each in self.server.formats if self.path.startswith(each.path)]
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
         try:
             format.check(request)
-            opening = next(m for m in request["messages"] if m["role"] == "user")
-            script = self.server.script_for(text_of(opening))
+            script = self.server.script_for(format.opening(request))
             script.requests.append(request)
             if "stream_options" in request and not script.knows_stream_options:
                 raise Refused(400, "Unrecognized request argument supplied: stream_options")
@@ -314,10 +318,10 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 class Providers(ThreadingHTTPServer):
-    def __init__(self):
+    def __init__(self, formats=FORMATS):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self._scripts = []
+        self.formats, self._scripts = list(formats.values()), []
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, daemon=True).start()

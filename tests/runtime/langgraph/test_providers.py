@@ -5,10 +5,10 @@ import json
 import httpx
 import pytest
 
+from tests.support import providers
 from tests.support.console import eventually
 from tests.support.consoles import project
 from tests.support.providers import (
-    FORMATS,
     INPUT_TOKENS,
     OUTPUT_TOKENS,
     Call,
@@ -17,7 +17,9 @@ from tests.support.providers import (
     Reply,
     rate_limit,
 )
+from tests.support.responses_api import Responses
 
+FORMATS = providers.FORMATS | {"responses": Responses()}
 TOKENS = INPUT_TOKENS + OUTPUT_TOKENS
 # LangChain estimates a token for every four characters.
 THOUSAND_TOKENS = "word" * 1000
@@ -25,7 +27,7 @@ THOUSAND_TOKENS = "word" * 1000
 
 @pytest.fixture(scope="module")
 def server():
-    with Providers() as serving:
+    with Providers(FORMATS) as serving:
         yield serving
 
 
@@ -101,6 +103,7 @@ def history(provider, opening, steps):
         ("a", 400),
     ],
 )
+@pytest.mark.parametrize("provider", providers.FORMATS)
 def test_the_server_takes_only_calls_that_are_answered_once_and_at_once(
     server, provider, steps, status
 ):
@@ -168,6 +171,7 @@ def test_the_budget_holds_on_an_estimate_when_usage_is_missing(
     assert "tokens budget of 2,500" in run["error"]
 
 
+@pytest.mark.parametrize("provider", providers.FORMATS)
 def test_a_model_that_is_told_to_stream_no_usage_is_estimated(console, server, provider):
     script = server.script(Reply(THOUSAND_TOKENS * 3))
     run = say(console, f"{provider}_uncounted", script.opening)
@@ -275,6 +279,7 @@ def test_a_whole_call_beside_one_that_breaks_off_still_runs(console, server, ben
     assert (told(provider, script)[whole.id], bench.read()) == ("paid 1", ["paid 1"])
 
 
+@pytest.mark.parametrize("provider", providers.FORMATS)
 def test_the_bundled_support_agent_takes_a_real_model(console, server, provider):
     args = {"order_id": "A-1001", "amount": 1.5, "reason": provider}
     refund = Call("issue_refund", args)
@@ -288,6 +293,7 @@ def test_the_bundled_support_agent_takes_a_real_model(console, server, provider)
     assert json.loads(ledger[-1])["reason"] == provider
 
 
+@pytest.mark.parametrize("provider", providers.FORMATS)
 def test_the_bundled_operations_agent_takes_a_real_model(console, server, provider):
     job = Call("run_job", {"name": provider, "seconds": 600})
     script = server.script(Reply(calls=[job]), Reply("It was stopped."))

@@ -68,6 +68,10 @@ openai_uncounted = _agent(_openai(stream_usage=False))
 anthropic_uncounted = _agent(_anthropic(stream_usage=False))
 openai_blocking, anthropic_blocking = _node(_openai().invoke), _node(_anthropic().invoke)
 openai_hasty, anthropic_hasty = _first_words(_openai()), _first_words(_anthropic())
+_responses = _openai(use_responses_api=True)
+responses, responses_blocking = _agent(_responses), _node(_responses.invoke)
+responses_whole = _agent(_openai(use_responses_api=True, disable_streaming=True))
+responses_hasty = _first_words(_responses)
 # A model remembers that its server refused to stream usage, so no other test may share these.
 openai_refused, openai_refused_blocking = _agent(_openai()), _node(_openai().invoke)
 
