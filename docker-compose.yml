@@ -33,7 +33,7 @@ x-checked: &checked
 
 services:
   postgres:
-    image: postgres:17
+    image: ${INTERLOCK_POSTGRES_IMAGE:-postgres:17}
     # Enough for five workers and five webs.
     command: [postgres, -c, max_connections=300]
     restart: unless-stopped

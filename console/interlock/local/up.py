@@ -1,6 +1,7 @@
 """Starts every part, restarts one that dies, and stops them all on INT or TERM."""
 
 import fcntl
+import functools
 import http.client
 import os
 import signal
@@ -26,7 +27,7 @@ _RESTART_SECONDS = 1
 def up(
     config_path: Path, host: str, port: int, *, python: str | None = None, reload: bool = False
 ) -> None:
-    project.read(config_path)
+    has_index = project.read(config_path).index is not None
     variables.database_options()
     variables.redis_url()
     oidc.provider()
@@ -46,7 +47,7 @@ def up(
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _begin_shutdown)
     try:
-        _start_stores(stores, lock)
+        _start_stores(stores, lock, has_index)
         unseen = _migrate(lock)
         apps.append(_command("web server", lock, "web", "--host", host, "--port", str(port)))
         watcher = Watcher(config_path) if reload else None
@@ -123,13 +124,14 @@ def _try_lock(path: Path, seconds: float) -> int | None:
     return None
 
 
-def _start_stores(stores: list[Part], lock: int) -> None:
+def _start_stores(stores: list[Part], lock: int, has_index: bool) -> None:
     if variables.text("DATABASE_URL"):
         checks.database_answers()
     if variables.text("REDIS_URL"):
         checks.redis_answers()
+    postgres = functools.partial(services.postgres, wants_pgvector=has_index)
     for variable, make, is_ready in (
-        ("DATABASE_URL", services.postgres, services.postgres_is_ready),
+        ("DATABASE_URL", postgres, services.postgres_is_ready),
         ("REDIS_URL", services.redis, services.redis_is_ready),
     ):
         if not variables.text(variable):
