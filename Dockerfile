@@ -8,11 +8,12 @@ RUN pip install --no-cache-dir --constraint /src/constraints.txt /src \
     && useradd --create-home --uid 1000 interlock \
     && install -d -o interlock -g interlock -m 700 /data
 
-# A mount, so that the project's .env stays out of the image. Interlock is named again, so that a
-# project which needs other versions of its libraries fails the build.
+# The agents get an environment of their own, and its overlay is in the home folder's cache.
+ENV HOME=/home/interlock INTERLOCK_PYTHON=/opt/project
+# A mount, so that the project's .env stays out of the image.
 RUN --mount=type=bind,from=project,target=/project,rw cd /project \
-    && if [ -f requirements.txt ]; then pip install --no-cache-dir /src -r requirements.txt; \
-    elif [ -f pyproject.toml ] || [ -f setup.py ]; then pip install --no-cache-dir /src .; fi
+    && UV_NO_CACHE=1 interlock install /opt/project \
+    && chown -R interlock:interlock /home/interlock
 
 USER 1000:1000
 WORKDIR /home/interlock

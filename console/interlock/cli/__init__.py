@@ -9,7 +9,7 @@ from interlock.protocol import origins
 from interlock.protocol.errors import Refusal, SetupError
 from interlock.system import garbage_collection
 
-_WITHOUT_DJANGO = ("up", "offline", "check", "health", "runs", "reviews")
+_WITHOUT_DJANGO = ("up", "offline", "check", "install", "health", "runs", "reviews")
 
 
 def main(argv: list[str] | None = None) -> int:

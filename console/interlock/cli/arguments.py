@@ -47,10 +47,13 @@ def _serving(commands: Commands) -> None:
     check.add_argument("--json", action="store_true", help="print JSON")
     up.add_argument("--reload", action="store_true", help="take up edits to what agents import")
     worker.add_argument("--imports-listing", default="", help=argparse.SUPPRESS)
-    for each in (up, worker, check):
+    install = _command(commands, "install", "install:run", "Install a project, for an image.")
+    install.add_argument("folder", metavar="DIR", help="where its new environment goes")
+    for each in (up, worker, check, install):
         each.add_argument(
             "--config", metavar="FILE", help="default: ./langgraph.json, else the bundled agents"
         )
+    for each in (up, worker, check):
         each.add_argument(
             "--python",
             metavar="PATH",

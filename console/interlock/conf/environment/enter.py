@@ -8,7 +8,7 @@ import os
 import runpy
 import sys
 
-# The overlay's two folders. The first holds only Interlock itself, so that it wins over an older
+# The overlay's two folders. The first holds only Interlock's own code, which wins over an older
 # Interlock in the project's environment. The last holds the libraries that the project lacks.
 FIRST, LAST = "first", "last"
 

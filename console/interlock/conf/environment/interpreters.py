@@ -10,6 +10,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
+from interlock.conf import variables
 from interlock.protocol.errors import SetupError
 
 # Any Python can run this, so that one which is too old is named as that.
@@ -45,7 +46,7 @@ class Interpreter:
 
 def choose(config_path: Path, given: str | None) -> Interpreter:
     """The one given, else that of a `.venv` beside the config that has LangGraph, else this one."""
-    if given:
+    if given := given or variables.text("PYTHON"):
         return _describe(_located(given))
     beside = config_path.with_name(".venv")
     if any(beside.glob("lib/python*/site-packages/langgraph-*.dist-info")):

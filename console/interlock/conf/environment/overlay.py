@@ -8,7 +8,7 @@ import os
 import shutil
 import subprocess
 import sys
-from importlib import metadata
+from importlib import metadata, resources
 from pathlib import Path
 
 import uv
@@ -20,7 +20,8 @@ from interlock.conf.environment.interpreters import Interpreter
 from interlock.protocol import values
 from interlock.protocol.errors import SetupError
 
-_INTERLOCK = Path(__file__).resolve().parents[2]
+# The bundled agents are there too, for an image that has no project.
+_OURS = ("interlock", "interlock_agents")
 _NEEDED = [
     *(name + wanted for name, wanted in (supported.LIBRARIES | supported.OTHERS).items()),
     "psycopg[binary]",
@@ -32,7 +33,7 @@ def cache_dir() -> Path:
 
 
 def folder_for(found: Interpreter) -> Path:
-    key = values.digest([str(_INTERLOCK), _NEEDED, found.build, found.packages])[:16]
+    key = values.digest([list(map(str, _our_folders())), _NEEDED, found.build, found.packages])[:16]
     folder = cache_dir() / "overlays" / key
     if folder.is_dir():
         return folder
@@ -57,7 +58,8 @@ def folder_for(found: Interpreter) -> Path:
 def _fill(folder: Path, found: Interpreter) -> None:
     print(f"Fetching what Interlock needs beside {found.prefix}, once.", file=sys.stderr)
     (folder / enter.FIRST).mkdir(parents=True)
-    (folder / enter.FIRST / "interlock").symlink_to(_INTERLOCK)
+    for ours in _our_folders():
+        (folder / enter.FIRST / ours.name).symlink_to(ours)
     (folder / "needed.txt").write_text("\n".join(_NEEDED))
     (folder / "project.txt").write_text(_pins(found.packages))
     # uv keeps the versions in an existing output file wherever they fit. The console's own are
@@ -73,6 +75,10 @@ def _fill(folder: Path, found: Interpreter) -> None:
     ]
     if missing:
         _uv(folder, found, "install", "--no-deps", "--compile", "--target", enter.LAST, *missing)
+
+
+def _our_folders() -> list[Path]:
+    return [Path(str(resources.files(package))).resolve() for package in _OURS]
 
 
 def _pins(packages: dict[str, str]) -> str:

@@ -17,7 +17,8 @@ _REQUIREMENT = re.compile(r"([A-Za-z0-9][\w.-]*) *(?:[\[<>=!~@][^;]*)?")
 @dataclass(frozen=True)
 class Dependencies:
     folders: tuple[Path, ...]
-    # Listed, and not installed.
+    packages: tuple[str, ...]
+    # Those of the packages that are not installed.
     absent: tuple[str, ...]
     warnings: tuple[str, ...]
 
@@ -32,15 +33,25 @@ class Dependencies:
         """A listed folder with an `__init__.py` is also a package, under its own name."""
         return [folder.parent for folder in self.folders if (folder / "__init__.py").is_file()]
 
-    def how_to_install(self, module: str) -> str:
-        """A package's name is guessed only where a wrong guess cannot be a stranger's package."""
-        package = module.partition(".")[0].replace("_", "-")
-        wanted = list(self.absent)
+    def requirements(self, *, editable: bool) -> list[str]:
+        """The arguments with which pip installs what the folders need."""
+        wanted = []
         for folder in self.folders:
             if (folder / "requirements.txt").is_file():
                 wanted += ["-r", str(folder / "requirements.txt")]
             elif (folder / "pyproject.toml").is_file() or (folder / "setup.py").is_file():
-                wanted += ["-e", str(folder)]
+                wanted += ["-e", str(folder)] if editable else [str(folder)]
+        return wanted
+
+    def how_to_install(self, module: str) -> str:
+        """A package's name is guessed only where a wrong guess cannot be a stranger's package."""
+        package = module.partition(".")[0].replace("_", "-")
+        for lock, command in (("uv.lock", "uv sync"), ("poetry.lock", "poetry install")):
+            if any((folder / lock).is_file() for folder in self.folders):
+                return (
+                    f"Add {package} to the project's dependencies, if need be, and run: {command}"
+                )
+        wanted = [*self.absent, *self.requirements(editable=True)]
         if wanted:
             return f"Install the project's dependencies, with {package} among them: {_pip(wanted)}"
         if package in _OF_LANGCHAIN:
@@ -66,18 +77,20 @@ def read(config_path: Path, document: dict[str, Json]) -> Dependencies:
         raise SetupError(f'{config_path}: "dependencies" must be a list, such as ["."].')
     if isinstance(source := document.get("source"), dict):
         listed = [*listed, str(source.get("root") or ".")]
-    folders, absent, warnings = [], [], []
+    folders, packages, absent, warnings = [], [], [], []
     for entry in listed:
         folder, requirement = files.beside(config_path, entry), _REQUIREMENT.fullmatch(entry)
         if folder.is_dir():
             folders.append(folder)
         elif entry.startswith((".", "/")):
             warnings.append(f'"dependencies" names {folder}, which is not a folder.')
-        elif requirement and not _is_installed(requirement[1]):
-            absent.append(entry)
-            warnings.append(f"The dependency {entry} is not installed. Run: {_pip([entry])}")
+        else:
+            packages.append(entry)
+            if requirement and not _is_installed(requirement[1]):
+                absent.append(entry)
+                warnings.append(f"The dependency {entry} is not installed. Run: {_pip([entry])}")
     every = dict.fromkeys([*folders, config_path.parent])
-    return Dependencies(tuple(every), tuple(absent), tuple(warnings))
+    return Dependencies(tuple(every), tuple(packages), tuple(absent), tuple(warnings))
 
 
 def _is_installed(name: str) -> bool:
@@ -85,4 +98,6 @@ def _is_installed(name: str) -> bool:
 
 
 def _pip(words: list[str]) -> str:
+    if not _is_installed("pip"):
+        return shlex.join(["uv", "pip", "install", "--python", sys.executable, *words])
     return shlex.join([sys.executable, "-m", "pip", "install", *words])
