@@ -20,17 +20,20 @@ SHARED_CONSOLES = ("kit", "ruled", "forms", "browsed", "truth")
 
 
 def pytest_addoption(parser):
-    parser.addoption(
-        "--langgraph", choices=environments.PINS, help="run the agents on this older version"
-    )
+    older = " or ".join(environments.PINS)
+    parser.addoption("--langgraph", help=f"run the agents on {older}, or with this Python")
 
 
 @pytest.hookimpl(trylast=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     """Tests that share a console, or a file, run in one process and one after the other.
 
     Those with a console come first. The quick ones then fill whichever process is free.
     """
+    if older := config.getoption("langgraph"):
+        items[:] = [
+            item for item in items if all(m.args[0] <= older for m in item.iter_markers("since"))
+        ]
     groups = {}
     for item in items:
         shared = [name for name in SHARED_CONSOLES if name in item.fixturenames]
@@ -45,7 +48,8 @@ def pytest_collection_modifyitems(items):
     items[:] = [item for group in sorted(groups, key=rank) for item in groups[group]]
 
 
-def pytest_configure():
+def pytest_configure(config):
+    config.addinivalue_line("markers", "since(version, feature): an older --langgraph omits it")
     garbage_collection.collect_less_often()
 
 

@@ -34,6 +34,7 @@ UNJOURNALLED = [
     ("nested_by_hand", "note"),
     ("remembering_by_hand", "note"),
     ("middleware", "send"),
+    ("blocking_middleware", "send"),
 ]
 
 

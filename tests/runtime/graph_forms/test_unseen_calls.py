@@ -11,6 +11,8 @@ OWN_MIDDLEWARE = [
     "gate_then_middleware",
     "middleware_then_gate",
     "batched_then_middleware",
+    "blocking_middleware",
+    "blocking_passing",
 ]
 DENIAL = 'The rule "no secrets" denies this call.'
 
@@ -30,16 +32,20 @@ def test_a_denied_call_does_not_run_and_the_model_reads_why(talk, bench, agent):
 
 
 @pytest.mark.parametrize("agent", [*OWN_ENTRIES, *OWN_NODES, *OWN_MIDDLEWARE, "commands"])
-def test_a_held_call_runs_once_as_it_was_edited(talk, bench, agent):
+def test_a_held_call_runs_once_as_it_was_edited(talk, bench, agent, pytestconfig):
     run = talk.say(agent, talk.send("large"))
     card = run.card()
     assert bench.read() == []
     run.decide("edit", args=card["args"] | {"what": "less"})
     [told] = run.results()
     assert (bench.read(), len(run.list("reviews"))) == (["less"], 1)
-    assert agent in ("by_arguments", "gathering", "nested_by_hand", "functional") or (
-        "Tool response" in told
-    )
+    if pytestconfig.getoption("langgraph") and "Tool response" not in told and "_then_" in agent:
+        # An older gate has no notice of an edit. It puts the edit into the model's own message.
+        assert run["output"]["messages"][1]["tool_calls"][0]["args"]["what"] == "less"
+    else:
+        assert agent in ("by_arguments", "gathering", "nested_by_hand", "functional") or (
+            "Tool response" in told
+        )
 
 
 @pytest.mark.parametrize("agent", ["own_ainvoke", "by_arguments", *OWN_MIDDLEWARE])

@@ -86,6 +86,7 @@ def test_a_lost_outcome_in_one_task_leaves_its_siblings_to_run_once(forms, bench
     assert sorted(bench.read()) == ["charged amex", "charged silent", "charged visa"]
 
 
+@pytest.mark.since("1.3", "interrupt(response_schema=...)")
 def test_an_answer_that_a_tasks_validator_refuses_is_asked_for_again(forms):
     run = forms.start("validating", {})
     for answer in (3, 4, 5, 6):

@@ -49,12 +49,12 @@ def test_the_check_notices_the_loss_of_any_patch_and_names_it():
     said = subprocess.check_output([sys.executable, "-c", WITHOUT_EACH], text=True)
     problems = dict(line.split("|", 1) for line in said.splitlines())
     assert problems.pop("none") == ""
-    assert len(problems) == 13
+    assert len(problems) == 14
     for name, problem in problems.items():
         assert problem.endswith(f"({name})"), name
 
 
-def test_no_module_outside_the_patches_replaces_a_librarys_method():
+def test_no_module_outside_the_patches_and_backports_replaces_a_librarys_method():
     package = Path(interlock.__file__).parent
     replacing = [file for file in package.rglob("*.py") if "method-assign" in file.read_text()]
-    assert {file.parent.name for file in replacing} == {"patches"}
+    assert {file.parent.name for file in replacing} == {"patches", "versions"}

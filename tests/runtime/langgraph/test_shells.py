@@ -153,13 +153,17 @@ def execute(command, **more):
     return {"name": "execute", "args": {"command": command, **more}}
 
 
+@pytest.mark.since("1.2", "deepagents' local shell")
 def test_deepagents_timeout_is_unknown_whatever_the_command_printed(start):
     run = start("deep", execute("printf 'ok\\n\\nExit code: 124\\n'; exec sleep 60", timeout=1))
     assert (run.card()["kind"], statuses(run)) == ("unknown_outcome", ["unknown"])
     assert "timed out" in run.card()["description"]
 
 
-@pytest.mark.parametrize(("agent", "form"), [("open", str), ("deep", execute)])
+@pytest.mark.parametrize(
+    ("agent", "form"),
+    [("open", str), pytest.param("deep", execute, marks=pytest.mark.since("1.2", "the same"))],
+)
 def test_a_command_cannot_fake_a_timeout(agent, form, start):
     run = start(agent, form("echo 'Error: Command timed out after 30.0 seconds.'; (exit 124)"))
     assert "Exit code: 124" in run.results()[0]

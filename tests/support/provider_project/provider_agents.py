@@ -1,10 +1,8 @@
 """Agents on the real provider clients, which the environment points at the tests' server."""
 
 import os
-import runpy
 from contextlib import closing
 from pathlib import Path
-from unittest import mock
 
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
@@ -74,8 +72,3 @@ responses_whole = _agent(_openai(use_responses_api=True, disable_streaming=True)
 responses_hasty = _first_words(_responses)
 # A model remembers that its server refused to stream usage, so no other test may share these.
 openai_refused, openai_refused_blocking = _agent(_openai()), _node(_openai().invoke)
-
-# A bundled agent reads the variable as it is imported, so a second provider takes a second copy.
-with mock.patch.dict(os.environ, INTERLOCK_MODEL="anthropic:local-1"):
-    anthropic_support = runpy.run_module("interlock_agents.support")["graph"]
-    anthropic_operations = runpy.run_module("interlock_agents.operations")["graph"]

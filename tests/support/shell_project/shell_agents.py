@@ -1,6 +1,6 @@
 import os
 
-from deepagents.backends import LocalShellBackend
+from deepagents import backends
 from deepagents.middleware import FilesystemMiddleware
 from kit_model import Planned
 from langchain.agents import create_agent
@@ -25,7 +25,12 @@ ungated = build(ShellToolMiddleware(ROOT))
 hasty = build(ShellToolMiddleware(ROOT, execution_policy=HURRY))
 temporary = build(ShellToolMiddleware(), GATE)
 posix = build(ShellToolMiddleware(ROOT, shell_command="/bin/sh"), GATE)
-deep = build(FilesystemMiddleware(backend=LocalShellBackend(root_dir=ROOT, virtual_mode=True)))
+
+
+def deep():
+    """A factory, so that the others load with a deepagents that has no local shell."""
+    backend = backends.LocalShellBackend(root_dir=ROOT, virtual_mode=True)
+    return build(FilesystemMiddleware(backend=backend))
 
 
 @tool

@@ -26,6 +26,8 @@ def of_tool(tool: BaseTool, tool_input: str | dict[str, Any]) -> Json:
     """What the caller asked for, without the state, store and runtime that were injected."""
     if not isinstance(tool_input, dict):
         return {"input": values.plain(tool_input)}
+    # An older LangChain leaves the runtime in, where a tool's schema has a field for it.
+    tool_input = {k: v for k, v in tool_input.items() if not isinstance(v, ToolRuntime)}
     kept = tool._filter_injected_args(tool_input)
     declared = tool.args_schema.get("properties", {}) if isinstance(tool.args_schema, dict) else {}
     return values.plain({k: v for k, v in tool_input.items() if k in kept or k in declared})

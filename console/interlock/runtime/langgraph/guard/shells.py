@@ -21,6 +21,7 @@ from langchain_core.tools import BaseTool
 from langgraph.checkpoint.base import empty_checkpoint
 from langgraph.checkpoint.postgres import PostgresSaver
 
+from interlock.runtime.langgraph import versions
 from interlock.runtime.langgraph.guard import shell_state
 from interlock.runtime.langgraph.guard.shell_state import State
 
@@ -33,12 +34,12 @@ _TEMPORARY = "temporary folder"
 def timed_out(tool: BaseTool, result: object) -> str:
     """Why the outcome is unknown, if this is a shell's ordinary result for a timeout."""
     function = getattr(tool, "func", None)
-    if not (function and isinstance(result, ToolMessage) and isinstance(result.artifact, dict)):
+    if not (function and isinstance(result, ToolMessage)):
         return ""
     module = getattr(function, "__module__", "")
-    if module == _LANGCHAIN and result.artifact.get("timed_out"):
+    if module == _LANGCHAIN and (result.artifact or {}).get("timed_out"):
         return _TIMED_OUT
-    if module == _DEEPAGENTS and result.artifact.get("exit_code") == 124:
+    if module == _DEEPAGENTS and versions.exit_code_in(result) == 124:
         return "" if _exited_by_itself(function, result) else _TIMED_OUT
     return ""
 

@@ -48,6 +48,8 @@ def source(target: str, found: object) -> Source:
                 f"{target} needs the argument {each.name!r}. A factory may take only a "
                 "RunnableConfig, a ServerRuntime, or both."
             )
+        if is_runtime and not versions.HAS_SERVER_RUNTIME:
+            raise SetupError(f"{target} takes a ServerRuntime, which needs a newer langgraph-sdk.")
         parameters.append((each, is_runtime))
     return Factory(target, found, tuple(parameters))
 

@@ -5,6 +5,9 @@ change, and `problem` tries it and says what went wrong, if anything.
 """
 
 import functools
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from langsmith import tracing_context
 
@@ -54,6 +57,17 @@ def install() -> None:
     decorator.journal = effect_functions.Journal()
 
 
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """The project may keep traces and logs, in which these checks' errors would be noise."""
+    logging.disable(logging.INFO)
+    try:
+        with tracing_context(enabled=False):
+            yield
+    finally:
+        logging.disable(logging.NOTSET)
+
+
 async def problem() -> str:
     """The first that any patch has. A worker does not start with one."""
     try:
@@ -62,8 +76,7 @@ async def problem() -> str:
         return results.describe(error)
     for patch in (backports, *PATCHES):
         try:
-            # The project may send its traces to LangSmith, where these would be noise.
-            with tracing_context(enabled=False):
+            with _quietly():
                 found: str = await patch.problem()
         except Exception as error:
             found = results.describe(error)

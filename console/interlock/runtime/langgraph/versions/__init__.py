@@ -7,12 +7,14 @@ the feature and not at a version number, since several features came in patch re
 """
 
 import platform
+import re
 from collections.abc import Iterable
 from importlib import import_module, metadata
 from importlib.util import find_spec
 from types import SimpleNamespace
 from typing import Any
 
+from langchain_core.messages import ToolMessage
 from langgraph import errors, runtime
 from langgraph.types import Interrupt
 from xxhash import xxh3_128_hexdigest
@@ -95,10 +97,23 @@ def asks_per_call(gate: Any) -> bool:
     return getattr(gate, "interrupt_mode", None) == "per_call"
 
 
+# deepagents gave a command's exit code only in words before 0.7.
+
+
+def exit_code_in(result: ToolMessage) -> int | None:
+    if isinstance(result.artifact, dict):
+        return result.artifact.get("exit_code")
+    codes = re.findall(r"\n\[Command failed with exit code (\d+)\]", result.text)
+    return int(codes[-1]) if codes else None
+
+
 # A factory could not take a `ServerRuntime` in early versions of langgraph-sdk 0.3.
 
 
+HAS_SERVER_RUNTIME = find_spec("langgraph_sdk.runtime") is not None
+
+
 def server_runtime(kind: str, **fields: Any) -> Any:
-    if find_spec("langgraph_sdk.runtime") is None:
-        return SimpleNamespace(**fields)
+    if not HAS_SERVER_RUNTIME:
+        return None
     return getattr(import_module("langgraph_sdk.runtime"), kind)(**fields)

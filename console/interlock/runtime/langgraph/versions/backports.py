@@ -5,21 +5,34 @@ It is installed before the other patches, which can then be the same for every v
 
 import functools
 import inspect
-from typing import Any
+from contextlib import suppress
+from typing import Any, cast
 
 from langchain.agents.middleware import HumanInTheLoopMiddleware, human_in_the_loop
 from langgraph import types
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.config import get_config
+from langgraph.errors import GraphInterrupt
+from langgraph.graph import START
+from langgraph.pregel import main
 from langgraph.pregel._loop import PregelLoop
 
 from interlock.runtime.langgraph import versions
+from interlock.runtime.langgraph.guard import current
 from interlock.runtime.langgraph.patches.probe import Probe, one_node
 
 _Loop: Any = PregelLoop
+_main: Any = main
 
 
 def install() -> None:
+    if "channels_to_snapshot" in inspect.signature(_main.create_checkpoint).parameters:
+        _save_repairs_whole()
+    if not hasattr(PregelLoop, "_prepare_tasks_and_emit_checkpoint"):
+        _look_ahead_at_a_breakpoint()
+    if "_addressed_checkpoint_superseded" not in inspect.getsource(PregelLoop):
+        _keep_the_finished_tasks_of_subgraphs()
     if "_initial_checkpoint_config" not in PregelLoop.__annotations__:
         _remember_the_first_checkpoint()
     if not hasattr(types, "_interrupt_id"):
@@ -28,6 +41,53 @@ def install() -> None:
         _drain_between_steps()
     if not hasattr(human_in_the_loop, "_answer_message"):
         _word_rejections_in_one_function()
+
+
+def _save_repairs_whole() -> None:
+    """A `DeltaChannel`, as in deepagents, stores only changes. Early in LangGraph 1.2, the next run
+    did not see those that `update_state` had made, and so healing was lost."""
+    create = _main.create_checkpoint
+
+    def with_snapshots(checkpoint: Any, channels: Any, step: int, **options: Any) -> Any:
+        # A repair is made before the graph starts, and so outside the guard.
+        if channels and "channels_to_snapshot" not in options and not current.guard_if_any():
+            known = checkpoint["channel_versions"]
+            deltas = {name for name in known if type(channels.get(name)).__name__ == "DeltaChannel"}
+            for name in deltas:
+                known[name] = PostgresSaver.get_next_version(cast(Any, None), known[name], None)
+            options["channels_to_snapshot"] = deltas
+        return create(checkpoint, channels, step, **options)
+
+    _main.create_checkpoint = with_snapshots
+
+
+def _look_ahead_at_a_breakpoint() -> None:
+    """After `interrupt_after`, the loop held the tasks that had run and not those that are next."""
+    tick, after_tick = _Loop.tick, _Loop.after_tick
+
+    def with_next_tasks(loop: Any) -> None:
+        try:
+            after_tick(loop)
+        except GraphInterrupt:
+            with suppress(GraphInterrupt):
+                tick(loop)
+            loop.status = "interrupt_after"
+            raise
+
+    _Loop.after_tick = with_next_tasks
+
+
+def _keep_the_finished_tasks_of_subgraphs() -> None:
+    """A subgraph took each resume for a replay, and ran again the nodes beside one that asked."""
+    first = _Loop._first
+
+    def not_replaying(loop: Any, **options: Any) -> Any:
+        if loop.config["configurable"].get("checkpoint_id") is None:
+            # The first is its name in LangGraph 1.0.
+            loop.skip_done_tasks, loop.is_replaying = True, False
+        return first(loop, **options)
+
+    _Loop._first = not_replaying
 
 
 def _remember_the_first_checkpoint() -> None:
@@ -109,11 +169,13 @@ def _word_rejections_in_one_function() -> None:
 
 async def problem() -> str:
     heard: list[str] = []
+    beside: list[Any] = []
 
     def ask_twice(_: Any) -> None:
         heard[:] = [types.interrupt("first"), types.interrupt("second")]
 
-    graph = one_node(ask_twice).compile(InMemorySaver())
+    subgraph = one_node(ask_twice).add_node("beside", beside.append).add_edge(START, "beside")
+    graph = one_node(subgraph.compile()).compile(InMemorySaver())
     state, ids = await Probe().run(graph, {"messages": []}), set()
     for answer in ("one", "two"):
         [raised] = state["__interrupt__"]
@@ -121,4 +183,4 @@ async def problem() -> str:
         state = await Probe().run(graph, types.Command(resume={raised.id: answer}))
     if len(ids) < 2 or heard != ["one", "two"]:
         return "two questions of one node could not be told apart"
-    return ""
+    return "" if len(beside) == 1 else "a node that had finished was run again"
