@@ -247,3 +247,13 @@ def test_agent_inbox_answers_the_middlewares_calls_one_by_one(sdk, thread, bench
     state = resume(sdk, thread, "batched", [{"type": "response", "args": "Too much."}])
     assert any(each["content"].count("Too much.") for each in state["messages"])
     assert bench.read() == ["moved 1"]
+
+
+def test_agent_inbox_is_shown_a_single_call_as_a_batch(sdk, thread, bench, payment):
+    sdk.runs.wait(thread, "per_call", input=payment)
+    [[listed]] = sdk.threads.get(thread)["interrupts"].values()
+    [request], [config] = (listed["value"][key] for key in ("action_requests", "review_configs"))
+    assert "edit" in config["allowed_decisions"]
+    action = {"action": request["name"], "args": request["arguments"] | {"amount": "20"}}
+    resume(sdk, thread, "per_call", [{"type": "edit", "args": action}])
+    assert bench.read() == ["moved 20"]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from interlock.protocol import schemas, values
+from interlock.protocol import interrupts, schemas, values
 from interlock.protocol.errors import Conflict, Invalid
 from interlock.protocol.interrupts import INBOX_WORDS, Question, Shape
 from interlock.protocol.states import ReviewKind
@@ -41,7 +41,7 @@ def interrupt(id: str, questions: Sequence[Question]) -> dict[str, Json]:
             "action_requests": [_request(question) for question in questions],
             "review_configs": [
                 (configs[q.position] if configs else {})
-                | {"action_name": q.tool, "allowed_decisions": q.allowed}
+                | {"action_name": q.tool, "allowed_decisions": list(q.allowed)}
                 for q in questions
             ],
         }
@@ -90,14 +90,16 @@ def _is_from_inbox(question: Question, answer: Json) -> bool:
 
 
 def for_inbox(asked: dict[str, Json]) -> dict[str, Json]:
-    """Agent Inbox looks for the `args` of the middleware's requests under `arguments`."""
-    match asked["value"]:
-        case {"action_requests": [*requests], "review_configs": _} as value if all(
-            isinstance(each, dict) and "args" in each for each in requests
-        ):
-            both = [each | {"arguments": each["args"]} for each in requests]
-            return asked | {"value": {**value, "action_requests": both}}
-    return asked
+    """Agent Inbox reads only the middleware's batches, and looks for `args` under `arguments`."""
+    value = asked["value"]
+    calls = interrupts.read(asked["id"], value, asked.get("response_schema"))
+    if calls[0].shape == Shape.PER_CALL:
+        config = {"action_name": calls[0].tool, "allowed_decisions": calls[0].allowed}
+        value = value | {"action_requests": [_request(calls[0])], "review_configs": [config]}
+    elif calls[0].shape != Shape.BATCHED:
+        return asked
+    both = [each | {"arguments": each["args"]} for each in value["action_requests"]]
+    return asked | {"value": value | {"action_requests": both}}
 
 
 def example(question: Question) -> Json:
