@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+GRAPH_CASES := tests/runtime/graph_forms tests/runtime/langgraph tests/runtime/worker/test_cancel.py \
+	tests/runtime/worker/test_draining.py tests/governance/test_unknown_outcomes.py
 
-.PHONY: run test check chaos bench
+.PHONY: run test test-older check chaos bench
 
 # ARGS is passed on, as in: make run ARGS="--port 9000"
 run: .venv/.installed
@@ -12,6 +14,11 @@ test: .venv/.installed-dev
 	$(BIN)/python -m tests.support.chromium
 	$(BIN)/python -m tests.support.programs
 	$(BIN)/python -m pytest --numprocesses=3 $(ARGS)
+
+# The graph cases again, with the agents on the oldest LangGraph and on one between.
+test-older: .venv/.installed-dev
+	$(BIN)/python -m pytest --numprocesses=3 --langgraph=1.0 $(GRAPH_CASES) $(ARGS)
+	$(BIN)/python -m pytest --numprocesses=3 --langgraph=1.2 $(GRAPH_CASES) $(ARGS)
 
 check: .venv/.installed-dev
 	$(BIN)/ruff check .

@@ -6,6 +6,7 @@ from tests.support.console import is_running
 from tests.support.consoles import project
 
 agents = pytest.mark.parametrize("agent", ["by_factory", "at_import"])
+pytestmark = pytest.mark.since("1.3", "langchain.mcp")
 
 
 @pytest.fixture(scope="module")

@@ -3,7 +3,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import interlock
+
+pytestmark = pytest.mark.since("1.3", "These run in the console's own environment.")
 
 # As if a new LangChain went to a tool's function without passing `run` or `arun`.
 BYPASS = """

@@ -174,7 +174,8 @@ async def problem() -> str:
     def ask_twice(_: Any) -> None:
         heard[:] = [types.interrupt("first"), types.interrupt("second")]
 
-    subgraph = one_node(ask_twice).add_node("beside", beside.append).add_edge(START, "beside")
+    subgraph: Any = one_node(ask_twice)
+    subgraph.add_node("beside", beside.append).add_edge(START, "beside")
     graph = one_node(subgraph.compile()).compile(InMemorySaver())
     state, ids = await Probe().run(graph, {"messages": []}), set()
     for answer in ("one", "two"):
