@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from langgraph_sdk.errors import ConflictError
 
-from tests.support.console import eventually, sdk_of
+from tests.support.console import eventually, is_running, sdk_of
 
 PAGE = Path(__file__).parents[2] / "docs" / "own-agent.md"
 [EXAMPLE] = re.findall(r"```python\n(# analyst\.py.*?)```", PAGE.read_text(), re.DOTALL)
@@ -92,6 +92,47 @@ def test_only_imports_are_watched_and_a_running_tool_finishes_on_the_old_code(co
     assert "not_written_yet" in agents(console)["analyst"]["error"]
     edit("not_written_yet.py", "")
     assert agents(console)["analyst"]["error"] is None
+
+
+FACTORY = """
+def graph():
+    from built import graph
+    return graph
+"""
+HANGING = """
+import os, pathlib, time
+pathlib.Path("hanging").write_text(str(os.getpid()))
+time.sleep(3600)
+"""
+
+
+def test_what_a_factory_imports_is_watched_even_if_it_fails_or_hangs(console):
+    def error():
+        return agents(console)["analyst"]["error"] or ""
+
+    built, hanging = console.folder / "built.py", console.folder / "hanging"
+    built.write_text("def broken(:")
+    (console.folder / "analyst.py").write_text(FACTORY)
+    eventually(lambda: "built.py, line 1" in error(), 90)
+
+    built.write_text("")
+    eventually(lambda: "cannot import name 'graph'" in error(), 90)
+
+    (console.folder / "slow.py").write_text(HANGING)
+    (console.folder / "analyst.py").write_text(f"import slow\n{EXAMPLE}")
+    importing = eventually(lambda: hanging.exists() and hanging.read_text(), 90)
+    (console.folder / "slow.py").write_text("")
+    eventually(lambda: not error() and not is_running(importing), 90)
+    console.wait_until_ready()
+
+
+def test_a_handler_that_stopped_the_worker_is_watched(console):
+    before = console.sql("SELECT count(*) FROM interlock_worker")
+    (console.folder / "interlock.toml").write_text('[tools.work]\ncompensate = "./undo.py:undo"')
+    eventually(lambda: "tools.work.compensate: There is no file" in console.log, 90)
+    (console.folder / "undo.py").write_text("def undo(call): ...")
+    eventually(lambda: console.sql("SELECT count(*) FROM interlock_worker") > before, 90)
+    console.wait_until_ready()
 
 
 def test_a_broken_edit_is_reported_once_and_the_next_edit_is_picked_up(console):

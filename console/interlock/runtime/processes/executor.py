@@ -20,9 +20,10 @@ from interlock.protocol.endings import Done, Ending, Failed, Lost
 from interlock.protocol.wire import Job, Reply, Request
 from interlock.runtime.langgraph import drive
 from interlock.runtime.langgraph.guard import results
-from interlock.runtime.langgraph.loading import imported, load
+from interlock.runtime.langgraph.loading import load
 from interlock.runtime.langgraph.patches import standard_output
 from interlock.runtime.langgraph.persistence import connection_slots, embedder
+from interlock.runtime.processes import import_listing
 from interlock.system import linux
 
 # Blocking code runs in these. Any limit would deadlock when that many subagents
@@ -35,7 +36,7 @@ _THREAD_EXIT_SECONDS = 0.2
 def start(channel: Connection, setup: Setup, loaded: load.Loaded, slots_file: int) -> None:
     if linux.AVAILABLE:
         database = connection_slots.Connection(setup.database_url, slots_file)
-        _Executor(channel, database, loaded, setup.imports_listing).serve()
+        _Executor(channel, database, loaded).serve()
         return
     # macOS's system libraries crash in a forked child, so it takes a new interpreter.
     os.set_inheritable(channel.fileno(), True)
@@ -47,14 +48,9 @@ def start(channel: Connection, setup: Setup, loaded: load.Loaded, slots_file: in
 
 class _Executor:
     def __init__(
-        self,
-        channel: Connection,
-        database: connection_slots.Connection,
-        loaded: load.Loaded,
-        imports_listing: str,
+        self, channel: Connection, database: connection_slots.Connection, loaded: load.Loaded
     ) -> None:
         self.channel, self.database, self.loaded = channel, database, loaded
-        self.imports_listing, self.listed = imports_listing, loaded.files
         self.control = drive.new_control()
         self._asking = threading.Lock()
         # One loop for life: agents' HTTP clients keep connections that belong to it.
@@ -72,7 +68,6 @@ class _Executor:
                 match self.channel.recv():
                     case Job() as job:
                         done = self._attempt(job)
-                        self._list_new_imports()
                         with self._asking:
                             self.channel.send(done)
                     case Embed(wanted):
@@ -88,13 +83,6 @@ class _Executor:
                 # The worker is gone. An exception here could be taken for the tool's own.
                 os._exit(1)
             return reply
-
-    def _list_new_imports(self) -> None:
-        """A tool or a factory may import more of the project than its module did."""
-        if self.imports_listing:
-            new = imported.so_far(self.loaded.project) - self.listed
-            imported.list_in(self.imports_listing, new)
-            self.listed |= new
 
     def _attempt(self, job: Job) -> Done:
         logs.whole_process_is_about(job.run_id, job.attempt_id)
@@ -131,5 +119,7 @@ if __name__ == "__main__":
     _database = connection_slots.Connection(
         os.environ.pop("INTERLOCK_DATABASE_URL"), int(sys.argv[3])
     )
-    _loaded = load.load(project.read(Path(sys.argv[2])))
-    _Executor(Connection(_descriptor), _database, _loaded, sys.argv[4]).serve()
+    _project = project.read(Path(sys.argv[2]))
+    if sys.argv[4]:
+        import_listing.keep(sys.argv[4], _project)
+    _Executor(Connection(_descriptor), _database, load.load(_project)).serve()

@@ -21,8 +21,8 @@ from interlock.protocol.errors import SetupError
 from interlock.runtime.langgraph import versions
 from interlock.runtime.langgraph.loading import child_process, imported, load
 from interlock.runtime.langgraph.patches import installing
-from interlock.runtime.processes import executor, warden
-from interlock.system import garbage_collection
+from interlock.runtime.processes import executor, import_listing, warden
+from interlock.system import garbage_collection, linux
 
 # Only so that a check which hangs ends in a message.
 _CHECK_SECONDS = 120
@@ -33,14 +33,19 @@ def main(descriptor: int) -> None:
     os.set_inheritable(descriptor, False)
     with Connection(os.dup(descriptor)) as worker:
         setup: Setup = worker.recv()
+        # An import may never end, and a reload or Ctrl-C may end the worker meanwhile.
+        linux.die_with(os.getppid(), signal.SIGKILL)
+        has_ended_already = worker.poll()
+        if has_ended_already:
+            return
         try:
-            loaded = load.load(project.read(Path(setup.config_path)))
-            if setup.imports_listing:
-                imported.list_in(setup.imports_listing, loaded.files)
+            loaded = _load(setup)
             _check_patches()
         except SetupError as error:
             worker.send(error)
             return
+        # No longer: the signal would come when the worker's thread that started this one ends.
+        linux.die_with(os.getppid(), 0)
         worker.send(Catalogue(loaded.infos, versions.installed(), loaded.warnings))
     slots_file = tempfile.TemporaryFile()  # noqa: SIM115 - open for the life of the process
     gc.collect()
@@ -62,6 +67,17 @@ def main(descriptor: int) -> None:
                     traceback.print_exc()
                 finally:
                     os._exit(0)
+
+
+def _load(setup: Setup) -> load.Loaded:
+    found = project.read(Path(setup.config_path))
+    if not setup.imports_listing:
+        return load.load(found)
+    import_listing.keep(setup.imports_listing, found)
+    loaded = load.load(found)
+    # These include the files that an import looked for in vain.
+    imported.list_in(setup.imports_listing, loaded.files)
+    return loaded
 
 
 def _check_patches() -> None:
