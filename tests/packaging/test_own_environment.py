@@ -10,10 +10,12 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 
-from interlock.conf.environment import interpreters, supported
+from interlock.conf import environment
+from interlock.conf.environment import interpreters, overlay, supported
+from interlock.conf.project import dependencies
 from interlock.protocol.errors import SetupError
 from tests.support import environments
-from tests.support.console import clean_environment
+from tests.support.console import clean_environment, free_port
 
 AGENT = """
 import subprocess, sys
@@ -117,8 +119,8 @@ def test_check_and_up_name_an_unsupported_version_with_its_range(project):
         ({"packages": {"langgraph": "1.2.5", "psycopg": "3.1.9"}}, "psycopg is 3.1.9"),
     ],
 )
-def test_what_is_wrong_with_an_environment_is_named(project, change, words):
-    ours = interpreters.choose(project / "langgraph.json", sys.executable)
+def test_what_is_wrong_with_an_environment_is_named(change, words):
+    ours = interpreters.describe(sys.executable)
     with pytest.raises(SetupError, match=words):
         supported.require(dataclasses.replace(ours, **change))
 
@@ -127,12 +129,74 @@ def test_what_is_wrong_with_an_environment_is_named(project, change, words):
 def test_something_that_is_no_python_is_refused(project, monkeypatch, given):
     monkeypatch.chdir(project)
     with pytest.raises(SetupError, match=r"--python \.venv/bin/python"):
-        interpreters.choose(project / "langgraph.json", given)
+        environment.prepare(project / "langgraph.json", given)
 
 
 def test_a_venv_without_langgraph_is_passed_over(project):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", project / ".venv"], check=True)
-    assert interpreters.choose(project / "langgraph.json", None).prefix == sys.prefix
+    assert environment.prepare(project / "langgraph.json", None).python == sys.executable
+
+
+def test_a_project_may_have_a_module_with_a_name_of_the_standard_library(project, monkeypatch):
+    (project / "platform.py").touch()
+    monkeypatch.chdir(project)
+    assert interpreters.describe(sys.executable).prefix == sys.prefix
+
+
+def test_tools_get_a_projects_python_that_also_has_interlock_but_never_interlocks_own(project):
+    config = project / "langgraph.json"
+    path = environment.prepare(config, sys.executable).variables["PATH"]
+    assert path.startswith(f"{Path(sys.executable).parent}:")
+    assert environment.prepare(config, None).variables == {}
+
+
+@pytest.mark.parametrize("receipt", ["uv-receipt.toml", "pipx_metadata.json"])
+def test_a_project_without_an_environment_is_told_to_make_one(project, monkeypatch, receipt):
+    def read():
+        return dependencies.read(project / "langgraph.json", {})
+
+    (project / receipt).touch()
+    monkeypatch.setattr(sys, "prefix", str(project))
+    assert "venv .venv && .venv/bin/pip install" in read().how_to_install("langchain_openai")
+    (project / "poetry.lock").touch()
+    [warning] = read().warnings
+    assert "not on those of poetry.lock. Run: poetry install, and give" in warning
+
+
+@pytest.fixture
+def overlay_for(tmp_path, monkeypatch):
+    """Makes an overlay for the tests' own environment, as if its packages were others."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache of mine"))
+    ours = interpreters.describe(sys.executable)
+
+    def make(without=None, versions=()):
+        packages = {name: version for name, version in ours.packages.items() if name != without}
+        return overlay.folder_for(dataclasses.replace(ours, packages=packages | dict(versions)))
+
+    return make
+
+
+def test_an_overlay_fits_private_builds_and_packages_that_disagree(overlay_for):
+    odd = {"langgraph-checkpoint": "4.4.2+acme", "uuid-utils": "0.0.1", "distro-info": "1.1build1"}
+    folder = overlay_for(without="langgraph-checkpoint-postgres", versions=odd)
+    [fetched] = folder.glob("last/*.dist-info")
+    assert fetched.name.startswith("langgraph_checkpoint_postgres-")
+
+
+def test_without_an_index_the_missing_packages_are_named_and_are_enough(overlay_for, monkeypatch):
+    monkeypatch.setenv("UV_DEFAULT_INDEX", f"http://127.0.0.1:{free_port()}/simple")
+    monkeypatch.setenv("UV_HTTP_RETRIES", "0")
+    with pytest.raises(SetupError, match=r"add these to the project: 'psutil>=6'$"):
+        overlay_for(without="psutil")
+    folder = overlay_for()
+    assert [each for each in folder.parent.iterdir() if each.is_dir()] == [folder]
+
+
+def test_libraries_that_do_not_work_together_are_named(overlay_for, tmp_path, monkeypatch):
+    (tmp_path / "langchain.py").write_text("from langgraph.runtime import NotThereYet")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    with pytest.raises(SetupError, match=r"work together: .*NotThereYet.*\nIt has langchain 1\."):
+        overlay_for()
 
 
 def test_installing_beside_a_project_asks_for_the_same_ranges():
@@ -143,23 +207,37 @@ def test_installing_beside_a_project_asks_for_the_same_ranges():
 
 
 PINS = environments.PINS["1.2"].split()[:6]
-PYPROJECT = '[project]\nname = "payer"\nversion = "1"\nrequires-python = ">=3.11"\n'
+PYPROJECT = '[project]\nname = "payer"\nversion = "1"\nrequires-python = ">=3.11,<4"\n'
+NO_PACKAGE = f"""{PYPROJECT}dependencies = {json.dumps(PINS)}
+[tool.poetry]
+package-mode = false
+[build-system]
+requires = ["poetry-core"]
+build-backend = "poetry.core.masonry.api"
+"""
 
 
 @pytest.mark.parametrize("lock", ["uv.lock", "poetry.lock", "requirements.txt", "langgraph.json"])
-def test_the_images_command_installs_a_project_on_its_own_versions(project, lock):
+def test_the_images_command_installs_a_project_on_its_own_versions(project, lock, monkeypatch):
     document = {"dependencies": ["."], "graphs": {"payer": "./agent.py:graph"}}
-    loose = f'{PYPROJECT}dependencies = ["langgraph", "langchain"]\n'
     if lock == "uv.lock":
+        loose = f'{PYPROJECT}dependencies = ["langgraph", "langchain"]\n'
         (project / "pyproject.toml").write_text(loose)
         pinned = [word for pin in PINS for word in ("--upgrade-package", pin)]
         environments.run_uv("lock", "--project", project, "--python", sys.executable, *pinned)
+        # A folder that the lock does not cover.
+        document["dependencies"].append("./more")
+        (project / "more").mkdir()
+        (project / "more/requirements.txt").write_text("six")
+        (project / "agent.py").write_text(f"import six\n{AGENT}")
     elif lock == "poetry.lock":
-        (project / "pyproject.toml").write_text(loose)
-        entry = '[[package]]\nname = "{}"\nversion = "{}"\n'
-        (project / lock).write_text("".join(entry.format(*pin.split("==")) for pin in PINS))
+        (project / "pyproject.toml").write_text(NO_PACKAGE)
+        poetry = ["tool", "run", "--python", sys.executable, "poetry>=2.1,<3"]
+        monkeypatch.setenv("POETRY_VIRTUALENVS_CREATE", "false")
+        environments.run_uv(*poetry, "--directory", project, "lock")
+        monkeypatch.undo()
     elif lock == "requirements.txt":
-        (project / lock).write_text("\n".join(PINS))
+        (project / lock).write_text("\n".join([*PINS, "interlock-console @ file:///not/here"]))
     else:
         document["dependencies"] += PINS
     (project / "langgraph.json").write_text(json.dumps(document))
@@ -170,3 +248,9 @@ def test_the_images_command_installs_a_project_on_its_own_versions(project, lock
     [agent] = json.loads(done.stdout)["agents"]
     assert (agent["error"], agent["versions"]["langgraph"]) == ("", "1.2.5")
     assert "exists already" in interlock(project, "install", "environment").stderr
+
+
+def test_an_install_that_failed_can_be_tried_again(project):
+    (project / "requirements.txt").write_text("./not/here")
+    for _ in range(2):
+        assert "Could not install" in interlock(project, "install", "environment").stderr

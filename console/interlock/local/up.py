@@ -12,6 +12,7 @@ from contextlib import closing
 from pathlib import Path
 
 from interlock.conf import environment, oidc, project, variables
+from interlock.conf.environment import interpreters
 from interlock.local import checks, parts, services
 from interlock.local.parts import Part
 from interlock.local.reload import Watcher
@@ -36,6 +37,7 @@ def up(
     lock = _lock_data_dir()
     checks.port_is_free(host, port)
     variables.make_secret_key()
+    python = interpreters.of_project(config_path, python)
     agents_python = environment.prepare(config_path, python).python
 
     stores: list[Part] = []
@@ -51,7 +53,9 @@ def up(
         unseen = _migrate(lock)
         apps.append(_command("web server", lock, "web", "--host", host, "--port", str(port)))
         watcher = Watcher(config_path) if reload else None
-        words = ["worker", "--config", str(config_path), "--python", agents_python]
+        words = ["worker", "--config", str(config_path)]
+        if python:
+            words += ["--python", python]
         if watcher:
             words += ["--imports-listing", str(watcher.listing)]
         apps.append(worker := _command("worker", lock, *words))

@@ -18,13 +18,19 @@ class Environment:
 
 def prepare(config_path: Path, python: str | None) -> Environment:
     """Refuses versions that are not supported. It fetches what is missing, the first time."""
-    found = interpreters.choose(config_path, python)
+    own = interpreters.of_project(config_path, python)
+    found = interpreters.describe(own or sys.executable)
     supported.require(found)
+    variables = _as_if_activated(found) if own else {}
     if found.prefix == sys.prefix:
-        return Environment(sys.executable, (sys.executable, "-uPm"))
-    # As if it were activated, so that a tool or an MCP server that runs `python` gets this one.
+        return Environment(found.path, (sys.executable, "-uPm"), variables)
+    command = (found.path, "-uP", enter.__file__, str(overlay.folder_for(found)))
+    return Environment(found.path, command, variables)
+
+
+def _as_if_activated(found: interpreters.Interpreter) -> dict[str, str]:
+    """So that a tool or an MCP server that runs `python` gets this one."""
     variables = {"PATH": os.pathsep.join([os.path.dirname(found.path), *os.get_exec_path()])}
     if found.is_virtual:
         variables["VIRTUAL_ENV"] = found.prefix
-    command = (found.path, "-uP", enter.__file__, str(overlay.folder_for(found)))
-    return Environment(found.path, command, variables)
+    return variables

@@ -4,19 +4,21 @@ import json
 import os
 import shutil
 import subprocess
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
 
 from interlock.conf import variables
 from interlock.protocol.errors import SetupError
 
 # Any Python can run this, so that one which is too old is named as that.
 _DESCRIBE = """
-import json, platform, sys, sysconfig
+import sys
+# Without the current folder, where a project may have a `platform` or a `json` of its own.
 sys.path = [entry for entry in sys.path if entry]
+import json, platform, sysconfig
 packages = []
 if sys.version_info >= (3, 8):
     from importlib import metadata
@@ -43,15 +45,20 @@ class Interpreter:
     # Versions, by package name.
     packages: dict[str, str]
 
+    @property
+    def installable(self) -> dict[str, str]:
+        """Without versions that uv cannot read, such as Debian's "1.1build1"."""
+        return {name: version for name, version in self.packages.items() if _is_valid(version)}
 
-def choose(config_path: Path, given: str | None) -> Interpreter:
-    """The one given, else that of a `.venv` beside the config that has LangGraph, else this one."""
+
+def of_project(config_path: Path, given: str | None) -> str | None:
+    """The Python that is given, else that of a `.venv` beside the config, if it has LangGraph."""
     if given := given or variables.text("PYTHON"):
-        return _describe(_located(given))
+        return _located(given)
     beside = config_path.with_name(".venv")
     if any(beside.glob("lib/python*/site-packages/langgraph-*.dist-info")):
-        return _describe(_located(str(beside)))
-    return _describe(sys.executable)
+        return _located(str(beside))
+    return None
 
 
 def _located(given: str) -> str:
@@ -67,7 +74,7 @@ def _located(given: str) -> str:
     return os.path.abspath(found)
 
 
-def _describe(path: str) -> Interpreter:
+def describe(path: str) -> Interpreter:
     try:
         done = subprocess.run(
             [path, "-c", _DESCRIBE], stdin=subprocess.DEVNULL, capture_output=True, check=True
@@ -81,3 +88,11 @@ def _describe(path: str) -> Interpreter:
     # Of two with one name, Python imports the first.
     facts["packages"] = {canonicalize_name(name): v for name, v in reversed(facts["packages"])}
     return Interpreter(path=path, **facts)
+
+
+def _is_valid(version: str) -> bool:
+    try:
+        Version(version)
+    except (InvalidVersion, TypeError):
+        return False
+    return True

@@ -21,7 +21,7 @@ OTHERS = {
     "cel-expr-python": ">=0.1.4,<0.2",
     "jsonschema": ">=4.18,<5",
     "psutil": ">=6",
-    "psycopg": ">=3.2,<4",
+    "psycopg": ">=3.2.1,<4",
     "python-dotenv": ">=1,<2",
 }
 

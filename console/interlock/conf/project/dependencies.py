@@ -12,6 +12,11 @@ from interlock.protocol.errors import SetupError
 from interlock.protocol.values import Json
 
 _REQUIREMENT = re.compile(r"([A-Za-z0-9][\w.-]*) *(?:[\[<>=!~@][^;]*)?")
+# Poetry keeps its environments outside the project, where Interlock does not look.
+_FROM_LOCK = {
+    "uv.lock": "uv sync",
+    "poetry.lock": 'poetry install, and give Interlock --python "$(poetry env info --executable)"',
+}
 
 
 @dataclass(frozen=True)
@@ -43,11 +48,14 @@ class Dependencies:
                 wanted += ["-e", str(folder)] if editable else [str(folder)]
         return wanted
 
+    def folder_with(self, name: str) -> Path | None:
+        return next((folder for folder in self.folders if (folder / name).is_file()), None)
+
     def how_to_install(self, module: str) -> str:
         """A package's name is guessed only where a wrong guess cannot be a stranger's package."""
         package = module.partition(".")[0].replace("_", "-")
-        for lock, command in (("uv.lock", "uv sync"), ("poetry.lock", "poetry install")):
-            if any((folder / lock).is_file() for folder in self.folders):
+        for lock, command in _FROM_LOCK.items():
+            if self.folder_with(lock):
                 return (
                     f"Add {package} to the project's dependencies, if need be, and run: {command}"
                 )
@@ -90,6 +98,12 @@ def read(config_path: Path, document: dict[str, Json]) -> Dependencies:
                 absent.append(entry)
                 warnings.append(f"The dependency {entry} is not installed. Run: {_pip([entry])}")
     every = dict.fromkeys([*folders, config_path.parent])
+    for lock, command in _FROM_LOCK.items():
+        if _is_installed_as_a_tool() and any((folder / lock).is_file() for folder in every):
+            warnings.append(
+                f"The agents run on Interlock's own libraries, not on those of {lock}. "
+                f"Run: {command}"
+            )
     return Dependencies(tuple(every), tuple(packages), tuple(absent), tuple(warnings))
 
 
@@ -97,7 +111,16 @@ def _is_installed(name: str) -> bool:
     return any(metadata.distributions(name=name))
 
 
+def _is_installed_as_a_tool() -> bool:
+    """Whether this environment is one that `uv tool` or pipx made for Interlock alone."""
+    return any(
+        Path(sys.prefix, name).exists() for name in ("uv-receipt.toml", "pipx_metadata.json")
+    )
+
+
 def _pip(words: list[str]) -> str:
+    if _is_installed_as_a_tool():
+        return f"python3 -m venv .venv && .venv/bin/pip install langgraph {shlex.join(words)}"
     if not _is_installed("pip"):
         return shlex.join(["uv", "pip", "install", "--python", sys.executable, *words])
     return shlex.join([sys.executable, "-m", "pip", "install", *words])
