@@ -11,7 +11,7 @@ import interlock
 from interlock import effect, idempotency_key
 from interlock.policy import reading
 from interlock.runtime.langgraph.guard import arguments
-from interlock.runtime.langgraph.loading.declared import Declarations
+from interlock.runtime.langgraph.loading.declared import Declarations, in_code
 from interlock.sdk.decorator import Invocation
 
 
@@ -48,6 +48,12 @@ def test_outside_interlock_decorated_code_runs_as_usual():
         assert (found.kind, found.timeout) == ("idempotent", 60)
 
 
+def test_effect_needs_no_brackets():
+    for made in (tool(effect(add)), effect(tool(add))):
+        assert made.invoke({"a": 1}) == 3
+        assert in_code(made).kind == "undeclared"
+
+
 @pytest.mark.parametrize(
     ("declare", "words"),
     [
@@ -57,6 +63,7 @@ def test_outside_interlock_decorated_code_runs_as_usual():
         (lambda: effect(reconcile=lambda: None), "one argument"),
         (lambda: effect(compensate="undo"), "one argument"),
         (lambda: effect()(lambda: (yield)), "generator"),
+        (lambda: effect("read_only"), "function or a LangChain tool"),
         (lambda: effect()(5), "function or a LangChain tool"),
     ],
 )

@@ -6,13 +6,14 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, Literal, Protocol, TypeVar, cast
+from typing import Any, Literal, Protocol, TypeVar, cast, overload
 
 from interlock.protocol import durations
 from interlock.protocol.states import EffectKind
 from interlock.sdk.declarations import Compensator, Declaration, Reconciler
 
 Target = TypeVar("Target")
+Kind = Literal["irreversible", "idempotent", "read_only"]
 MARK = "__interlock_effect__"
 
 
@@ -48,13 +49,29 @@ def idempotency_key() -> str | None:
     return current_key.get()
 
 
+@overload
+def effect(target: Target, /) -> Target: ...
+
+
+@overload
 def effect(
     *,
-    kind: Literal["irreversible", "idempotent", "read_only"] | None = None,
+    kind: Kind | None = None,
     timeout: str | float | timedelta | None = None,
     reconcile: Reconciler | None = None,
     compensate: Compensator | None = None,
-) -> Callable[[Target], Target]:
+) -> Callable[[Target], Target]: ...
+
+
+def effect(
+    target: Any = None,
+    /,
+    *,
+    kind: Kind | None = None,
+    timeout: str | float | timedelta | None = None,
+    reconcile: Reconciler | None = None,
+    compensate: Compensator | None = None,
+) -> Any:
     """Declares what a tool or a function does to the world. It goes above or below `@tool`."""
     if kind is not None and kind not in EffectKind.declarable():
         raise ValueError(f"kind is {kind!r}. Choose from: {', '.join(EffectKind.declarable())}.")
@@ -80,7 +97,7 @@ def effect(
         vars(marked)[MARK] = declaration
         return marked
 
-    return decorate
+    return decorate if target is None else decorate(target)
 
 
 def check_handler(name: str, function: Any) -> None:
