@@ -138,4 +138,6 @@ def test_a_worker_stops_without_a_secret_which_check_does_not_need(console, monk
     assert "hunter2" not in refused.stderr
     for name in [name for name in console.env if "_NOTIFY_" in name or "_EMAIL_" in name]:
         monkeypatch.delitem(console.env, name)
-    assert console.command("check", *console.config).returncode == 0
+    checked = console.command("check", *console.config)
+    assert checked.returncode == 0
+    assert 'A worker would not start with these variables. Cannot notify "ledger"' in checked.stdout

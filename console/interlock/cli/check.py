@@ -3,6 +3,7 @@
 import json
 import sys
 from argparse import Namespace
+from collections.abc import Iterable
 
 from interlock.cli.output import line, table, text
 from interlock.conf import environment, project
@@ -11,6 +12,8 @@ from interlock.policy.rules import matches
 from interlock.protocol import coverage
 from interlock.protocol.agent_info import AgentInfo
 from interlock.protocol.control import Setup
+from interlock.protocol.errors import SetupError
+from interlock.protocol.notices import Destination
 from interlock.protocol.values import Json
 from interlock.runtime.worker.warm_parent import WarmParent
 
@@ -19,14 +22,13 @@ _SHOWN = ("name", "description", "revision", "error", "tools", "versions")
 
 def run(options: Namespace) -> int:
     found = project.read(project.find(options.config))
-    for destination in found.policy.destinations:
-        Sender(destination)
     prepared = environment.prepare(found.path, options.python)
     parent = WarmParent(
         Setup(config_path=str(found.path), command=prepared.command), prepared, sys.stderr
     )
     parent.close()
     loaded = parent.catalogue
+    loaded.warnings.extend(_unusable(found.policy.destinations))
     failed = [agent.name for agent in loaded.agents if agent.error]
     if options.json:
         agents = [_as_json(agent) for agent in loaded.agents]
@@ -42,6 +44,17 @@ def run(options: Namespace) -> int:
         f"{len(loaded.agents) - len(failed)} of {len(loaded.agents)} agents load from {found.path}"
     )
     return 1 if failed else 0
+
+
+def _unusable(destinations: Iterable[Destination]) -> list[str]:
+    """Only warnings, since `check` is often run where the secrets are not, such as in CI."""
+    warnings = []
+    for destination in destinations:
+        try:
+            Sender(destination)
+        except SetupError as error:
+            warnings.append(f"A worker would not start with these variables. {error}")
+    return warnings
 
 
 def _as_json(agent: AgentInfo) -> Json:
