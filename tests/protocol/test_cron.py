@@ -48,6 +48,27 @@ def test_a_daily_time_comes_once_a_day_all_year_when_asked_one_at_a_time(zone, e
 
 
 @pytest.mark.parametrize(
+    ("zone", "expression", "after", "expected"),
+    [
+        # 00:00 becomes 01:00.
+        ("America/Santiago", "*/30 1 * * SUN", "2027-09-03T12:00Z", "2027-09-05T01:00-03:00"),
+        # 02:45 becomes 03:45.
+        ("Pacific/Chatham", "*/15 3 * * *", "2027-09-25T12:00Z", "2027-09-26T03:45+13:45"),
+        # 02:00 becomes 01:30.
+        ("Australia/Lord_Howe", "0 */2 * * *", "2027-04-03T13:00Z", "2027-04-04T02:00+10:30"),
+        ("Europe/Paris", "*/40 2 * * *", "2030-10-27T02:40+02:00", "2030-10-27T02:00+01:00"),
+    ],
+)
+def test_no_time_is_lost_around_any_change_of_the_clocks(zone, expression, after, expected):
+    times = cron.Cron(expression, zone).times_after(datetime.fromisoformat(after))
+    assert next(times) == datetime.fromisoformat(expected)
+
+
+def test_an_expression_whose_times_are_always_skipped_has_none():
+    assert coming("*/30 2 * 3 0L", SPRING, 1) == []
+
+
+@pytest.mark.parametrize(
     "typed",
     ["", "daily", "* * * * * *", "61 * * * *", "0 0 30 2 *", "0 0 */31 2 1#5", "0 0 * * 5L/2"],
 )
