@@ -45,6 +45,7 @@ urlpatterns = [
     path("schedules", schedules.index, name="schedules"),
     path("schedules/new", schedules.new, name="new_schedule"),
     path("schedules/<uuid:schedule_id>", schedules.show, name="schedule"),
+    path("schedules/<uuid:schedule_id>/edit", schedules.edit, name="edit_schedule"),
     path(
         "schedules/<uuid:schedule_id>/pause",
         schedules.switch,

@@ -60,7 +60,7 @@ def every_page(console, bench, page):
         f"/effects/{done.list('effects')[0]['id']}/compensate",
         *("/unknown", "/workers", "/stop", "/agents", "/agents/journal_gated/contract"),
         *("/audit", "/audit?since=x", f"/audit/{decided}", "/people", "/people/1", "/account"),
-        *("/schedules", "/schedules/new", f"/{schedule}"),
+        *("/schedules", "/schedules/new", f"/{schedule}", f"/{schedule}/edit"),
         *("/nowhere", "/accounts/logout/"),
     ]
     for path in paths:

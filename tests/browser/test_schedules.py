@@ -3,7 +3,7 @@ import json
 from playwright.sync_api import expect
 
 
-def test_a_schedule_is_created_fires_is_paused_and_is_deleted(console, visit):
+def test_a_schedule_is_created_fires_is_paused_edited_and_deleted(console, visit):
     page = visit("quinn", "/schedules")
     page.get_by_role("link", name="New schedule").click()
     page.get_by_label("Agent").select_option("open")
@@ -24,6 +24,11 @@ def test_a_schedule_is_created_fires_is_paused_and_is_deleted(console, visit):
     expect(page.get_by_text("Paused the schedule")).to_be_visible()
     page.get_by_role("button", name="Resume").click()
     expect(page.get_by_text("Resumed the schedule")).to_be_visible()
+    page.get_by_role("link", name="Edit").click()
+    expect(page.get_by_label("Input for each run")).to_have_value("[]")
+    page.get_by_label("Name").fill("Rare Monday")
+    page.get_by_role("button", name="Save schedule").click()
+    expect(page.get_by_role("heading", level=1)).to_contain_text("Rare Monday")
     page.goto("/schedules")
     row = page.locator(f"#schedule-{schedule_id}")
     expect(row).to_contain_text("Active")

@@ -75,6 +75,8 @@ TABLE = [
     ("POST /schedules/new", STARTERS, CRON | {"agent": "billing", "input": "Hello"}),
     ("GET /schedules/{schedule}", READERS),
     *((f"POST /schedules/{{schedule}}/{act}", OPERATORS) for act in ("pause", "resume", "delete")),
+    ("GET /schedules/{schedule}/edit", {"otto"}),
+    ("POST /schedules/{schedule}/edit", {"otto"}, CRON),
     ("GET /schedules/{schedule}/delete", OPERATORS),
     ("GET /audit", AUDITORS),
     ("GET /audit/1", AUDITORS),

@@ -54,6 +54,11 @@ def may_read_schedule(person: Person, schedule: Schedule) -> bool:
     return holds(person, *_READ_ALL) or _wrote(person, schedule)
 
 
+def may_change_schedule(person: Person, schedule: Schedule) -> bool:
+    """Nobody else may choose what is done in its author's name."""
+    return _wrote(person, schedule)
+
+
 def may_pause_schedule(person: Person, schedule: Schedule) -> bool:
     """Or delete it."""
     return holds(person, Role.OPERATOR) or _wrote(person, schedule)

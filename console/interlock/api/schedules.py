@@ -20,7 +20,7 @@ from interlock.runs.schedules import editing, schedule_list
 
 router = Router(tags=["Schedules"])
 
-_RENAMED = {"schedule": "expression", "timezone": "time_zone", "end_time": "end_at"}
+_RENAMED = {public: name for name, public in editing.PUBLIC_NAMES.items()}
 
 
 class ScheduleChange(BaseModel):

@@ -157,6 +157,8 @@ def test_a_schedule_ends_at_its_end_time(people):
     assert (fired(schedule).outcome, schedule.status) == ("started", "ended")
     with pytest.raises(Invalid, match="has passed"):
         scheduled(people.quinn, end_at=NOON)
+    with pytest.raises(Invalid, match="too far off"):
+        scheduled(people.quinn, end_at=datetime.fromisoformat("9999-12-31T23:59:59-10:00"))
 
 
 @pytest.mark.parametrize("agent", ["billing", ""])
@@ -210,7 +212,7 @@ def test_an_operator_may_pause_and_resume_but_not_choose_what_runs(people):
         editing.change(person=person, schedule_id=schedule.pk, settings=settings, enabled=enabled)
         return rows.status(schedule)
 
-    with pytest.raises(Forbidden, match="only its author"):
+    with pytest.raises(Forbidden, match="Only its author"):
         change(people.ana, input={"pay": "me"})
     assert [change(people.otto, False), change(people.otto, True)] == ["paused", "active"]
     change(people.quinn, False)
@@ -218,13 +220,17 @@ def test_an_operator_may_pause_and_resume_but_not_choose_what_runs(people):
         change(people.otto, True)
 
 
-def test_a_change_of_input_keeps_a_firing_that_is_due(people):
+@pytest.mark.parametrize(
+    ("settings", "name"),
+    [({"input": {"n": 1}}, "input"), ({"end_at": NOON.replace(year=2999)}, "end_time")],
+)
+def test_a_change_of_input_or_end_keeps_a_firing_that_is_due(people, settings, name):
     schedule = scheduled(people.quinn)
     make_due(schedule)
     for _ in range(2):
-        editing.change(person=people.quinn, schedule_id=schedule.pk, settings={"input": {"n": 1}})
+        editing.change(person=people.quinn, schedule_id=schedule.pk, settings=settings)
     assert firing.due() == [(schedule.pk, schedule.due_at)]
-    assert [entry.detail["changed"] for entry in entries("schedule.changed")] == [["input"]]
+    assert [entry.detail["changed"] for entry in entries("schedule.changed")] == [[name]]
 
 
 def test_the_trail_has_only_a_digest_of_an_attachment(people):

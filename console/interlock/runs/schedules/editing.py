@@ -7,16 +7,19 @@ from uuid import UUID
 from django.db import transaction
 
 from interlock.accounts import access
-from interlock.governance.masks import masking
+from interlock.governance.masks import masked_values, masking
 from interlock.models import Person, Run, Schedule, Thread
 from interlock.protocol import attachments, cron, masks, values
-from interlock.protocol.errors import Conflict, Invalid, NotFound
+from interlock.protocol.errors import Conflict, Forbidden, Invalid, NotFound
 from interlock.protocol.values import Json
 from interlock.runs import agents
 from interlock.runs.schedules import records, schedule_list
 
 _NAME_LENGTH = 100
-_TIMING = {"expression", "time_zone", "end_at"}
+# In some time zones, its last day is past the last date that Python has.
+_LAST_YEAR = 9999
+# The settings that the APIs and the audit trail call something else.
+PUBLIC_NAMES = {"expression": "schedule", "time_zone": "timezone", "end_at": "end_time"}
 
 
 class Settings(TypedDict, total=False):
@@ -58,23 +61,23 @@ def create(
 
 @transaction.atomic
 def change(
-    *, person: Person, schedule_id: UUID, settings: Settings, enabled: bool | None = None
+    *,
+    person: Person,
+    schedule_id: UUID,
+    settings: Settings,
+    enabled: bool | None = None,
+    shown: str | None = None,
 ) -> Schedule:
-    """Changes what is given. `enabled` pauses or resumes it, and the same again is harmless."""
+    """Changes what is given. `enabled` pauses or resumes it, and the same again is harmless.
+
+    `shown` is the digest of the schedule that the person saw.
+    """
     schedule = records.lock(schedule_id)
     require_control(person, schedule)
+    if shown not in (None, digest_of(schedule)):
+        raise Conflict("This schedule has changed meanwhile. Copy what you typed, and reload.")
     if settings:
-        # Or somebody else could choose what is done in the author's name.
-        access.require(schedule.author == person, "only its author may change a schedule")
-        if changed := _apply(schedule, settings):
-            if changed & _TIMING:
-                _plan(schedule)
-            schedule.updated_at = records.now()
-            schedule.save()
-            described = _described(schedule)
-            records.record(
-                "schedule.changed", schedule, by=person, changed=sorted(changed), **described
-            )
+        _change_settings(person, schedule, settings)
     if enabled is False and schedule.enabled:
         records.pause(schedule, by=person)
     elif enabled and not schedule.enabled:
@@ -111,9 +114,34 @@ def require_control(person: Person, schedule: Schedule) -> None:
     access.require(allowed, "only an operator may pause or delete others' schedules")
 
 
+def require_author(person: Person, schedule: Schedule) -> None:
+    if not access.may_change_schedule(person, schedule):
+        raise Forbidden("Only its author may change a schedule, since it acts in their name.")
+
+
+def digest_of(schedule: Schedule) -> str:
+    """Of all that its form shows. It is keyed, since the input may hold a masked value."""
+    timing = [schedule.expression, schedule.time_zone, schedule.overlap]
+    return masked_values.digest([schedule.name, schedule.input, *timing])
+
+
+def _change_settings(person: Person, schedule: Schedule, settings: Settings) -> None:
+    require_author(person, schedule)
+    if not (changed := _apply(schedule, settings)):
+        return
+    schedule.updated_at = records.now()
+    # A later or earlier end leaves a firing that is due now to its worker.
+    is_due = schedule.due_at is not None and schedule.due_at <= schedule.updated_at
+    if changed & {"expression", "time_zone"} or ("end_at" in changed and not is_due):
+        _plan(schedule)
+    schedule.save()
+    names = sorted(PUBLIC_NAMES.get(name, name) for name in changed)
+    records.record("schedule.changed", schedule, by=person, changed=names, **_described(schedule))
+
+
 def _resume(person: Person, schedule: Schedule) -> None:
-    allowed = access.may_resume_schedule(person, schedule)
-    access.require(allowed, "only its author may resume a schedule that no operator paused")
+    if not access.may_resume_schedule(person, schedule):
+        raise Forbidden("Only its author may resume a schedule that no operator paused.")
     if not access.may_start(schedule.author):
         raise Conflict(f"Its author, {schedule.author.username}, may no longer start runs.")
     require_usable_thread(schedule)
@@ -149,6 +177,8 @@ def _apply(schedule: Schedule, settings: Settings) -> set[str]:
     schedule.options.check()
     if (end_at := settings.get("end_at")) and end_at <= records.now():
         raise Invalid.at({"end_time": "This time has passed. Choose a later one, or none."})
+    if end_at and end_at.year == _LAST_YEAR:
+        raise Invalid.at({"end_time": "This is too far off. For no end, leave it out."})
     return {
         name
         for name, digest in before.items()
@@ -158,7 +188,7 @@ def _apply(schedule: Schedule, settings: Settings) -> set[str]:
 
 def _described(schedule: Schedule) -> dict[str, Json]:
     like_its_runs = Run(agent=schedule.agent, masks=schedule_list.masks_of(schedule.agent))
-    input, _ = attachments.split(schedule.input)
+    input = attachments.without_content(schedule.input)
     return {
         "name": schedule.name,
         "schedule": schedule.expression,

@@ -1,8 +1,9 @@
-"""Schedules: their list, each one's firings, and the form for a new one."""
+"""Schedules: their list, each one's firings, and the forms that make and change one."""
 
 import itertools
 from collections.abc import Mapping
 from datetime import datetime
+from typing import Any
 from uuid import UUID
 
 from django.contrib import messages
@@ -13,20 +14,14 @@ from django.views.decorators.http import require_http_methods, require_POST, req
 from interlock.accounts import access
 from interlock.database import paging
 from interlock.models import Person, Schedule
-from interlock.models.schedules import Overlap
-from interlock.protocol import attachments, cron, values
-from interlock.protocol.errors import Invalid, NotFound
-from interlock.protocol.values import Json
+from interlock.protocol import attachments, cron
+from interlock.protocol.errors import NotFound
 from interlock.runs import agents
 from interlock.runs.schedules import editing, schedule_list
 from interlock.web import pages
+from interlock.web.presenters import schedule_forms
 
 _TIMES_SHOWN = 3
-_OVERLAPS = {
-    Overlap.SKIP.value: "Skip this firing",
-    Overlap.ALLOW.value: "Start another run",
-    Overlap.REPLACE.value: "Cancel that run, and start a new one",
-}
 
 
 def live_list(person: Person, params: Mapping[str, str]) -> pages.Live:
@@ -57,27 +52,20 @@ def live_schedule(person: Person, params: Mapping[str, str]) -> pages.Live:
     schedule, cursor = schedule_list.get_schedule(person, schedule_id), params.get("cursor")
     firings = schedule_list.list_firings(person, schedule_id)
     page = paging.page(firings, cursor=cursor, limit=pages.PAGE_SIZE, newest_first=True)
-    input, _ = attachments.split(schedule_list.shown_input(schedule))
+    input = attachments.without_content(schedule_list.shown_input(schedule))
     context = {
         "schedule": schedule,
         "input": input,
-        "message": _lone_message(input),
+        "message": schedule_forms.lone_message(input),
         "later": _later_times(schedule),
-        "overlap": _OVERLAPS[schedule.overlap],
+        "overlap": schedule_forms.OVERLAPS[schedule.overlap],
         "firings": page.items,
         "pager": pages.pager({}, cursor, page.next_cursor),
+        "may_change": access.may_change_schedule(person, schedule),
         "may_pause": access.may_pause_schedule(person, schedule),
         "may_resume": access.may_resume_schedule(person, schedule),
     }
     return pages.Live("schedules/live.html", context)
-
-
-def _lone_message(input: Json) -> str:
-    """The text of an input that holds nothing else."""
-    match input:
-        case {"messages": [{"role": "user", "content": str(text), **more}]}:
-            return "" if more or len(input) > 1 else text
-    return ""
 
 
 def _later_times(schedule: Schedule) -> list[datetime]:
@@ -101,53 +89,44 @@ def new(request: HttpRequest, person: Person) -> HttpResponse:
     access.require(access.may_start(person), "a schedule needs the requester or operator role")
     if request.method == "POST":
         posted = request.POST.dict()
-        schedule = editing.create(
-            person=person, agent=posted.get("agent", ""), settings=_settings(posted)
-        )
+        agent = agents.get_agent(posted.get("agent", ""))
+        with schedule_forms.labelled_refusals():
+            settings = schedule_forms.read(posted, agent, is_new=True)
+            schedule = editing.create(person=person, agent=agent.name, settings=settings)
         messages.success(request, "Created the schedule")
         return pages.go(request, reverse("schedule", args=[schedule.pk]))
     context = {
-        "agents": agents.offered().filter(error=""),
+        "agents": agents.offered().filter(error="").only("name"),
         "chosen": request.GET.get("agent"),
-        "zones": cron.time_zones().values(),
-        "overlaps": _OVERLAPS,
     }
-    return pages.show(request, person, "schedules/new.html", context)
+    return _form(request, person, context)
 
 
-def _settings(posted: dict[str, str]) -> editing.Settings:
-    overlap = posted.get("overlap", Overlap.SKIP.value)
-    if overlap not in _OVERLAPS:
-        raise Invalid.at({"overlap": f"Choose from: {', '.join(_OVERLAPS)}."})
-    context = _json("context", posted.get("context", "").strip() or "{}")
-    if not isinstance(context, dict):
-        raise Invalid.at({"context": "This must be a JSON object."})
-    return {
-        "name": posted.get("name", ""),
-        "expression": posted.get("schedule", ""),
-        "time_zone": posted.get("timezone", "UTC"),
-        "overlap": overlap,
-        "input": _input(posted),
-        "context": context,
+@require_http_methods(["GET", "POST"])
+@pages.signed_in
+def edit(request: HttpRequest, person: Person, schedule_id: UUID) -> HttpResponse:
+    schedule = schedule_list.get_schedule(person, schedule_id)
+    editing.require_author(person, schedule)
+    if request.method == "POST":
+        posted = request.POST.dict()
+        with schedule_forms.labelled_refusals():
+            settings = schedule_forms.read(posted, agents.get_agent(schedule.agent), is_new=False)
+            editing.change(
+                person=person, schedule_id=schedule_id, settings=settings, shown=posted.get("shown")
+            )
+        messages.success(request, "Saved the schedule")
+        return pages.go(request, reverse("schedule", args=[schedule_id]))
+    context = {
+        "schedule": schedule,
+        "shown": editing.digest_of(schedule),
+        "input": schedule_forms.typed_input(schedule),
     }
+    return _form(request, person, context)
 
 
-def _input(posted: dict[str, str]) -> Json:
-    text = posted.get("input", "").replace("\r\n", "\n")
-    if posted.get("kind") == "json":
-        return _json("input", text)
-    if not agents.get_agent(posted.get("agent", "")).takes_messages:
-        raise Invalid("This agent takes no messages. Choose JSON, and write its input.")
-    if not text.strip():
-        raise Invalid("Write a message for the agent.")
-    return {"messages": [{"role": "user", "content": text}]}
-
-
-def _json(field: str, text: str) -> Json:
-    try:
-        return values.parse(text)
-    except Invalid as error:
-        raise Invalid.at({field: error.message}) from None
+def _form(request: HttpRequest, person: Person, context: dict[str, Any]) -> HttpResponse:
+    choices = {"zones": cron.time_zones().values(), "overlaps": schedule_forms.OVERLAPS}
+    return pages.show(request, person, "schedules/form.html", context | choices)
 
 
 @require_POST
