@@ -3,12 +3,14 @@ from dataclasses import dataclass, field
 from typing import Annotated, Literal, TypedDict
 
 import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
 from langgraph.func import entrypoint
 from langgraph.graph import START, MessagesState, StateGraph
 from pydantic import BaseModel, Field
 
+from interlock.governance.masks import masking
 from interlock.models import Agent, Run
-from interlock.runs import attachments
+from interlock.runs import attachments, lifecycle
 from interlock.runtime.langgraph.loading import graph_schemas
 from interlock.web.presenters.start_forms import StartForm
 from tests.support import files
@@ -94,6 +96,14 @@ def test_a_models_fields_are_checked_and_named(offer):
     assert started().input == {"item": "tea", "speed": "fast"}
 
 
+def test_a_field_with_an_alias_is_sent_under_the_name_that_the_graph_reads(offer):
+    class Aliased(BaseModel, populate_by_name=True):
+        user_name: str = Field("nobody", alias="user")
+
+    offer(graph_of(Aliased))(User="Ann")
+    assert graph_of(Aliased).invoke(started().input) == {"user_name": "Ann"}
+
+
 def test_a_plain_input_is_one_field(offer):
     @entrypoint()
     def double(number: int):
@@ -156,6 +166,12 @@ def test_json_is_sent_as_it_is(offer):
     assert (started().input, started().context) == ({"other": 1}, {"user_id": "x"})
 
 
+def test_too_many_files_are_refused_with_the_limit(offer):
+    chosen = [SimpleUploadedFile(f"{number}.txt", b"text") for number in range(101)]
+    answer = offer(graph_of(MessagesState))(files=chosen)
+    assert (answer.status_code, "100 files" in answer.text) == (413, True)
+
+
 def test_a_large_file_is_taken_from_a_starter_up_to_the_limit(offer, client, settings):
     def upload(size):
         file = io.BytesIO(bytes(size))
@@ -173,3 +189,18 @@ def test_a_large_file_is_taken_from_a_starter_up_to_the_limit(offer, client, set
     }
     client.logout()
     assert upload(2_000_000) == 401
+
+
+@pytest.mark.parametrize(
+    ("input", "secret", "title"),
+    [
+        ({"pin": "12"}, "12", "pin: {}"),
+        ({"text": "Use BEGIN\nabc\nEND"}, "BEGIN\nabc\nEND", "Use {}"),
+        ({"text": "." * 150 + " 4242987612345555"}, "4242987612345555", "." * 150 + " [masked:…"),
+    ],
+)
+def test_a_title_loses_a_value_that_turns_out_to_be_masked(people, input, secret, title):
+    Agent.objects.update(masks={"transfer": ["pin"]})
+    run = lifecycle.start_run(person=people.otto, agent="billing", input=input)
+    placeholder = masking.hide_args(run, "transfer", {"pin": secret})["pin"]
+    assert started().title == title.format(placeholder)

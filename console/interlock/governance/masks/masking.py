@@ -59,6 +59,7 @@ def for_audit(run: Run, typed: Json) -> Json:
 def _hide_in_earlier_rows(run: Run, found: Secrets) -> None:
     """A value is usually in the user's message before any call shows that it is a secret."""
     thread = run.thread_id
+    inputs_before = dict(Run.objects.filter(thread=thread).values_list("pk", "input"))
     shown: list[tuple[QuerySet[Any], str]] = [
         (Message.objects.filter(thread=thread), "text tool_calls attachments"),
         (Run.objects.filter(thread=thread), "title input output error trace"),
@@ -77,6 +78,7 @@ def _hide_in_earlier_rows(run: Run, found: Secrets) -> None:
                 changed = {name: found.hide(row[name]) for name in names.split()}
                 if any(changed[name] != row[name] for name in changed):
                     rows.filter(pk=row["pk"]).update(**changed)
-    # A title is cut short, and may have been cut in the middle of a value.
-    for each in Run.objects.filter(thread=thread, title__endswith="…").only("input"):
-        Run.objects.filter(pk=each.pk).update(title=titles.of(each.input))
+    # A title may hold a value that was cut short or put on one line, where no search finds it.
+    for run_id, input in Run.objects.filter(thread=thread).values_list("pk", "input"):
+        if input != inputs_before[run_id]:
+            Run.objects.filter(pk=run_id).update(title=titles.of(input))

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from urllib.parse import urlencode
 
-from django.core.exceptions import DisallowedHost, RequestDataTooBig
+from django.conf import settings
+from django.core.exceptions import DisallowedHost, RequestDataTooBig, TooManyFilesSent
 from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.template.loader import render_to_string
@@ -58,6 +59,9 @@ def _explained(request: HttpRequest, error: Exception) -> HttpResponse:
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
     if isinstance(exception, RequestDataTooBig):
         return _refused(request, TooLarge())
+    if isinstance(exception, TooManyFilesSent):
+        most = settings.DATA_UPLOAD_MAX_NUMBER_FILES
+        return _refused(request, TooLarge(f"A message may carry {most} files. Choose fewer."))
     if isinstance(exception, DisallowedHost):
         message = "Interlock does not answer to this host name. Add it to INTERLOCK_ALLOWED_HOSTS."
         return _answer(request, 400, message)

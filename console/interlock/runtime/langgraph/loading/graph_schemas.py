@@ -52,11 +52,27 @@ def _schemas(graph: Graph) -> dict[str, Json]:
         part: getattr(builder, f"{part}_schema", None) for part in ("input", "output", "state")
     } | {"context": graph.context_schema}
     found = {part: _of_type(kind) for part, kind in kinds.items() if kind is not None}
+    if found.get("input"):
+        found["input"] = _without_aliases(found["input"], kinds["input"])
     found["input"] = found.get("input") or _or_none(lambda: _shown(graph.get_input_jsonschema()))
     found["output"] = found.get("output") or _or_none(lambda: _shown(graph.get_output_jsonschema()))
     # A TypedDict calls each of its keys required, and nothing holds an input to that.
     checked = [part for part in ("input", "context") if _is_checked(kinds[part])]
     return {part: schema for part, schema in found.items() if schema} | {"checked": checked}
+
+
+def _without_aliases(schema: Json, kind: Any) -> Json:
+    """LangGraph takes an input's keys by their fields' names, and silently drops any other."""
+    names = {
+        alias: name
+        for name, field in getattr(kind, "model_fields", {}).items()
+        if isinstance(alias := field.validation_alias, str)
+    }
+    if not names:
+        return schema
+    properties = {names.get(key, key): part for key, part in schema.get("properties", {}).items()}
+    required = [names.get(key, key) for key in schema.get("required", ())]
+    return schema | {"properties": properties, "required": required}
 
 
 def _is_checked(kind: Any) -> bool:
