@@ -257,3 +257,25 @@ def test_agent_inbox_is_shown_a_single_call_as_a_batch(sdk, thread, bench, payme
     action = {"action": request["name"], "args": request["arguments"] | {"amount": "20"}}
     resume(sdk, thread, "per_call", [{"type": "edit", "args": action}])
     assert bench.read() == ["moved 20"]
+
+
+def test_agent_inbox_accepts_a_field_that_was_changed_back(sdk, thread, bench, payment):
+    sdk.runs.wait(thread, "batched", input=payment)
+    action = {"action": "transfer", "args": {"bench": str(bench.folder), "amount": "5"}}
+    resume(sdk, thread, "batched", [{"type": "accept", "args": action}])
+    assert bench.read() == ["moved 5"]
+
+
+def test_the_model_is_not_told_that_a_resolved_call_succeeded(sdk, thread, bench, payment):
+    [call] = sdk.runs.wait(thread, "batched", input=payment)["messages"][-1]["tool_calls"]
+    sdk.runs.wait(thread, "batched", command={"goto": "__end__"})
+    made_up = {
+        "type": "tool",
+        "id": "do-not-render-1",
+        "tool_call_id": call["id"],
+        "content": "Successfully handled tool call.",
+    }
+    input = {"messages": [made_up, *bench.plan()["messages"]]}
+    messages = sdk.runs.wait(thread, "batched", input=input)["messages"]
+    [told] = [each["content"] for each in messages if each["type"] == "tool"]
+    assert "not executed" in told

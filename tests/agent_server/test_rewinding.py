@@ -1,5 +1,7 @@
 """Edit and Regenerate name an earlier checkpoint, as a chat front end does."""
 
+import json
+
 import pytest
 from langgraph_sdk.errors import ConflictError, PermissionDeniedError, UnprocessableEntityError
 
@@ -188,3 +190,50 @@ def test_a_checkpoint_that_was_rewound_is_refused(sdk, thread, bench):
     run(sdk, thread, "open", input=bench.plan(), checkpoint=before(sdk, thread, old["messages"][0]))
     with pytest.raises(ConflictError, match="may have been rewound"):
         run(sdk, thread, "open", input=bench.plan(), checkpoint=gone)
+
+
+def test_a_message_from_a_page_that_was_reloaded_mid_run_forgets_nothing(
+    console, sdk, thread, bench
+):
+    busy = sdk.runs.create(thread, "open", input=bench.plan(bench.call("hold")))
+    bench.pids()
+    seen = sdk.threads.get_state(thread)["checkpoint"]
+    bench.touch("release")
+    sdk.runs.join(thread, busy["run_id"])
+    state = run(sdk, thread, "open", input=bench.plan(), checkpoint=seen)
+    assert kinds(state) == ["human", "ai", "tool", "ai", "human", "ai"]
+    with pytest.raises(ConflictError, match="middle of an earlier run"):
+        run(sdk, thread, "open", input=bench.plan(), checkpoint=seen)
+    assert rewinds(console, thread) == []
+
+
+def test_a_second_click_never_lands_on_a_subagents_next_card(console, sdk, thread, bench):
+    turns = [[bench.call("transfer", amount=n)] for n in (100, 200)]
+    run(sdk, thread, "manager", input=bench.plan(bench.call("hand_over", plan=json.dumps(turns))))
+    seen = sdk.threads.get_state(thread)["checkpoint"]
+    for _ in range(2):
+        [pause] = run(sdk, thread, "manager", command=APPROVE, checkpoint=seen)["__interrupt__"]
+        assert pause["value"]["action_requests"][0]["args"]["amount"] == 200
+    with pytest.raises(ConflictError, match="already approved by ana"):
+        run(sdk, thread, "manager", command=REJECT, checkpoint=seen)
+    now = sdk.threads.get_state(thread)["checkpoint"]
+    assert (now["checkpoint_id"], bench.read()) == (seen["checkpoint_id"], ["moved 100"])
+    run(sdk, thread, "manager", command=APPROVE, checkpoint=now)
+    assert bench.read() == ["moved 100", "moved 200"]
+
+
+def test_an_answer_never_lands_on_what_is_left_of_a_batch(console, sdk, thread, bench):
+    plan = bench.plan([bench.call("transfer", amount=n) for n in (1, 2)])
+    run(sdk, thread, "batched", input=plan)
+    seen = sdk.threads.get_state(thread)["checkpoint"]
+    console.decide(waiting_run(console, sdk, thread).cards()[0], "reject")
+    sdk.threads.get(thread)
+    with pytest.raises(ConflictError, match="rejected by rosa"):
+        run(sdk, thread, "batched", command=APPROVE, checkpoint=seen)
+
+
+def test_a_question_is_asked_again(sdk, thread):
+    run(sdk, thread, "asking", input={"result": "Well?"})
+    asked = sdk.threads.get_state(thread)["checkpoint"]
+    run(sdk, thread, "asking", command={"resume": "Yes."})
+    assert run(sdk, thread, "asking", checkpoint=asked)["__interrupt__"][0]["value"] == "Well?"

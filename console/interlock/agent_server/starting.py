@@ -2,18 +2,18 @@
 
 from uuid import UUID, uuid5
 
-from interlock.agent_server import assistants, bodies
+from interlock.agent_server import assistants, bodies, inputs
 from interlock.agent_server.base import Call
 from interlock.governance.masks import masked_values
 from interlock.governance.reviews import client_resumes
 from interlock.idempotency.api_requests import HEADER
 from interlock.models import Leg, Thread
-from interlock.protocol import masks, options, values
+from interlock.protocol import options, values
 from interlock.protocol.errors import Invalid
 from interlock.protocol.options import Options
 from interlock.protocol.states import ReviewKind
 from interlock.protocol.values import Json
-from interlock.runs import client_rewinds, client_threads, thread_states
+from interlock.runs import client_rewinds, client_threads
 from interlock.runs.legs import Following
 from interlock.runs.threads import get_thread
 
@@ -29,14 +29,17 @@ def leg_for(call: Call, thread_id: UUID | None, body: bodies.NewRun, modes: list
     caller = values.storable(str(metadata.get("langgraph_checkpoint_ns") or ""))
     if thread_id and caller:
         thread_id = _own_thread(thread_id, agent)
-    input = _without_masked_history(call, thread_id, body.input)
+    input = body.input
+    if thread_id:
+        input = inputs.without_masked_history(call.person, thread_id, input)
+        input = inputs.without_made_up_results(thread_id, input)
     following = Following(
         stream_modes=modes,
         stream_subgraphs=body.stream_subgraphs,
         metadata=body.metadata,
         strategy=body.multitask_strategy,
         caller=caller,
-        caller_input=caller and masked_values.digest(_without_ids(body.input)),
+        caller_input=caller and masked_values.digest(inputs.without_ids(body.input)),
     )
     _check_command(body, thread_id)
     earlier = _earlier_checkpoint(call, thread_id, body)
@@ -44,30 +47,19 @@ def leg_for(call: Call, thread_id: UUID | None, body: bodies.NewRun, modes: list
         raise Invalid.at({HEADER: "Only /api/v1 takes this header."})
     if thread_id:
         resume = client_resumes.Resume(
-            token=call.token, thread_id=thread_id, agent=agent, options=given, following=following
+            token=call.token,
+            thread_id=thread_id,
+            agent=agent,
+            options=given,
+            following=following,
+            on_screen=client_resumes.from_checkpoint_map(body.checkpoint.checkpoint_map),
         )
-        if _resolves(body.command):
-            return client_threads.resolve(
-                person=call.person, thread_id=thread_id, following=following
-            )
-        if body.command is not None and earlier:
-            return client_resumes.too_late(resume, earlier.decided, body.command["resume"])
         if body.command is not None:
-            return client_resumes.with_answer(resume, body.command["resume"])
-        if earlier and input is None and _stopped_at_breakpoint(earlier):
-            return client_resumes.too_late(resume, earlier.decided, {"type": "approve"})
-        # A client that last saw a card which is now decided means to go on, and not to go back.
-        if earlier and (input is None or not earlier.decided):
-            return client_threads.start_from(
-                earlier.step,
-                person=call.person,
-                agent=agent,
-                input=input,
-                options=given,
-                following=following,
-            )
+            return _for_command(resume, body.command, earlier)
         if input is None:
-            return client_resumes.past_breakpoint(resume)
+            return _without_input(resume, earlier)
+        if earlier and client_rewinds.is_a_place_for_input(earlier):
+            return _rewound(resume, earlier, input)
         answers = _table(parent.get(_ANSWERS))
         if parent.get(_RESUMING) and (leg := client_resumes.from_parent_graph(resume, answers)):
             return leg
@@ -82,6 +74,38 @@ def leg_for(call: Call, thread_id: UUID | None, body: bodies.NewRun, modes: list
     )
 
 
+def _for_command(
+    resume: client_resumes.Resume, command: dict[str, Json], earlier: client_rewinds.Earlier | None
+) -> Leg:
+    if _resolves(command):
+        return client_threads.resolve(
+            person=resume.token.person, thread_id=resume.thread_id, following=resume.following
+        )
+    if earlier:
+        return client_resumes.too_late(resume, earlier.decided, command["resume"])
+    return client_resumes.with_answer(resume, command["resume"])
+
+
+def _without_input(resume: client_resumes.Resume, earlier: client_rewinds.Earlier | None) -> Leg:
+    """Such a run passes a breakpoint, or regenerates a reply."""
+    if earlier is None:
+        return client_resumes.past_breakpoint(resume)
+    if any(review.kind == ReviewKind.BREAKPOINT for review in earlier.decided):
+        return client_resumes.too_late(resume, earlier.decided, {"type": "approve"})
+    return _rewound(resume, earlier, None)
+
+
+def _rewound(resume: client_resumes.Resume, earlier: client_rewinds.Earlier, input: Json) -> Leg:
+    return client_threads.start_from(
+        earlier.step,
+        person=resume.token.person,
+        agent=resume.agent,
+        input=input,
+        options=resume.options,
+        following=resume.following,
+    )
+
+
 def _table(given: Json) -> dict[str, Json]:
     return given if isinstance(given, dict) else {}
 
@@ -90,33 +114,6 @@ def _own_thread(thread_id: UUID, agent: str) -> UUID:
     """All remote agents of a parent inherit its thread id, and a thread has one agent."""
     is_taken = Thread.objects.filter(pk=thread_id).exclude(agent__in=["", agent]).exists()
     return uuid5(thread_id, agent) if is_taken else thread_id
-
-
-def _messages_in(state: Json) -> list[Json]:
-    found = _table(state).get("messages")
-    return found if isinstance(found, list) else []
-
-
-def _without_ids(input: Json) -> Json:
-    """A replayed node makes its messages anew."""
-    messages = [
-        each | {"id": None} if isinstance(each, dict) else each for each in _messages_in(input)
-    ]
-    return input | {"messages": messages} if messages else input
-
-
-def _without_masked_history(call: Call, thread_id: UUID | None, input: Json) -> Json:
-    """Clients send the history back. The thread has these messages, with their real values."""
-    if not (thread_id and masks.placeholders(_messages_in(input))):
-        return input
-    stored = _messages_in(thread_states.latest_values(get_thread(call.person, thread_id).pk))
-    known = [_table(each).get("id") for each in stored]
-    kept = [
-        each
-        for each in input["messages"]
-        if not (masks.placeholders(each) and (id := _table(each).get("id")) and id in known)
-    ]
-    return input | {"messages": kept}
 
 
 def _options(body: bodies.NewRun) -> Options:
@@ -180,7 +177,3 @@ def _earlier_checkpoint(
     if thread_id is None or len(named) > 1:
         raise Invalid.at({"checkpoint": "Name one checkpoint, and the thread that has it."})
     return client_rewinds.earlier(get_thread(call.person, thread_id).pk, named.pop())
-
-
-def _stopped_at_breakpoint(earlier: client_rewinds.Earlier) -> bool:
-    return any(review.kind == ReviewKind.BREAKPOINT for review in earlier.decided)

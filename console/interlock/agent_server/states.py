@@ -29,7 +29,8 @@ def interrupts(reviews: Iterable[Review]) -> list[Json]:
 
 def open_tasks(call: Call, thread_id: UUID) -> list[Json]:
     step = thread_states.steps_of(thread_id).first()
-    return _tasks(step, step.tasks if step else [], _open(call, thread_id), subgraphs=False)
+    asked = interrupts(_open(call, thread_id))
+    return _tasks(step, step.tasks if step else [], asked, subgraphs=False)
 
 
 def get_state(call: Call, thread_id: UUID, checkpoint_id: str | None = None) -> Json:
@@ -120,20 +121,23 @@ def _history(
     shown = []
     for state in [None] if or_empty and not found else found:
         step = state.step if state else None
-        known, asked = step.tasks if step else [], []
+        known, pending = step.tasks if step else [], []
         if step == head and thread.status in ("idle", "error"):
             # What a cancel or a failure has left undone will never run.
             known = []
         elif step == head and (not select or {"interrupts", "tasks"} & set(select)):
-            asked = _open(call, thread_id)
-        shown.append(_state(thread_id, state, _tasks(step, known, asked, subgraphs=subgraphs)))
+            pending = _open(call, thread_id)
+        tasks = _tasks(step, known, interrupts(pending), subgraphs=subgraphs)
+        shown.append(_state(thread_id, state, tasks))
+        if pending:
+            shown[-1]["checkpoint"]["checkpoint_map"] = client_resumes.as_checkpoint_map(pending)
     return shown
 
 
-def _open(call: Call, thread_id: UUID) -> list[Json]:
+def _open(call: Call, thread_id: UUID) -> list[Review]:
     pending = threads.pending(thread_id)
     client_resumes.note_shown(call.token, pending)
-    return interrupts(pending)
+    return pending
 
 
 def _tasks(step: Any, known: list[Json], asked: list[Json], *, subgraphs: bool) -> list[Json]:

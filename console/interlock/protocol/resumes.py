@@ -130,14 +130,19 @@ def _from_inbox(question: Question, part: dict[str, Json]) -> dict[str, Json]:
         part["args"] = _edited(question, args, "action")
     elif type_ == "respond" or (type_ == "reject" and isinstance(args, str)):
         part["message"] = args
-    elif type_ == "approve" and args not in (
-        None,
-        {"action": question.tool, "args": question.args},
-    ):
+    elif type_ == "approve" and args is not None and not _is_as_proposed(question, args):
         raise Invalid.at(
             {_PLACE: 'These are not the proposed arguments. Use "edit" to change them.'}
         )
     return {"type": type_, **part}
+
+
+def _is_as_proposed(question: Question, action: Json) -> bool:
+    """A field that somebody has changed, and changed back, comes as text."""
+    match action:
+        case {"action": question.tool, "args": args}:
+            return question.args in (args, schemas.from_text(question.schema, args))
+    return False
 
 
 def _edited(question: Question, action: Json, name: str) -> Json:

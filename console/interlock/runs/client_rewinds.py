@@ -46,6 +46,26 @@ def earlier(thread_id: UUID, checkpoint_id: str) -> Earlier | None:
     return Earlier(step, list(asked.order_by("created_at", "position")))
 
 
+def is_a_place_for_input(earlier: Earlier) -> bool:
+    """Whether an input with this checkpoint asks for a rewind, as an edited message does.
+
+    A client that names the middle of the latest run has only fallen behind: somebody has decided
+    the card that it shows, or its page was reloaded while the agent worked. It means to go on.
+    """
+    step = earlier.step
+    later = thread_states.kept_steps(step.thread_id).filter(checkpoint_id__gt=step.checkpoint_id)
+    if earlier.decided:
+        return False
+    if step.source == "input" or not later.filter(run=step.run_id).exists():
+        return True
+    if later.exclude(run=step.run_id).exists():
+        raise Conflict(
+            "This checkpoint is in the middle of an earlier run, so no message can go there. "
+            "Read the thread's state again."
+        )
+    return False
+
+
 def rewind(person: Person, thread: Thread, step: Step, *, goes_on: bool) -> None:
     """Forgets all that came after the step. The caller holds the thread's lock.
 

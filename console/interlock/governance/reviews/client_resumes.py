@@ -13,12 +13,14 @@ from interlock.database import prepared
 from interlock.governance.reviews import deciding
 from interlock.models import Leg, Review, Run, Token
 from interlock.protocol import resumes, values
-from interlock.protocol.errors import Conflict
+from interlock.protocol.errors import Conflict, Invalid
 from interlock.protocol.options import Options
 from interlock.protocol.states import ReviewKind, ReviewStatus, RunStatus
 from interlock.protocol.values import Json
 from interlock.runs import legs, threads
 from interlock.runs.transitions import lock_run
+
+_IN_MAP = "interlock_review:"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +30,24 @@ class Resume:
     agent: str
     options: Options
     following: legs.Following
+    # The version of each review that was open when the client read the checkpoint which it names.
+    on_screen: dict[UUID, int]
+
+
+def as_checkpoint_map(pending: Iterable[Review]) -> dict[str, Json]:
+    """Chat clients name no interrupt, but they send back the checkpoint that they last read.
+
+    Its id is not enough: a subagent's cards all wait at one checkpoint of the root graph.
+    """
+    return {f"{_IN_MAP}{review.pk}": review.version for review in pending}
+
+
+def from_checkpoint_map(given: dict[str, Json] | None) -> dict[UUID, int]:
+    ours = {key: version for key, version in (given or {}).items() if key.startswith(_IN_MAP)}
+    try:
+        return {UUID(key.removeprefix(_IN_MAP)): version for key, version in ours.items()}
+    except ValueError:
+        raise Invalid.at({"checkpoint": "Send its checkpoint_map as you got it."}) from None
 
 
 def note_shown(token: Token, shown: Iterable[Review]) -> None:
@@ -46,6 +66,8 @@ def with_answer(resume: Resume, answer: Json) -> Leg:
     _lock(resume)
     if resumes.names_interrupts(answer):
         return _decide(resume, answer, named=True)
+    if decided := _decided_meanwhile(resume):
+        return _follow(resume, decided, answer)
     id, _ = _only_one_seen(resume)
     return _decide(resume, {id: answer}, named=False)
 
@@ -53,6 +75,8 @@ def with_answer(resume: Resume, answer: Json) -> Leg:
 @transaction.atomic
 def past_breakpoint(resume: Resume) -> Leg:
     _lock(resume)
+    if decided := _decided_meanwhile(resume):
+        return _follow(resume, decided, {"type": "approve"})
     id, review = _only_one_seen(resume)
     if review.kind != ReviewKind.BREAKPOINT:
         raise Conflict(f"This thread waits for an answer. {_form({id: [review]})}")
@@ -92,6 +116,30 @@ def from_parent_graph(resume: Resume, answers: dict[str, Json]) -> Leg | None:
 def too_late(resume: Resume, decided: list[Review], answer: Json) -> Leg:
     """An answer from a client that last saw these reviews. It never lands on a later one."""
     _lock(resume)
+    if not resumes.names_interrupts(answer):
+        decided = _decided_meanwhile(resume) or decided
+    return _follow(resume, decided, answer)
+
+
+def _decided_meanwhile(resume: Resume) -> list[Review]:
+    """The reviews on the client's screen, if all have been closed. Any other change is refused."""
+    if not resume.on_screen:
+        return []
+    shown = Review.objects.filter(run__thread=resume.thread_id, pk__in=resume.on_screen)
+    reviews = list(shown.order_by("created_at", "position"))
+    if not any(review.is_pending for review in reviews):
+        return reviews
+    for review in reviews:
+        if not review.is_pending or review.version != resume.on_screen[review.pk]:
+            raise Conflict(
+                f"A review that you saw was {review.outcome_words} since. "
+                "Read the thread's state again."
+            )
+    return []
+
+
+def _follow(resume: Resume, decided: list[Review], answer: Json) -> Leg:
+    """The run's latest leg, for a client whose answer agrees with what was decided."""
     groups = threads.by_interrupt(decided)
     if not groups:
         raise Conflict("An answer cannot go to an earlier checkpoint. Read the state again.")
