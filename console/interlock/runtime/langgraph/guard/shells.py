@@ -232,4 +232,4 @@ def run(resources: Any, payload: Any, call_id: str | None, command: Callable[[],
 def close() -> None:
     """Ends the shells of the pass. The next pass may be in another process, so none is kept."""
     while _shells:
-        _shells.popitem()[1].resources.finalizer()
+        versions.end_shell(_shells.popitem()[1].resources)

@@ -97,6 +97,13 @@ def asks_per_call(gate: Any) -> bool:
     return getattr(gate, "interrupt_mode", None) == "per_call"
 
 
+# The end of a shell had a private name in LangChain 1.1.
+
+
+def end_shell(resources: Any) -> None:
+    (getattr(resources, "finalizer", None) or resources._finalizer)()
+
+
 # deepagents gave a command's exit code only in words before 0.7.
 
 

@@ -8,6 +8,7 @@ import inspect
 from contextlib import suppress
 from typing import Any, cast
 
+from langchain.agents import factory
 from langchain.agents.middleware import HumanInTheLoopMiddleware, human_in_the_loop
 from langgraph import types
 from langgraph.checkpoint.memory import InMemorySaver
@@ -15,7 +16,7 @@ from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.config import get_config
 from langgraph.errors import GraphInterrupt
 from langgraph.graph import START
-from langgraph.pregel import main
+from langgraph.pregel import _loop, main
 from langgraph.pregel._loop import PregelLoop
 
 from interlock.runtime.langgraph import versions
@@ -41,6 +42,8 @@ def install() -> None:
         _drain_between_steps()
     if not hasattr(human_in_the_loop, "_answer_message"):
         _word_rejections_in_one_function()
+    if hasattr(factory, "ToolCallWithContext"):
+        _keep_live_objects_out_of_tool_calls()
 
 
 def _save_repairs_whole() -> None:
@@ -165,6 +168,20 @@ def _word_rejections_in_one_function() -> None:
 
     human_in_the_loop._answer_message = answer_message  # type: ignore[assignment]
     gate._process_decision = worded
+
+
+def _keep_live_objects_out_of_tool_calls() -> None:
+    """Each call was sent with the whole state. With a shell in that, it could not be saved."""
+    loop: Any = _loop
+    clean = loop.sanitize_untracked_values_in_send
+
+    def with_clean_state(send: types.Send, channels: Any) -> Any:
+        if isinstance(send.arg, dict) and send.arg.get("__type") == "tool_call_with_context":
+            state = clean(types.Send(send.node, send.arg["state"]), channels).arg
+            return types.Send(send.node, send.arg | {"state": state})
+        return clean(send, channels)
+
+    loop.sanitize_untracked_values_in_send = with_clean_state
 
 
 async def problem() -> str:
