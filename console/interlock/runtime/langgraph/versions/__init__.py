@@ -16,6 +16,7 @@ from typing import Any
 
 from langchain_core.messages import ToolMessage
 from langgraph import errors, runtime
+from langgraph.pregel import _runner
 from langgraph.types import Interrupt
 from xxhash import xxh3_128_hexdigest
 
@@ -29,7 +30,12 @@ def installed() -> dict[str, str]:
     return {name: metadata.version(name) for name in names} | {"python": platform.python_version()}
 
 
-# Draining and a node's timeout came in LangGraph 1.2.
+# A node's timeout came in LangGraph 1.2.
+
+NodeTimeoutError: type[Exception] = getattr(errors, "NodeTimeoutError", TimeoutError)
+
+
+# So did draining. Until 1.3.2 it could repeat a subgraph's steps, or skip a breakpoint.
 
 
 class _Drained(errors.GraphBubbleUp):
@@ -43,10 +49,9 @@ class _Control:
         self.drain_requested = True
 
 
-CAN_DRAIN = hasattr(runtime, "RunControl")
-GraphDrained: type[Exception] = getattr(errors, "GraphDrained", _Drained)
-NodeTimeoutError: type[Exception] = getattr(errors, "NodeTimeoutError", TimeoutError)
-RunControl: Any = getattr(runtime, "RunControl", _Control)
+CAN_DRAIN = hasattr(_runner, "GraphDrained")
+GraphDrained: type[Exception] = errors.GraphDrained if CAN_DRAIN else _Drained
+RunControl: Any = runtime.RunControl if CAN_DRAIN else _Control
 # Where `backports.py` finds the control. An executor runs one graph at a time.
 current = SimpleNamespace(control=_Control())
 
