@@ -237,3 +237,13 @@ def test_a_question_is_asked_again(sdk, thread):
     asked = sdk.threads.get_state(thread)["checkpoint"]
     run(sdk, thread, "asking", command={"resume": "Yes."})
     assert run(sdk, thread, "asking", checkpoint=asked)["__interrupt__"][0]["value"] == "Well?"
+
+
+def test_an_operator_rewinds_a_regenerated_reply_in_the_console(console, sdk, thread, bench):
+    old = run(sdk, thread, "open", input=bench.plan())
+    run(sdk, thread, "open", checkpoint=before(sdk, thread, old["messages"][1]))
+    reply = console.api("GET", "messages", params={"thread": thread})["items"][-1]
+    console.api("POST", f"messages/{reply['id']}/rewind", json={})
+    seen = sdk.threads.get_state(thread)
+    state = run(sdk, thread, "open", input=bench.plan(), checkpoint=seen["checkpoint"])
+    assert (kinds(seen["values"]), kinds(state)) == (["human"], ["human", "human", "ai"])

@@ -46,20 +46,31 @@ def test_tokens_arrive_while_the_model_is_still_writing(sdk, thread, bench, mode
     assert heard == texts
 
 
-def test_events_tools_and_debug_follow_a_call_and_keep_the_settings_secret(sdk, thread, payment):
-    modes = ["events", "tools", "debug", "tasks", "messages-tuple"]
-    asked = {"stream_mode": modes, "context": {"password": "hunter-two"}}
-    approve = {"resume": {"decisions": [{"type": "approve"}]}}
+def approved_payment(sdk, thread, payment, **asked):
+    """The events before the pause, and those after it."""
     first = list(sdk.runs.stream(thread, "batched", input=payment, **asked))
     sdk.threads.get_state(thread)
-    parts = list(sdk.runs.stream(thread, "batched", command=approve, **asked))
-    events, tools, debug = ([p.data for p in parts if p.event == mode] for mode in modes[:3])
-    assert [(each["event"], each["name"]) for each in tools] == [
+    approve = {"resume": {"decisions": [{"type": "approve"}]}}
+    return first, list(sdk.runs.stream(thread, "batched", command=approve, **asked))
+
+
+@pytest.mark.since("1.2", "the stream mode tools")
+def test_tools_follows_a_call(sdk, thread, payment):
+    _, parts = approved_payment(sdk, thread, payment, stream_mode="tools")
+    start, end = (part.data for part in parts if part.event == "tools")
+    assert [(each["event"], each["name"]) for each in (start, end)] == [
         ("on_tool_start", "transfer"),
         ("on_tool_end", "transfer"),
     ]
-    assert (tools[0]["input"]["amount"], tools[1]["output"]["content"]) == (5, "moved 5")
-    assert tools[0]["toolCallId"] == tools[1]["output"]["tool_call_id"]
+    assert (start["input"]["amount"], end["output"]["content"]) == (5, "moved 5")
+    assert start["toolCallId"] == end["output"]["tool_call_id"]
+
+
+def test_events_and_debug_follow_a_call_and_no_mode_shows_the_settings(sdk, thread, payment):
+    modes = ["events", "debug", "tools", "tasks", "checkpoints", "messages-tuple"]
+    context = {"password": "hunter-two"}
+    first, parts = approved_payment(sdk, thread, payment, stream_mode=modes, context=context)
+    events, debug = ([part.data for part in parts if part.event == mode] for mode in modes[:2])
     steps = {(each["event"], each["metadata"].get("langgraph_node")) for each in events}
     assert steps >= {("on_chain_start", "tools"), ("on_tool_end", "tools"), ("on_chain_end", None)}
     assert {each["type"] for each in debug} == {"checkpoint", "task", "task_result"}

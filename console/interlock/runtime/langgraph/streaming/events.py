@@ -1,10 +1,9 @@
 """What a graph streams, as the events that an Agent Server client has asked for."""
 
 from collections.abc import Mapping
-from typing import Any, get_args
+from typing import Any
 
 from langchain_core.messages import BaseMessageChunk
-from langgraph.types import StreamMode
 
 from interlock.protocol import values
 from interlock.protocol.values import Json
@@ -31,8 +30,8 @@ class Events:
 
     @property
     def graph_modes(self) -> set[str]:
-        """Those that this version of LangGraph has. 1.0 lacks `tools`, and all lack `events`."""
-        return self._wanted.intersection(get_args(StreamMode))
+        """`events` comes from a callback. A LangGraph without `tools`, such as 1.0, ignores it."""
+        return self._wanted - {"events"}
 
     @property
     def are_waiting(self) -> bool:
