@@ -81,7 +81,7 @@ def test_the_form_for_a_call_that_did_not_happen_follows_its_run(console, bench,
     page.keyboard.type("the ledger")
     expect(page.get_by_label("How you checked")).to_have_value("Not in the ledger")
     press(page, "Record as not done")
-    expect(page.locator(".toast")).to_contain_text("nothing runs")
+    expect(page.locator(".toast").last).to_contain_text("nothing runs")
     assert run.effects() == [("pay", "failed")]
 
 

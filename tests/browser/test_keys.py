@@ -144,7 +144,7 @@ def test_a_decision_that_is_answered_after_a_move_is_still_reported(console, ben
         page.keyboard.press("j")
         showing(page, card)
     held[0].continue_()
-    expect(page.locator(".toast")).to_have_text("Approved: transfer")
+    expect(page.locator(".toast").last).to_have_text("Approved: transfer")
     showing(page, third)
     console.decide(second, "reject", who="remy")
     held[1].continue_()

@@ -20,12 +20,12 @@ def test_an_edit_by_one_approver_is_seen_by_the_other_before_it_counts(console, 
     expect(rosa.get_by_text("denies these arguments")).to_be_visible()
     rosa.get_by_label("amount").fill("1500")
     rosa.get_by_role("button", name="Send these arguments").click()
-    expect(rosa.locator(".toast")).to_contain_text("is counted")
+    expect(rosa.locator(".toast").last).to_contain_text("is counted")
     expect(remy.locator(".terms")).to_contain_text("rosa, who edited it")
     expect(remy.locator(".edited ins")).to_have_text("1500")
     remy.locator("article").get_by_role("button", name="Approve").click()
     assert (run.ending(), bench.read()) == ("succeeded", ["moved 1500"])
-    expect(remy.locator(".toast")).to_have_text("Edited by rosa and approved by remy: transfer")
+    expect(remy.locator(".toast").last).to_have_text("Edited by rosa and approved by remy: transfer")
     remy.goto(path)
     expect(remy.locator(".banner.closed")).to_contain_text("Edited by rosa and approved by remy")
 
@@ -71,7 +71,7 @@ def test_untouched_fields_follow_a_colleagues_edit(console, visit, bench):
     page.keyboard.type("March")
     expect(page.locator("form .diff .name")).to_have_text("memo")
     page.get_by_role("button", name="Send these arguments").click()
-    expect(page.locator(".toast")).to_contain_text("is counted")
+    expect(page.locator(".toast").last).to_contain_text("is counted")
     console.decide(card, "approve", who="remy", version=3)
     assert run.ending() == "succeeded"
     assert run.list("effects")[0]["args"] == card["args"] | {"amount": 1500, "memo": "for March"}
