@@ -208,7 +208,7 @@ def test_a_subgraph_that_has_called_a_plain_function_does_not_start_afresh(
     assert (run.ending(), bench.read()) == (ending, ["alone"])
 
 
-@pytest.mark.parametrize("agent", ["delegating", "delegating_node", "deep"])
+@pytest.mark.parametrize("agent", ["delegating", "delegating_node", "passing_config", "deep"])
 def test_a_subagent_that_is_retried_goes_on_where_it_stopped(talk, bench, agent):
     plan = bench.plan(talk.send("first"), talk.send("troubled", "retry"))["messages"][0]["content"]
     task = {"name": "task", "args": {"subagent_type": "clerk", "description": plan}}

@@ -27,7 +27,7 @@ from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import InjectedToolCallId, ToolException, tool
 from langgraph.func import entrypoint, task
 from langgraph.graph import END, START, MessagesState, StateGraph, add_messages
-from langgraph.prebuilt import InjectedState, ToolNode, tools_condition
+from langgraph.prebuilt import InjectedState, ToolNode, ToolRuntime, tools_condition
 from langgraph.types import Command, RetryPolicy, Send, interrupt
 from truth_tools import (
     HandsOn,
@@ -276,6 +276,13 @@ def delegate(bench: str, plan: str) -> str:
     return _by_hand.invoke({"messages": [("user", plan)]})["messages"][-2].text
 
 
+@tool("delegate")
+def delegate_with_config(bench: str, plan: str, runtime: ToolRuntime) -> str:
+    """The same, and it passes on the config of its node."""
+    return _by_hand.invoke({"messages": [("user", plan)]}, runtime.config)["messages"][-2].text
+
+
+passing_config = create_agent(Reader(), [delegate_with_config], middleware=[retrying()])
 delegating = create_agent(Reader(), [delegate], middleware=[retrying()])
 delegating_node = loop(ToolNode([delegate]))
 _clerk = {"name": "clerk", "description": "Follows a plan.", "runnable": _by_hand}

@@ -10,7 +10,6 @@ from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, ToolException
-from langgraph._internal._config import patch_configurable
 from langgraph.errors import GraphInterrupt
 from langgraph.types import Interrupt
 
@@ -99,6 +98,8 @@ class Call:
     done: bool = False
     succeeded: bool = False
     container: bool = False
+    # In a retry: a subagent that the body had started goes on from its checkpoint.
+    goes_on: bool = False
     # An exception that did not reach the guard, and that decides the outcome all the same.
     hidden_error: BaseException | None = None
     # The `@effect` marks of a tool's own body, which must not be journalled a second time.
@@ -272,13 +273,13 @@ class Call:
     def journalled(self) -> Iterator[RunnableConfig]:
         """Around the body. An error that puts the outcome in doubt goes no further than here."""
         guard, self.hidden_error = self.guard, None
-        entered = self._entered()
+        self._enter()
         try:
             with (
                 setting(current_call, self),
                 setting(decorator.current_key, self.effect_id),
                 interrupt_answers.own_answers(
-                    entered, self.key, guard.answers, guard.asked
+                    self.config, self.key, guard.answers, guard.asked
                 ) as config,
             ):
                 yield config
@@ -298,19 +299,15 @@ class Call:
         if isinstance(self.hidden_error, GraphInterrupt):
             raise self.hidden_error
 
-    def _entered(self) -> RunnableConfig:
-        """Notes that the body starts, and returns its config. If this is a retry, a subagent that
-        the body had started goes on from its checkpoint."""
+    def _enter(self) -> None:
         tasks, is_retry = self.guard.tasks, self.guard.count("bodies", self.key) > 0
-        go_on = is_retry and tasks.must_go_on(self.task)
+        self.goes_on = is_retry and tasks.must_go_on(self.task)
         if is_retry:
             task = None if self.first_subgraph else tasks.get(self.task)
-            (task.subgraphs if task else self.guard.subagents[self.key]).try_again(go_on=go_on)
+            numbers = task.subgraphs if task else self.guard.subagents[self.key]
+            numbers.try_again(go_on=self.goes_on)
         if self.proposal:
             tripwire.remove(self.proposal.id)
-        return (
-            patch_configurable(self.config, {"__pregel_resuming": True}) if go_on else self.config
-        )
 
     @contextmanager
     def handed_on(self) -> Iterator[None]:

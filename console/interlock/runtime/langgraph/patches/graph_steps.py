@@ -5,26 +5,35 @@ LangGraph's callbacks and streams report a task only when it is too late to hold
 
 from typing import Any
 
+from langgraph._internal._config import patch_configurable
 from langgraph.config import get_config
 from langgraph.func import task
 from langgraph.pregel._loop import PregelLoop
 
 from interlock.runtime.langgraph.guard import binding, current, steps
-from interlock.runtime.langgraph.guard.calls import admit_subgraph
+from interlock.runtime.langgraph.guard.calls import admit_subgraph, current_call
 from interlock.runtime.langgraph.patches.probe import Probe, one_node
 
 
 def install() -> None:
     make_loop, push, tick = PregelLoop.__init__, PregelLoop.accept_push, PregelLoop.tick
 
-    def noted_loop(loop: Any, *args: Any, **options: Any) -> None:
-        make_loop(loop, *args, **options)
-        if loop.is_nested and (guard := current.guard_if_any()):
-            caller, namespace = binding.task_namespace(loop.config), "|".join(loop.checkpoint_ns)
-            admit_subgraph(guard, caller)
-            guard.tasks.add_subgraph(namespace, caller=caller)
-            if loop.checkpointer is None:
-                guard.unresumable.append(namespace)
+    def noted_loop(loop: Any, *args: Any, config: Any, **options: Any) -> None:
+        guard, given = current.guard_if_any(), config["configurable"]
+        if guard is None or "__pregel_task_id" not in given:
+            make_loop(loop, *args, config=config, **options)
+            return
+        # In an older LangGraph, a subgraph's own metadata replaces that of its caller.
+        caller = binding.task_namespace(config) or given.get("checkpoint_ns", "")
+        # Here and not in the call's config, since a tool may give its subagent another one.
+        if (call := current_call.get()) and call.goes_on and call.task == caller:
+            config = patch_configurable(config, {"__pregel_resuming": True})
+        make_loop(loop, *args, config=config, **options)
+        namespace = "|".join(loop.checkpoint_ns)
+        admit_subgraph(guard, caller)
+        guard.tasks.add_subgraph(namespace, caller=caller)
+        if loop.checkpointer is None:
+            guard.unresumable.append(namespace)
 
     def noted_push(loop: Any, caller: Any, *args: Any) -> Any:
         pushed = push(loop, caller, *args)
