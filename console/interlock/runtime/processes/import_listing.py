@@ -1,7 +1,6 @@
 """Under `up --reload`, lists the project's files as they are imported, for `local/reload.py`."""
 
 from importlib.machinery import SourceFileLoader
-from pathlib import Path
 from types import CodeType
 
 from interlock.conf.project import Project
@@ -16,10 +15,8 @@ def keep(listing: str, project: Project) -> None:
     get_code = SourceFileLoader.get_code
 
     def list_and_get_code(loader: SourceFileLoader, name: str) -> CodeType | None:
-        file = Path(loader.path)
-        is_within = any(map(file.is_relative_to, project.dependencies.folders))
-        if is_within and "site-packages" not in file.parts:
-            imported.list_in(listing, [file])
+        if own := imported.of_the_project(project, [loader.path]):
+            imported.list_in(listing, own)
         return get_code(loader, name)
 
     SourceFileLoader.get_code = list_and_get_code  # type: ignore[method-assign,assignment]

@@ -10,7 +10,7 @@ from interlock.conf.project import Project
 
 def so_far(project: Project) -> set[Path]:
     files = {getattr(module, "__file__", None) for module in list(sys.modules.values())}
-    return _of_the_project(project, files)
+    return of_the_project(project, files)
 
 
 def behind(error: BaseException, project: Project) -> set[Path]:
@@ -22,7 +22,7 @@ def behind(error: BaseException, project: Project) -> set[Path]:
         module = error.name.replace(".", "/")
         for folder in project.dependencies.import_paths:
             files += [f"{folder}/{module}.py", f"{folder}/{module}/__init__.py"]
-    return _of_the_project(project, files)
+    return of_the_project(project, files)
 
 
 def list_in(listing: str, files: Iterable[Path]) -> None:
@@ -31,6 +31,6 @@ def list_in(listing: str, files: Iterable[Path]) -> None:
         file.write(b"".join(bytes(path) + b"\0" for path in files))
 
 
-def _of_the_project(project: Project, files: Iterable[object]) -> set[Path]:
+def of_the_project(project: Project, files: Iterable[object]) -> set[Path]:
     paths = {Path(file) for file in files if isinstance(file, str) and "site-packages" not in file}
     return {path for path in paths if any(map(path.is_relative_to, project.dependencies.folders))}
