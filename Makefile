@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 GRAPH_CASES := tests/runtime/graph_forms tests/runtime/langgraph tests/runtime/worker/test_cancel.py \
-	tests/runtime/worker/test_draining.py tests/governance/test_unknown_outcomes.py
+	tests/runtime/worker/test_draining.py tests/governance/test_unknown_outcomes.py \
+	tests/agent_server/test_streaming.py tests/agent_server/test_rewinding.py
 
 .PHONY: run test test-older check chaos bench
 

@@ -30,7 +30,8 @@ def pytest_collection_modifyitems(config, items):
 
     Those with a console come first. The quick ones then fill whichever process is free.
     """
-    if older := config.getoption("langgraph"):
+    if chosen := config.getoption("langgraph"):
+        older = environments.minor_version(chosen)
         items[:] = [
             item for item in items if all(m.args[0] <= older for m in item.iter_markers("since"))
         ]

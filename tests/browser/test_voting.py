@@ -25,7 +25,9 @@ def test_an_edit_by_one_approver_is_seen_by_the_other_before_it_counts(console, 
     expect(remy.locator(".edited ins")).to_have_text("1500")
     remy.locator("article").get_by_role("button", name="Approve").click()
     assert (run.ending(), bench.read()) == ("succeeded", ["moved 1500"])
-    expect(remy.locator(".toast").last).to_have_text("Edited by rosa and approved by remy: transfer")
+    expect(remy.locator(".toast").last).to_have_text(
+        "Edited by rosa and approved by remy: transfer"
+    )
     remy.goto(path)
     expect(remy.locator(".banner.closed")).to_contain_text("Edited by rosa and approved by remy")
 

@@ -39,6 +39,14 @@ def python_with(version):
     return folder / "bin" / "python"
 
 
+def minor_version(chosen):
+    """Of the LangGraph that `--langgraph` names."""
+    if chosen in PINS:
+        return chosen
+    ask = "from importlib.metadata import version; print(version('langgraph'))"
+    return ".".join(subprocess.check_output([chosen, "-c", ask], text=True).split(".")[:2])
+
+
 def _interpreter(version):
     """One of them has another Python than the console, since all that they say is pickled."""
     if version == "1.2":
