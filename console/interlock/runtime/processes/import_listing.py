@@ -1,7 +1,9 @@
 """Under `up --reload`, lists the project's files as they are imported, for `local/reload.py`."""
 
-from importlib.machinery import SourceFileLoader
-from types import CodeType
+import sys
+from dataclasses import dataclass
+from importlib.machinery import ModuleSpec
+from typing import Any
 
 from interlock.conf.project import Project
 from interlock.runtime.langgraph.loading import imported, importing
@@ -12,15 +14,27 @@ def keep(listing: str, project: Project) -> None:
 
     A file is listed before it is read, so it is watched even if its import fails or never ends.
     """
-    get_code = SourceFileLoader.get_code
-
-    def list_and_get_code(loader: SourceFileLoader, name: str) -> CodeType | None:
-        if own := imported.of_the_project(project, [loader.path]):
-            imported.list_in(listing, own)
-        return get_code(loader, name)
-
-    SourceFileLoader.get_code = list_and_get_code  # type: ignore[method-assign,assignment]
-    # One that is not written yet stops the worker, and is never imported.
+    sys.meta_path.insert(0, _Finder(listing, project))
+    # A file that is named by its path passes no finder, and may not be written yet.
+    targets = [graph.target for graph in project.graphs]
     for settings in project.policy.tools.values():
-        for key in settings.keys() & {"reconcile", "compensate"}:
-            imported.list_in(listing, importing.files_named(project.path.parent, settings[key]))
+        targets += [settings[key] for key in settings.keys() & {"reconcile", "compensate"}]
+    for target in targets:
+        imported.list_in(listing, importing.files_named(project.path.parent, target))
+
+
+@dataclass(eq=False)
+class _Finder:
+    listing: str
+    project: Project
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        """Finds what the finders after it would."""
+        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
+            spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
+            if spec is None:
+                continue
+            if own := imported.of_the_project(self.project, [spec.origin]):
+                imported.list_in(self.listing, own)
+            return spec
+        return None
