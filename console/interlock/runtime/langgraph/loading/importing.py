@@ -80,7 +80,7 @@ def explain(error: BaseException, project: Project) -> str:
     frames = [
         frame
         for frame in traceback.extract_tb(error.__traceback__)
-        if Path(frame.filename).parent != Path(__file__).parent
+        if not Path(frame.filename).is_relative_to(Path(__file__).parents[1])
         and "importlib" not in frame.filename
     ]
     own = [frame for frame in frames if "site-packages" not in frame.filename] or frames
