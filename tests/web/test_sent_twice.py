@@ -91,7 +91,8 @@ def test_every_route_that_takes_a_form_looks_for_an_earlier_sending(people, ids,
 
 @pytest.mark.parametrize("row", CARRIED_OUT, ids=lambda row: row[0])
 def test_a_route_that_is_sent_the_same_form_twice_acts_once(client, people, ids, row):  # noqa: F811
-    client.force_login(people.ana)
+    # Not even the admin may edit the operator's schedule.
+    client.force_login(people.ana if "ana" in row[1] else people.otto)
     path = filled(row[0], ids).split()[1]
     body = filled((*row, {})[2], ids) | {"form_key": "of-one-page"}
     first = client.post(path, body)
