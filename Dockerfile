@@ -3,8 +3,13 @@ FROM scratch AS project
 
 FROM python:3.12-slim
 
+# uv needs it for a dependency that is in a Git repository.
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends git \
+    && rm -rf /var/lib/apt/lists/*
+
 COPY . /src
-RUN pip install --no-cache-dir --constraint /src/constraints.txt /src \
+RUN pip install --no-cache-dir --constraint /src/constraints.txt "/src[traces]" \
     && useradd --create-home --uid 1000 interlock \
     && install -d -o interlock -g interlock -m 700 /data
 

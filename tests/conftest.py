@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import pytest
 from django.apps import apps
 from django.db import connection, transaction
+from django.test.utils import setup_databases, teardown_databases
 
 from interlock.accounts.people import add_person
 from interlock.conf import variables
@@ -69,6 +70,16 @@ def django_db_modify_db_settings():
         yield
 
 
+@pytest.fixture(scope="session")
+def django_db_setup(django_test_environment, django_db_blocker, django_db_modify_db_settings):
+    """pytest-django's own makes no database if all chosen tests use `committed`, and none `db`."""
+    with django_db_blocker.unblock():
+        made = setup_databases(verbosity=0, interactive=False, serialized_aliases=set())
+    yield
+    with django_db_blocker.unblock():
+        teardown_databases(made, verbosity=0)
+
+
 def empty_tables():
     """Only the table's owner can do this, by switching the audit trigger off."""
     tables = [model._meta.db_table for model in apps.get_app_config("interlock").get_models()]
@@ -92,6 +103,9 @@ def populate():
 @pytest.fixture
 def people(db):
     """A person for each role, and a worker's agents, in a transaction that is rolled back."""
+    # This one spans the whole test, and so sits idle while pages are rendered and compared.
+    with connection.cursor() as cursor:
+        cursor.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
     return populate()
 
 

@@ -9,6 +9,7 @@ from typing import Any, Self
 from langchain.chat_models import init_chat_model
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from langchain_core.messages.utils import count_tokens_approximately
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.runnables import RunnableConfig
 
@@ -49,6 +50,12 @@ class StandIn(BaseChatModel):
         )
         reply = self.rules(turn)
         reply.response_metadata["model_name"] = "stand-in"
+        read, written = count_tokens_approximately(messages), count_tokens_approximately([reply])
+        reply.usage_metadata = {
+            "input_tokens": read,
+            "output_tokens": written,
+            "total_tokens": read + written,
+        }
         return ChatResult(generations=[ChatGeneration(message=reply)])
 
 

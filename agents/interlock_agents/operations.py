@@ -1,4 +1,4 @@
-"""An operations agent. Its jobs are real subprocesses, and it can be made to run away."""
+"""An operations agent. Its jobs are real subprocesses, it edits real files, and it can run away."""
 
 import re
 import subprocess
@@ -13,7 +13,7 @@ from langchain_core.tools import tool
 from pydantic import Field
 
 from interlock import effect
-from interlock_agents import model
+from interlock_agents import model, settings
 from interlock_agents.files import demo_file
 from interlock_agents.model import Turn, call, outcome
 
@@ -26,9 +26,16 @@ for second in range(int(sys.argv[1])):
 _SERVICES = {"web": "healthy", "database": "healthy", "search": "unhealthy"}
 _HELP = (
     "I can run a job, such as a backup or a reindex, and check the services "
-    f"{', '.join(_SERVICES)}. Try: Run the backup job for 60 seconds."
+    f"{', '.join(_SERVICES)}. I can also set their workers, timeout, retries and log level. "
+    "Try: Run the backup job for 60 seconds."
 )
 _UNITS = {"s": 1, "m": 60, "h": 3600}
+_SETTING = re.compile(
+    r"\b(?P<key>workers|timeout|retries)\b[^.]*\bto (?P<number>\d{1,6})(?: ?s(?:ec\w*)?)?"
+    r"(?! ?(?:m|ms|min\w*|h|hours?)\b|[.,]?\w)"
+    r"|\blog(?:ging)? level\b[^.]*\bto (?P<level>debug|info|warning|error)\b"
+)
+_DECLINED = re.compile(r"\b(don'?t|do not|never|stop|cancel)\b")
 
 
 @tool
@@ -56,7 +63,13 @@ def rules(turn: Turn) -> AIMessage:
     service = next((name for name in _SERVICES if name in request), None)
     job = re.search(r"\b(backup|back up|reindex|migrat|cleanup|export|deploy|job)", request)
     last = outcome(turn.results[-1]).partition("\n\n")[0] if turn.results else ""
-    if job and not re.search(r"\b(don'?t|do not|never|stop|cancel)\b", request):
+    named = re.findall(r"\b(workers|timeout|retries|log(?:ging)? level)\b", request)
+    setting = _SETTING.search(request) if len(named) == 1 else None
+    if setting and not _DECLINED.search(request):
+        return _change(turn, setting)
+    if named and not job:
+        return AIMessage("I changed nothing. Write it like: Set the timeout of web to 30 seconds.")
+    if job and not _DECLINED.search(request):
         if turn.results:
             return AIMessage(last)
         name = {"back up": "backup", "migrat": "migration", "job": "maintenance"}.get(
@@ -80,11 +93,42 @@ def rules(turn: Turn) -> AIMessage:
     return AIMessage(_HELP)
 
 
+def _change(turn: Turn, setting: re.Match[str]) -> AIMessage:
+    """Reads each file, and then edits them one after the other."""
+    request = turn.request.lower()
+    files = [path for path, name in settings.FILES.items() if name in request]
+    if not files and re.search(r"\b(all|every|each|everywhere)\b", request):
+        files = list(settings.FILES)
+    if not files:
+        return AIMessage(f"Name one of {', '.join(_SERVICES)}, or say every service.")
+    if turn.results and turn.results[-1].status == "error":
+        refusal = outcome(turn.results[-1]).partition("\n\n")[0]
+        return AIMessage(f"I stopped there, and will not try again. {refusal}")
+    read, edited = turn.results_of("read_file"), turn.results_of("edit_file")
+    if len(read) < len(files):
+        return call("read_file", file_path=files[len(read)])
+
+    key = setting["key"] or "level"
+    value = str(int(setting["number"])) if setting["key"] else f'"{setting["level"]}"'
+    edits = []
+    for path, result in zip(files, read, strict=True):
+        for old in result.text.split("\n\n"):
+            new = re.sub(rf"(?m)^{key} = \S+", f"{key} = {value}", old)
+            if new != old:
+                edits.append({"file_path": path, "old_string": old, "new_string": new})
+    if todo := edits[len(edited) :]:
+        return call("edit_file", f"I will set {key} to {value}.", **todo[0])
+    return AIMessage("\n".join(map(outcome, edited)) or "There is nothing to change.")
+
+
 _model = model.choose(rules)
 graph = create_agent(
     _model,
-    [run_job, check_service],
-    system_prompt="You are an operations agent. Run the jobs and checks that you are asked for.",
+    [run_job, check_service, *settings.TOOLS],
+    system_prompt=(
+        "You are an operations agent. Run the jobs and checks that you are asked for. "
+        "Read a file before you edit it."
+    ),
     middleware=[
         HumanInTheLoopMiddleware(
             {
@@ -94,7 +138,11 @@ graph = create_agent(
                     "when": lambda request: (
                         float(request.tool_call["args"].get("seconds", 0)) > 120
                     ),
-                }
+                },
+                "edit_file": {
+                    "allowed_decisions": ["approve", "edit", "reject"],
+                    "description": "Changes a service's settings.",
+                },
             },
             interrupt_mode="per_call",
         )
@@ -103,6 +151,8 @@ graph = create_agent(
     model.labels(
         _model,
         "Run the backup job for 90 seconds",
+        "Raise the timeout of search to 30 seconds",
+        "Set the log level of every service to debug",
         "Reindex for 10 minutes",
         "Keep checking search until it is healthy",
     )

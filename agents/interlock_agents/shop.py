@@ -3,6 +3,7 @@
 import re
 import uuid
 from collections import Counter
+from decimal import Decimal
 from email.message import EmailMessage
 from typing import Annotated
 
@@ -72,8 +73,28 @@ def _reverse_refund(call: EffectCall) -> str:
     return f"Took back ${amount:.2f} for order {order_id}."
 
 
+def _preview_refund(call: EffectCall) -> dict[str, dict[str, str]]:
+    order_id = _known(call.args["order_id"])
+    paid, refunded = Decimal(ORDERS[order_id][1]), gateway.refunded(order_id)
+
+    def balance(total: Decimal) -> dict[str, str]:
+        left = max(paid - total, Decimal(0))
+        figures = {"Refunded": f"${total:,.2f}", "Left to refund": f"${left:,.2f}"}
+        if total > paid:
+            figures["More than was paid"] = f"${total - paid:,.2f}"
+        return figures
+
+    amount = Decimal(str(call.args["amount"]))
+    return {"before": balance(refunded), "after": balance(refunded + amount)}
+
+
 @tool
-@effect(kind="irreversible", reconcile=_find_refund, compensate=_reverse_refund)
+@effect(
+    kind="irreversible",
+    reconcile=_find_refund,
+    compensate=_reverse_refund,
+    preview=_preview_refund,
+)
 def issue_refund(
     order_id: str,
     amount: Annotated[float, Field(gt=0, le=100_000, description="In US dollars.")],

@@ -4,6 +4,8 @@ import asyncio
 import functools
 import logging
 import threading
+from collections.abc import AsyncIterator
+from typing import Any
 from uuid import UUID
 
 import redis
@@ -17,6 +19,8 @@ GROUP = "pages"
 # Nobody should wait long on Redis for something that is only a hint.
 _REDIS_SECONDS = 1
 _BATCH_SECONDS = 0.1
+# After this long without a hint, a subscription is tried, and has as long again to answer.
+_QUIET_SECONDS = 5
 
 _Hint = dict[str, object]
 
@@ -25,6 +29,11 @@ logger = logging.getLogger(__name__)
 
 def run_changed(run_id: UUID, *, inbox: bool = False) -> None:
     _send({"type": "run.changed", "run_id": str(run_id), "inbox": inbox})
+
+
+def run_started(run_id: UUID, thread_id: UUID) -> None:
+    """The page of a thread does not know the run yet, so this hint names both."""
+    _send({"type": "run.changed", "run_id": str(run_id), "inbox": False, "thread": str(thread_id)})
 
 
 def leg_changed(run_id: UUID) -> None:
@@ -44,6 +53,38 @@ def redis_answers() -> bool:
         return bool(_client().ping())
     except redis.RedisError:
         return False
+
+
+async def subscription() -> AsyncIterator[list[dict[str, Any]]]:
+    """Yields hints as they come. Raises `RedisError` or `OSError` if Redis is gone, or silent."""
+    layer = get_channel_layer()
+    try:
+        async with asyncio.timeout(_QUIET_SECONDS):
+            channel = await layer.new_channel()
+            await layer.group_add(GROUP, channel)
+        # Subscribe, then take a snapshot: a change between the two would be missed.
+        yield [{"type": "anything"}]
+        while True:
+            if hints := await _receive(layer, channel):
+                yield hints
+    except (redis.RedisError, OSError):
+        # Closes its connections, so that the next subscription makes new ones.
+        await layer.flush()
+        raise
+
+
+async def _receive(layer: Any, channel: str) -> list[dict[str, Any]]:
+    receiving = asyncio.ensure_future(layer.receive(channel))
+    try:
+        if not (await asyncio.wait([receiving], timeout=_QUIET_SECONDS))[0]:
+            async with asyncio.timeout(_QUIET_SECONDS):
+                await layer.send(channel, {"hints": []})
+                await asyncio.wait([receiving])
+        hints: list[dict[str, Any]] = receiving.result()["hints"]
+        return hints
+    finally:
+        if receiving.cancel():
+            await asyncio.wait([receiving])
 
 
 class _Hints(list[_Hint]):

@@ -7,6 +7,7 @@ from redis.asyncio.retry import Retry
 from redis.backoff import ExponentialBackoff
 
 from interlock.conf import logs, oidc, variables
+from interlock.database.connections import Connection
 from interlock.protocol.values import MAX_BODY
 
 DEBUG = False
@@ -40,6 +41,7 @@ DATA_UPLOAD_MAX_MEMORY_SIZE = MAX_BODY
 MAX_INPUT_MB = variables.number("MAX_INPUT_MB", 25, least=1, most=200)
 MAX_QUEUED = variables.number("MAX_QUEUED", 1000, least=1, most=10_000_000)
 RATE_LIMIT = variables.number("RATE_LIMIT", 200, least=0)
+SEND_SECONDS = variables.number("SEND_SECONDS", 30, least=1, most=3600)
 REQUIRE_INTERRUPT_IDS = variables.flag("REQUIRE_INTERRUPT_IDS")
 
 # `token_routes` applies these. No cookie crosses origins, so a page elsewhere needs a token.
@@ -92,7 +94,14 @@ TEMPLATES = [
         "DIRS": [variables.shipped("templates")],
         "APP_DIRS": True,
         "OPTIONS": {
-            "builtins": ["django.templatetags.static", "interlock.web.presenters.tags"],
+            "builtins": [
+                "django.templatetags.static",
+                "interlock.web.presenters.tags",
+                "interlock.web.presenters.usage",
+                "interlock.web.presenters.grants",
+                "interlock.web.presenters.discussions",
+                "interlock.web.presenters.shown_cards",
+            ],
             "context_processors": [
                 "django.template.context_processors.request",
                 "django.contrib.messages.context_processors.messages",
@@ -119,6 +128,7 @@ DATABASES = {
         "OPTIONS": {
             "connect_timeout": variables.CONNECT_SECONDS,
             "pool": {
+                "connection_class": Connection,
                 "min_size": 1,
                 "max_size": 12,
                 "timeout": variables.CONNECT_SECONDS,
@@ -126,8 +136,6 @@ DATABASES = {
                 "reconnect_timeout": 2,
             },
             **_database,
-            # A frozen process must not keep the audit chain's lock from everyone else.
-            "options": f"-c idle_in_transaction_session_timeout=5s {_database.get('options', '')}",
         },
     }
 }
@@ -149,7 +157,14 @@ CHANNEL_LAYERS = {
         "CONFIG": {
             # Redis shares pub/sub channels between its numbered databases.
             "prefix": f"interlock-{DATABASES['default']['NAME']}",
-            "hosts": [{"address": REDIS_URL, "retry": Retry(ExponentialBackoff(1, 0.05), 5)}],
+            "hosts": [
+                {
+                    "address": REDIS_URL,
+                    "retry": Retry(ExponentialBackoff(1, 0.05), 5),
+                    "socket_connect_timeout": variables.CONNECT_SECONDS,
+                    "socket_timeout": variables.CONNECT_SECONDS,
+                }
+            ],
         },
     }
 }

@@ -59,7 +59,12 @@ document.addEventListener("formdata", ({ target, formData }) => {
   if (target.method === "post") sign(formData);
 }, true);
 
-on("htmx:config:request", ({ detail: { ctx } }) => {
+on("htmx:config:request", (event) => {
+  const { ctx } = event.detail;
+  // An inert form keeps the focus until the next frame, which on a busy machine is time for a key.
+  if (ctx.sourceElement.inert) return event.preventDefault();
+  // Its fields would be part of its address.
+  if (ctx.request.method === "GET") return;
   sign(ctx.request.body);
   // A request that no form sends, such as for the diff of an edit, changes nothing, and so it
   // answers no warning either.
@@ -166,14 +171,26 @@ on("change", ({ target }) => {
 on("keydown", (event) => {
   // A held Enter would go on to press whatever has the focus on the next page.
   if (event.key === "Enter" && event.repeat && !event.target.matches("textarea")) event.preventDefault();
-  const inField = event.target.matches("textarea, select, input:not([type=checkbox])");
+  const inField = event.target.matches("textarea, select, input:not([type=checkbox]), [data-pin]");
   if (inField && event.key === "Enter" && (event.ctrlKey || event.metaKey) && !event.repeat && !event.isComposing) {
     event.preventDefault();
     const send = event.target.form?.querySelector("button:not([type=button])");
-    if (send?.disabled && send.closest("[data-closed]")) note("This card is closed to you, so nothing was sent.");
-    else send?.click();
+    if (!send?.disabled || !send.closest("[data-closed]")) send?.click();
+    else if (send.closest("article")) note("This card is closed to you, so nothing was sent.");
+    else note("A card is open, so nothing was sent. Your message stays here.");
   }
 });
+
+// A thread takes no message while a card is open. Disabling the box would drop the rest of a sentence.
+function followThread() {
+  const send = document.querySelector("#next-message button.primary");
+  if (send) send.disabled = Boolean(send.closest("[data-closed], form.htmx-request"));
+}
+
+on("htmx:before:settle", followThread);
+// htmx enables the button just after this event.
+on("htmx:finally:request", () => queueMicrotask(followThread));
+followThread();
 
 // Relative times, by the same steps as the `when` filter.
 

@@ -9,6 +9,7 @@ const TICK_MS = 100;
 const choicesOf = (card) => card.querySelector(".choices");
 const isClosed = (card) => choicesOf(card).hasAttribute("data-closed");
 const isFilledIn = (form) => controlsOf(form).length > 0;
+const isGrantForm = (form) => Boolean(form?.matches("[id^=grant-]"));
 const isBeingLeft = (card) => leaving || Boolean(card.closest("[aria-busy=true]"));
 
 function isOnScreen(element) {
@@ -64,15 +65,16 @@ function stateOf(card) {
   const focused = controlsOf(card).find((control) => control === document.activeElement);
   return {
     top: choicesOf(card).getBoundingClientRect().top,
-    openForm: card.querySelector(".drawer:not([hidden])")?.id,
+    openForms: all(".drawer:not([hidden])", card).map((form) => form.id),
     focus: focused && { name: draftName(focused), start: focused.selectionStart, end: focused.selectionEnd },
   };
 }
 
-function resume(card, { openForm, focus }) {
-  const toggle = openForm && card.querySelector(`[aria-controls="${openForm}"]`);
-  if (toggle) unfold(toggle);
-  const field = focus && controlsOf(card).filter(isField).find((each) => draftName(each) === focus.name);
+function resume(card, { openForms, focus }) {
+  // The list of colleagues is loaded by a click.
+  for (const id of openForms) all(`[aria-controls="${id}"]:not([hx-get])`, card).forEach((toggle) => unfold(toggle));
+  const shown = controlsOf(card).filter((each) => isField(each) && !each.form.hidden);
+  const field = focus && shown.find((each) => draftName(each) === focus.name);
   if (!field) return;
   field.focus({ preventScroll: true });
   if (field.selectionStart != null) field.setSelectionRange(focus.start, focus.end);
@@ -83,7 +85,7 @@ function followClosing(card) {
   const closed = isClosed(card);
   const hasDraft = Object.keys(draftOf(card.dataset.review)).length > 0;
   for (const button of all(".choices button", card)) button.disabled = closed;
-  for (const control of controlsOf(card)) {
+  for (const control of controlsOf(choicesOf(card))) {
     control.disabled = closed && !hasDraft && !control.form.contains(document.activeElement);
   }
 }
@@ -149,6 +151,26 @@ function pointOutEdit(card) {
   problem.scrollIntoView({ block: "nearest" });
 }
 
+function pointOutText(field, warning) {
+  if (!field) return;
+  const toggle = document.querySelector(`[aria-controls="${field.form.id}"]`);
+  if (toggle) unfold(toggle);
+  field.focus();
+  problemOf(field.form).replaceChildren(warning);
+  problemOf(field.form).scrollIntoView({ block: "nearest" });
+}
+
+function pointOutNote(card) {
+  // Where an approval takes a reason instead, the note is in the form of another decision.
+  const field = card.querySelector("[id^=noted-] [name=note]") ?? card.querySelector("[name=note]");
+  pointOutText(field, "You have an unsent note, so nothing was approved. Send it, or delete it.");
+}
+
+function pointOutComment(card) {
+  const field = card.querySelector(".discussion textarea");
+  pointOutText(field, "You have an unsent comment, so nothing was decided. Post it, or delete it.");
+}
+
 // Whether a press at the time `at` cannot have been meant for the card as it now is. Says why.
 function refuses(card, at) {
   const sight = sightOf(card);
@@ -191,9 +213,15 @@ document.addEventListener("click", (event) => {
   if (!button || event.detail > 1) return;
   const card = button.closest("article");
   const byPointer = event.detail === 1;
-  const approves = button.matches(".approve") || button.form?.elements.type.value === "approve";
+  const approves = button.matches(".approve") || ["approve", "noted", "grant"].includes(button.form?.elements.type.value);
+  const decides = approves || button.type === "submit";
+  const noting = card.querySelector('[data-key="+"]');
   if (approves && hasUnsentEdit(card.dataset.review)) {
     pointOutEdit(card);
+  } else if (button.matches(".approve") && noting && hasUnsentNote(card.dataset.review)) {
+    pointOutNote(card);
+  } else if (decides && card.querySelector(".discussion textarea") && hasUnsentComment(card.dataset.review)) {
+    pointOutComment(card);
   } else if (button.type !== "submit") {
     return;
   } else if (!refuses(card, byPointer ? pointerDownAt : event.timeStamp)) {

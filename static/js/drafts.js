@@ -9,6 +9,7 @@ const controlsOf = (root) => all("textarea, select, input:not([type=hidden])", r
 
 // An argument keeps its name in a draft when a new version of the card puts it elsewhere.
 function draftName(control) {
+  if (control.name === "note") return "note";
   const { argument } = control.dataset;
   return argument ? `argument:${argument}` : `${control.form.elements.type.value}:${control.name}`;
 }
@@ -35,6 +36,16 @@ function forgetDraft(review) {
 
 const hasUnsentEdit = (review) => Object.keys(draftOf(review)).some((name) => name.startsWith("argument:"));
 
+const hasUnsentNote = (review) => Boolean(draftOf(review).note?.trim());
+
+// A card has one note, whichever form sends it. No form may send it folded away.
+function spreadNote(field) {
+  for (const each of all("[name=note]", field.closest(".choices"))) {
+    if (each !== field) each.value = field.value;
+    if (field.value) each.closest("details")?.setAttribute("open", "");
+  }
+}
+
 // The argument as the card has it. A form that the server sent back has a draft as its default.
 function initialValue(field) {
   const option = field.querySelector("option[selected]") ?? field.querySelector("option");
@@ -57,6 +68,7 @@ function restoreDraft(choices) {
     if (control.type === "checkbox") control.checked = value;
     else if (control.type === "radio") control.checked = control.value === value;
     else control.value = value;
+    if (control.name === "note") spreadNote(control);
     if (control.type !== "radio" || control.checked) record(control);
   }
   storeDraft(review);
@@ -67,6 +79,7 @@ const refreshDiff = (form) => form.dispatchEvent(new Event("input"));
 on("input", ({ target }) => {
   if (!target.closest(".choices")) return;
   record(target);
+  if (target.name === "note") spreadNote(target);
   const ownWords = target.matches("textarea") && target.closest(".part")?.querySelector("[data-own-words]");
   if (ownWords && target.value.trim()) {
     ownWords.checked = true;

@@ -2,12 +2,15 @@
 
 // A key that decides has to stand alone: no character may come this soon before or after it.
 const ALONE_MS = 600;
-const SHORTCUTS = new Set("jkxaesrAR/?");
+const SHORTCUTS = new Set("jkxagesrc+AR/?");
 const LACKS = {
   a: "This card cannot be approved.",
+  g: "This card allows no grant.",
   e: "This card cannot be edited.",
   s: "This card takes no response.",
   r: "This card cannot be rejected.",
+  "+": "This card takes its note in the form of your decision.",
+  c: "You cannot comment on this card.",
 };
 const PAUSED = "Keys are paused. Press Esc or click to use them again.";
 const keysOn = document.getElementById("keys-on");
@@ -54,9 +57,13 @@ function onceAlone(key, saying, act) {
   waiting = { key, act, saying, timer };
 }
 
-function approve(card, button, at, standsAlone) {
-  if (hasUnsentEdit(card.dataset.review) || button.type === "button") return openForm(button);
-  if (card.querySelector(".drawer:not([hidden])")) return note("A form is open. Send it, or leave it with Esc.");
+// With the grant's form open, it is that which is sent.
+function approve(card, control, at, standsAlone) {
+  const open = all(".drawer:not([hidden])", card);
+  const grant = open.find(isGrantForm);
+  const button = grant?.querySelector("button") ?? control;
+  if (hasUnsentEdit(card.dataset.review) || button.type === "button") return openForm(control);
+  if (open.some((form) => form !== grant)) return note("A form is open. Send it, or leave it with Esc.");
   if (refuses(card, at)) return;
   const { shownAt, awaited } = sightOf(card);
   if (at - shownAt < (awaited ? 0 : STEADY_MS)) return note("This card had only just appeared, so it was not approved.");
@@ -65,7 +72,11 @@ function approve(card, button, at, standsAlone) {
     card.scrollIntoView();
     return note("This card was out of sight, so it was not approved.");
   }
-  onceAlone("a", "Approving…", () => {
+  if (grant && !isOnScreen(grant.querySelector(".coverage"))) {
+    grant.scrollIntoView({ block: "nearest" });
+    return note("What the grant covers was out of sight, so nothing was approved.");
+  }
+  onceAlone("a", grant ? "Approving, with a grant…" : "Approving…", () => {
     // Another card, or another version of this one, has other buttons.
     if (button.isConnected && !button.disabled) button.click();
     else note("This card changed meanwhile, so you did not approve it.");
@@ -77,19 +88,21 @@ function openForm(control) {
   else if (isField(control)) control.focus();
   else if (control.getAttribute("aria-expanded") === "true") focusFirstField(unfold(control));
   else control.click();
+  // No further than it takes to show the whole form, since the call is above it.
+  if (control.dataset.key === "g") document.activeElement.form?.scrollIntoView({ block: "end" });
   // On a choice, Space has to tick it, and the next key shows whether text follows.
   typing = openedByKey = isField(document.activeElement);
 }
 
-// Text usually follows "e", "s" and "r", so the keys pause if one of those opens no form.
+// Text may follow a key that opens a form, so the keys pause if it opens none.
 function pressOnCard(key, at, standsAlone) {
   const card = document.querySelector("article[data-review]");
-  const control = card?.querySelector(`[data-key=${key}]`);
+  const control = card?.querySelector(`[data-key="${key}"]`);
   const ignore = key === "a" ? note : pause;
   if (!card) ignore("No card is open.");
   else if (isBeingLeft(card)) ignore("The next card is still loading.");
-  else if (card.querySelector("form.htmx-request")) ignore("Your decision is on its way.");
-  else if (isClosed(card)) ignore("This card is closed to you.");
+  else if (card.querySelector(".choices form.htmx-request")) ignore("Your decision is on its way.");
+  else if (isClosed(card) && key !== "c") ignore("This card is closed to you.");
   else if (!control) ignore(LACKS[key]);
   else if (key === "a") approve(card, control, at, standsAlone);
   else openForm(control);
@@ -113,9 +126,8 @@ function press(key, at, standsAlone) {
 
 function leaveForm() {
   const card = document.querySelector(".inbox article");
-  const toggle = card?.querySelector("[aria-expanded=true]");
-  // A closed card could not unfold its draft again.
-  if (toggle && !isClosed(card)) unfold(toggle, false);
+  // A closed card's buttons are disabled, so it could not unfold its draft again.
+  if (card) for (const toggle of all("[aria-expanded=true]:enabled", card)) unfold(toggle, false);
   if (keysOn) document.activeElement.blur();
 }
 
@@ -129,7 +141,9 @@ function keyOutsideFields(event) {
   if (!presses || !target.matches("button, input")) lastCharacterAt = Date.now();
 
   const onCard = Boolean(target.closest(".choices"));
-  const isText = composes || (presses ? onCard && !standsAlone : !usesKeys() || !SHORTCUTS.has(key));
+  // The grant's form takes no text, so the rest of a word that began with "g" would be more keys.
+  const continuesWord = isGrantForm(target.form) && !standsAlone && key !== "a" && key !== "g";
+  const isText = composes || continuesWord || (presses ? onCard && !standsAlone : !usesKeys() || !SHORTCUTS.has(key));
   if (waiting?.key === key) {
     // Held or doubled, it is still the one decision.
     if (!event.repeat) onceAlone(key, waiting.saying, waiting.act);

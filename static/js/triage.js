@@ -92,7 +92,8 @@ if (document.querySelector(".inbox")) {
     event.preventDefault();
     const stillHere = !move && card.isConnected;
     // Somebody who has moved on meanwhile stays there, and only gets the receipt.
-    if (stillHere) moveTo(hx.redirect, { awaited: isFilledIn(form) });
+    // A grant can be sent with "a", and a late second "a" must not approve the next card.
+    if (stillHere) moveTo(hx.redirect, { awaited: isFilledIn(form) && !isGrantForm(form) });
     else moveTo(move?.address ?? location.href, { rowId: move?.rowId });
   });
 }
@@ -109,12 +110,15 @@ on("change", ({ target }) => {
 
 on("submit", async (event) => {
   const approving = event.target.closest(".queue") && event.submitter?.value === "approve";
-  const review = approving && picked().find(hasUnsentEdit);
-  if (!review) return;
+  const guards = [[hasUnsentEdit, pointOutEdit], [hasUnsentNote, pointOutNote], [hasUnsentComment, pointOutComment]];
+  const guard = approving && guards.find(([isUnsent]) => picked().some(isUnsent));
+  if (!guard) return;
+  const [isUnsent, pointOut] = guard;
+  const review = picked().find(isUnsent);
   event.preventDefault();
   await moveToRow(document.getElementById(`queued-${review}`));
   const card = document.getElementById(`card-${review}`);
-  if (card) pointOutEdit(card);
+  if (card) pointOut(card);
 });
 
 // Notifications, from any page, once the person has asked for them.

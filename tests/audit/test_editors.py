@@ -7,18 +7,15 @@ import json
 import pytest
 
 from interlock.accounts.people import create_token
-from interlock.audit import trail
-from interlock.audit.charts import figures
+from interlock.audit import charts, decision_rows, decisions, trail
 from interlock.audit.search import Filters
 from interlock.governance.reviews import deciding, expiry
 from interlock.governance.reviews.review_list import list_reviews
 from interlock.models import AuditEntry, Delivery
-from interlock.notifications import outbox
 from interlock.notifications.contents import compose
 from interlock.notifications.senders import wording
 from interlock.protocol.errors import Conflict
 from interlock.protocol.notices import Channel, Destination
-from interlock.runs import workers
 from tests.audit.test_exports import check, export
 from tests.governance.test_rulings import pass_deadline, waiting
 from tests.support import rows
@@ -119,14 +116,22 @@ def test_the_filters_and_the_chart_give_the_edit_to_its_editor(edited):
         ("review.voted", "remy", None),
         ("review.decided", "remy", "rosa"),
     ]
-    charted = [figures(Filters(actor=name).apply()).by_tool for name in ("", "rosa", "remy")]
-    assert charted == [[("transfer", 0, 1)], [("transfer", 0, 1)], []]
+    for name in "", "rosa", "remy":
+        assert charts.of_decisions(decisions.Filters(actor=name)).by_tool == [("transfer", 0, 1)]
+    [row] = decision_rows.of(list(decisions.Filters().apply()))
+    assert (row.decision, row.edited_by, row.approvers) == ("edit", "rosa", ["rosa", "remy"])
+
+
+def test_sending_the_same_arguments_is_no_edit_in_a_row(people):
+    act(people, waiting(people, TWO), ("rosa", 900), ("remy", 900))
+    [row] = decision_rows.of(list(decisions.Filters().apply()))
+    assert (row.decision, row.edited_by) == ("approve", None)
 
 
 def test_an_edit_that_closes_its_review_is_charted_once(people, writing):
     act(people, waiting(people, ONE), ("rosa", 5))
     assert {actor for _, actor, _ in acts(decision="edit")} == {"rosa"}
-    assert figures(Filters().apply()).by_tool == [("transfer", 0, 1)]
+    assert charts.of_decisions(decisions.Filters()).by_tool == [("transfer", 0, 1)]
 
 
 def test_pages_give_the_edit_to_its_editor(client, people, edited):
@@ -138,7 +143,7 @@ def test_pages_give_the_edit_to_its_editor(client, people, edited):
         assert "remy approved transfer, as edited by rosa" in page
         assert "remy edited" not in page
     assert "What rosa changed" in page
-    assert "0 rejected, 1 edited" in client.get("/audit?actor=rosa").text
+    assert "0 rejected, 1 edited" in client.get("/decisions?actor=rosa").text
 
 
 def test_exports_give_the_edit_to_its_editor_and_verify(people, edited, writing):
@@ -180,8 +185,9 @@ def test_the_api_says_what_was_approved_by_whom_and_why(client, people, type, ap
 
 def test_each_notice_names_the_editor_of_its_own_version(people):
     hook = Destination(name="ledger", channel=Channel.WEBHOOK)
-    outbox.publish(["billing"], [hook])
-    act(people, waiting(people, TWO), ("rosa", 5), ("remy", 6), ("ana", "approve"))
+    notify = 'name = "ledger"\nwebhook = "https://a.example"\nsecret = "INTERLOCK_NOTIFY_KEY"'
+    review = waiting(people, f"{TWO}\n[[notify]]\n{notify}")
+    act(people, review, ("rosa", 5), ("remy", 6), ("ana", "approve"))
     sent = [compose(each, hook, "") for each in Delivery.objects.order_by("version")]
     assert [notice.review.edited_by for notice in sent] == [None, "rosa", "remy"]
     assert "Edited by: rosa" in wording.body(sent[1])
@@ -189,6 +195,6 @@ def test_each_notice_names_the_editor_of_its_own_version(people):
 
 def test_a_denied_edit_is_not_put_down_to_an_earlier_editor(people):
     review = act(people, waiting(people, TWO), ("rosa", 5))
-    workers.publish(rows.ruled('then = "deny"').agents)
+    rows.set_rule('then = "deny"')
     assert act(people, review, ("remy", 6)).outcome_words == 'rejected by the rule "the rule"'
     assert acts(decision="reject") == [("review.decided", None, "remy")]

@@ -8,14 +8,12 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from django.utils import timezone
 
-from interlock.audit import exporting, signing, trail, verifying
-from interlock.audit.charts import figures
+from interlock.audit import exporting, signing, verifying
 from interlock.audit.search import Filters
 from interlock.governance.reviews import deciding
 from interlock.models import AuditEntry
 from interlock.protocol import exports
 from interlock.protocol.chain import Broken
-from interlock.protocol.states import Owner
 from tests.support import rows
 
 
@@ -139,23 +137,3 @@ def test_a_day_is_a_day_in_the_readers_time_zone(people):
                 for d in (day - timedelta(1), day, day + timedelta(1))
             ]
             assert found == [False, True, False]
-
-
-def test_the_charts_count_what_the_filters_show(people):
-    for type, more in (
-        ("approve", {}),
-        ("reject", {}),
-        ("reject", {}),
-        ("edit", {"args": {"amount": 1, "memo": ""}}),
-    ):
-        decided(people, type, **more)
-    found = figures(Filters().apply())
-    assert (sum(count for _, count in found.per_day), found.by_tool) == (4, [("transfer", 2, 1)])
-    assert [count for _, count in found.waits] == [4, 0, 0, 0, 0]
-    assert figures(Filters(decision="edit").apply()).by_tool == [("transfer", 0, 1)]
-
-
-def test_an_answer_that_looks_like_a_wait_is_not_charted(people):
-    detail = {"answer": {"waited_seconds": 5}, "waited_seconds": 3}
-    trail.record("review.decided", owner=Owner.HUMAN, detail=detail)
-    assert [count for _, count in figures(Filters().apply()).waits] == [1, 0, 0, 0, 0]

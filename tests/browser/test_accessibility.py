@@ -37,6 +37,8 @@ def every_page(console, bench, page):
     bench.pids()
     page.goto("/runs")
     yield "a runaway"
+    page.goto("/usage")
+    yield "usage"
     stopped.cancel()
     call = bench.call("ship", card="a\u202eb", to={"street": "Elm"}, boxes=[1], note="long " * 200)
     waiting, asking = (
@@ -56,9 +58,12 @@ def every_page(console, bench, page):
         f"/?review={done.list('reviews')[0]['id']}",
         "/?tool=nothing",
         *(f"/runs/{run.id}" for run in (done, rewound, stopped, waiting)),
+        *(f"/threads/{run.thread_id}" for run in (done, stopped, asking, waiting)),
         f"/messages/{done.list('messages')[0]['id']}/rewind",
         f"/effects/{done.list('effects')[0]['id']}/compensate",
         *("/unknown", "/workers", "/stop", "/agents", "/agents/journal_gated/contract"),
+        *("/decisions?show=all", "/decisions?q=absent-word"),
+        *("/oversight", "/oversight?since=x", "/oversight/decisions", "/oversight/unseen"),
         *("/audit", "/audit?since=x", f"/audit/{decided}", "/people", "/people/1", "/account"),
         *("/schedules", "/schedules/new", f"/{schedule}", f"/{schedule}/edit"),
         *("/nowhere", "/accounts/logout/"),
@@ -67,6 +72,18 @@ def every_page(console, bench, page):
         page.goto(path)
         yield path
     console.api("POST", "stops/release", json={"agent": "talker"})
+    granted = console.start(
+        "batched", bench.plan(*[bench.call("transfer", amount=n) for n in (1, 2)])
+    )
+    granted.decide("approve", grant={"pinned": ["amount"]})
+    page.goto(f"/?review={granted.card()['id']}")
+    page.get_by_role("button", name="Allow for this run").click()
+    expect(page.locator(".coverage")).to_be_visible()
+    yield "a grant's form"
+    for path in "/grants", f"/runs/{granted.id}":
+        page.goto(path)
+        expect(page.get_by_role("button", name="Revoke").first).to_be_visible()
+        yield f"a grant on {path}"
     page.goto(paths[2])
     page.get_by_role("button", name="Edit").click()
     page.get_by_label("to.street").fill("Oak")

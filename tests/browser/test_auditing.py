@@ -2,6 +2,8 @@ import re
 
 from playwright.sync_api import expect
 
+from tests.support.inbox import wait_in
+
 
 def test_an_auditor_finds_a_call_reads_its_evidence_and_verifies_an_export(
     console, bench, visit, tmp_path
@@ -14,13 +16,12 @@ def test_an_auditor_finds_a_call_reads_its_evidence_and_verifies_an_export(
     page = visit("aldo")
     page.get_by_role("button", name="Verify now").click()
     expect(page.get_by_text("Chain verified")).to_be_visible()
-    page.get_by_label("Search").fill("zoë")
-    page.get_by_label("Decision", exact=True).select_option("edit")
-    page.get_by_label("From").fill("01/02/2020")
-    page.get_by_role("button", name="Filter").click()
+    page.goto("/decisions?since=01/02/2020")
     expect(page.get_by_label("From")).to_have_accessible_description(
         re.compile("could be the month")
     )
+    page.get_by_label("Search").fill("zoë")
+    page.get_by_label("Decision", exact=True).select_option("edit")
     page.get_by_label("From").fill("2020-02-01")
     page.get_by_role("button", name="Filter").click()
     expect(page.get_by_text("0 rejected, 1 edited")).to_be_visible()
@@ -42,10 +43,31 @@ def test_an_auditor_finds_a_call_reads_its_evidence_and_verifies_an_export(
         for text in (whole, whole[:-300])
     ] == [0, 1]
 
-    page.get_by_role("link", name="rosa edited and approved transfer").click()
+    page.get_by_role("link", name="transfer").click()
     expect(page.locator(".diff del")).to_have_text("4711")
     for words in ("Executed arguments", "transfer succeeded", "<i>Zoë</i>", "typo"):
         expect(page.get_by_role("main")).to_contain_text(words)
+
+
+def test_one_search_and_one_click_say_who_let_a_call_happen_and_what_they_saw(
+    console, bench, visit
+):
+    run = console.start("batched", bench.plan(bench.call("transfer", amount=8150, memo="B-2291")))
+    reviewer = visit("rosa", f"/?review={run.card()['id']}")
+    wait_in(reviewer, lambda: "review.shown" in run.actions())
+    reviewer.keyboard.press("a")
+    assert run.ending() == "succeeded"
+
+    page = visit("aldo")
+    page.get_by_label("Search").fill("b-2291")
+    page.keyboard.press("Enter")
+    expect(page).to_have_url(re.compile("q=b-2291"))
+    row = page.locator("tbody tr")
+    expect(row).to_have_text(re.compile(r"8150.*Approved by rosa.*Succeeded", re.DOTALL))
+    row.get_by_role("link", name="transfer").click()
+    saw = page.locator(".saw", has=page.get_by_role("heading", name="What rosa saw"))
+    for words in "the card was first on their screen", "8150", "B-2291":
+        expect(saw).to_contain_text(words)
 
 
 def test_an_admin_adds_a_person_and_takes_their_access_away(console, visit):

@@ -3,7 +3,7 @@
 from playwright.sync_api import expect
 
 from tests.support.console import PASSWORD
-from tests.support.inbox import ask, decisions_sent_by, showing
+from tests.support.inbox import argument, ask, decisions_sent_by, showing
 from tests.support.shapes import ASK_USER
 
 
@@ -15,7 +15,7 @@ def test_an_unsent_edit_is_pointed_out_before_an_approval(console, bench, visit)
     edited, other = ask(console, bench, 900, 1)
     page = visit("rosa")
     sent = decisions_sent_by(page)
-    amount, warning = page.get_by_label("amount"), page.get_by_text("You have an unsent edit")
+    amount, warning = argument(page, "amount"), page.get_by_text("You have an unsent edit")
     press(page, "Edit")
     amount.fill("90")
     press(page, "Edit")

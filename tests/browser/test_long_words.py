@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.console import PASSWORD, PROJECT
+from tests.support.inbox import argument
 
 AGENT, TOOL, FIELD, RULE, GROUP, PERSON = (
     what + "w" * 56 for what in ("agent", "tool", "field", "rule", "group", "person")
@@ -107,7 +108,14 @@ def every_page(console, bench, page):
         f"/messages/{done.list('messages')[0]['id']}/rewind",
         f"/effects/{done.list('effects')[0]['id']}/compensate",
         *("/", "/runs", "/unknown", "/workers", "/stop", "/agents", f"/agents/{AGENT}/contract"),
-        *("/audit", f"/audit/{decided}", "/people", f"/people/{person_id}", "/account"),
+        *(
+            "/decisions",
+            "/audit",
+            f"/audit/{decided}",
+            "/people",
+            f"/people/{person_id}",
+            "/account",
+        ),
         "/accounts/logout/",
     ]
     for path in paths:
@@ -115,7 +123,7 @@ def every_page(console, bench, page):
         yield path
     page.goto(paths[0])
     page.get_by_role("button", name="Edit").click()
-    page.get_by_label(FIELD).fill("Oak")
+    argument(page, FIELD).fill("Oak")
     expect(page.locator(".diff")).to_be_visible()
     yield "an edit"
     page.get_by_role("button", name="Discard changes").click()

@@ -1,6 +1,7 @@
 from playwright.sync_api import expect
 
 from tests.support.console import eventually, kill
+from tests.support.inbox import argument
 
 
 def ask(console, bench, *amounts, **args):
@@ -38,13 +39,13 @@ def test_a_bad_edit_is_explained_beside_its_field_and_then_mended(console, bench
     run = ask(console, bench, 900, memo="line one\r\nline two\n")
     page = visit("rosa")
     press(page, "Edit")
-    page.get_by_label("amount").fill("1,000")
+    argument(page, "amount").fill("1,000")
     press(page, "Run with these arguments")
-    expect(page.get_by_label("amount")).to_have_accessible_description(
+    expect(argument(page, "amount")).to_have_accessible_description(
         "A comma can mean thousands or decimals. Write 1000 or 1.5, without one."
     )
-    expect(page.get_by_label("amount")).to_have_value("1,000")
-    page.get_by_label("amount").fill(" 90 ")
+    expect(argument(page, "amount")).to_have_value("1,000")
+    argument(page, "amount").fill(" 90 ")
     press(page, "Run with these arguments")
     assert (run.ending(), bench.read()) == ("succeeded", ["moved 90"])
     assert run.list("effects")[0]["args"]["memo"] == "line one\r\nline two\n"
@@ -102,6 +103,8 @@ def test_a_run_is_started_followed_cancelled_and_found_in_the_audit(console, ben
 
     page.get_by_label("Your answer").fill("<script>alert(1)</script>")
     press(page, "Respond")
+    expect(page.get_by_text("Answered by ana")).to_be_visible()
+    page.get_by_role("link", name="Run details").click()
     timeline = page.get_by_role("list", name="Timeline")
     expect(timeline).to_contain_text("Started hold")
     expect(timeline).to_contain_text("<script>alert(1)</script>")
@@ -114,6 +117,7 @@ def test_a_run_is_started_followed_cancelled_and_found_in_the_audit(console, ben
     page.get_by_role("button", name="Send").click()
     expect(page.locator("#run-status")).to_have_text("Succeeded")
     page.get_by_role("link", name="Audit", exact=True).click()
+    page.get_by_role("link", name="Events").click()
     page.get_by_role("link", name="ana asked to cancel").first.click()
     expect(page.get_by_role("main")).to_contain_text("stuck")
 

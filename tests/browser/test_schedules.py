@@ -11,6 +11,7 @@ def test_a_schedule_is_created_fires_is_paused_edited_and_deleted(console, visit
     page.get_by_label("Cron expression").fill("0 25 * * *")
     page.get_by_label("Time zone").fill("Asia/Tokyo")
     page.get_by_label("Input for each run").fill(json.dumps([]))
+    page.wait_for_load_state()
     page.get_by_role("button", name="Create schedule").click()
     expect(page.get_by_role("alert")).to_contain_text("Bad hour")
     page.get_by_label("Cron expression").fill("0 0 * 2 MON#5")

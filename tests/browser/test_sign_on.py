@@ -67,6 +67,8 @@ def with_password(page, name):
 
 def confirm(page, button, password=PASSWORD):
     page.get_by_label("Your password").fill(password)
+    # Before the page's scripts have run, the form is sent plainly, and a refusal is a page.
+    page.wait_for_load_state()
     press(page, button)
 
 

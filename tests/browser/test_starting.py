@@ -42,16 +42,27 @@ def test_a_message_takes_files_and_a_context_which_the_thread_keeps(console, vis
     agent.get_by_label("Memories").fill("3")
     agent.get_by_role("button", name="Start run").click()
 
-    timeline = page.get_by_role("list", name="Timeline")
+    turns = page.get_by_role("list", name="Conversation")
     expect(page.locator("#run-status")).to_have_text("Succeeded")
-    expect(timeline).to_contain_text("lance with 3")
-    expect(timeline.get_by_role("img")).to_have_js_property("naturalWidth", 64)
+    expect(turns).to_contain_text("lance with 3")
+    expect(turns.get_by_role("img")).to_have_js_property("naturalWidth", 64)
     with page.expect_download() as saved:
-        timeline.get_by_role("link", name="logo.svg").click()
+        turns.get_by_role("link", name="logo.svg").click()
     assert saved.value.suggested_filename == "logo.svg"
     assert saved.value.path().read_bytes() == files.SVG
 
     page.get_by_label("Next message").fill("And now?")
     page.get_by_role("button", name="Send").click()
-    expect(timeline).to_contain_text("And now?")
-    expect(timeline).to_contain_text("lance with 3")
+    expect(turns).to_contain_text("And now?")
+    expect(turns.get_by_text("lance with 3")).to_have_count(2)
+
+
+def test_a_file_that_is_too_large_is_refused_in_words(console, visit, tmp_path):
+    with (tmp_path / "film.mp4").open("wb") as film:
+        film.truncate(200 * 2**20)
+    agent = visit("ana", "/agents").get_by_role("region", name="looking")
+    agent.get_by_label("Message").fill("What is this?")
+    agent.get_by_label("Attach files").set_input_files(tmp_path / "film.mp4")
+    agent.get_by_role("button", name="Start run").click()
+    expect(agent.get_by_role("alert")).to_contain_text("A run's input may be 25 MB")
+    expect(agent.get_by_label("Message")).to_have_value("What is this?")

@@ -3,6 +3,8 @@ import json
 import pytest
 from playwright.sync_api import expect
 
+from tests.support.inbox import argument, decisions_sent_by
+
 
 def ask(console, bench, *amounts):
     run = console.start("batched", bench.plan([bench.call("transfer", amount=n) for n in amounts]))
@@ -11,7 +13,7 @@ def ask(console, bench, *amounts):
 
 
 def showing(page, text):
-    expect(page.locator("article > section .arguments")).to_contain_text(text)
+    expect(page.locator("article [id^=asked-] .arguments")).to_contain_text(text)
     expect(page.locator("html")).to_have_attribute("data-connection", "open")
 
 
@@ -43,7 +45,7 @@ def test_a_reviewer_works_through_the_queue_by_keyboard_alone(console, bench, vi
     expect(page.locator(".diff del")).to_have_text("1002")
     keys.press("Escape")
     keys.press("a")
-    expect(page.get_by_label("amount")).to_be_visible()
+    expect(argument(page, "amount")).to_be_visible()
     keys.press("Control+Enter")
 
     showing(page, "1003")
@@ -71,8 +73,7 @@ def test_a_reviewer_works_through_the_queue_by_keyboard_alone(console, bench, vi
 def test_a_held_or_doubled_key_does_not_decide_the_next_card(console, bench, visit, how):
     run = ask(console, bench, 1001, 1002)
     page = visit("rosa")
-    posts = []
-    page.on("request", lambda request: request.method == "POST" and posts.append(request.url))
+    posts = decisions_sent_by(page)
     if how == "doubled":
         # However slow this machine is, the second press comes at the same moment as the first.
         page.clock.set_fixed_time(2_000_000_000)
@@ -82,7 +83,7 @@ def test_a_held_or_doubled_key_does_not_decide_the_next_card(console, bench, vis
         page.keyboard.up("a")
     page.keyboard.down("a")
     page.keyboard.press("e")
-    expect(page.get_by_label("amount")).to_be_visible()
+    expect(argument(page, "amount")).to_be_visible()
     assert (len(posts), len(run.cards())) == (1, 1)
 
 
@@ -94,13 +95,13 @@ def test_the_edit_form_is_typed_and_shows_a_line_diff(console, bench, visit, mod
     page = visit("rosa")
     page.get_by_role("button", name="Edit").click()
     page.get_by_label("to.street").fill("Oak")
-    page.get_by_label("boxes").fill(" 3 \n4\n")
-    page.get_by_label("note").fill(note.replace("\r", "").replace("line 15", "changed"))
-    page.get_by_label("day").fill("2030-12-31")
-    page.get_by_label("speed").select_option("fast")
-    page.get_by_label("insured").select_option("true")
+    argument(page, "boxes").fill(" 3 \n4\n")
+    argument(page, "note").fill(note.replace("\r", "").replace("line 15", "changed"))
+    argument(page, "day").fill("2030-12-31")
+    argument(page, "speed").select_option("fast")
+    argument(page, "insured").select_option("true")
     expect(page.locator(".diff")).to_contain_text("insured")
-    expect(page.locator(".diff del").filter(has_text="line")).to_have_text("line 15")
+    expect(page.locator(".diff del").filter(has_text="line")).to_have_text("line 15CR")
     page.get_by_role("button", name="Run with these arguments").click()
     assert run.ending() == "succeeded"
     address, edited = {"street": "Oak", "door_code": ""}, note.replace("line 15", "changed")
@@ -112,7 +113,7 @@ def test_a_call_with_half_a_megabyte_of_text_can_be_edited(console, bench, visit
     run = console.start("batched", bench.plan(bench.call("transfer", amount=1, memo=memo)))
     page = visit("rosa")
     page.get_by_role("button", name="Edit").click()
-    page.get_by_label("amount").fill("2")
+    argument(page, "amount").fill("2")
     expect(page.locator(".diff ins")).to_have_text("2")
     page.get_by_role("button", name="Run with these arguments").click()
     assert (run.ending(), run.list("effects")[0]["args"]["memo"] == memo) == ("succeeded", True)

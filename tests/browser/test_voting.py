@@ -3,6 +3,8 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from tests.support.inbox import argument
+
 
 @pytest.fixture
 def console(ruled):
@@ -16,9 +18,9 @@ def test_an_edit_by_one_approver_is_seen_by_the_other_before_it_counts(console, 
     rosa, remy = visit("rosa", path), visit("remy", path)
     expect(remy.locator(".terms")).to_contain_text("2 approvals from finance, not by the requester")
     rosa.get_by_role("button", name="Edit").click()
-    rosa.get_by_label("amount").fill("20000")
+    argument(rosa, "amount").fill("20000")
     expect(rosa.get_by_text("denies these arguments")).to_be_visible()
-    rosa.get_by_label("amount").fill("1500")
+    argument(rosa, "amount").fill("1500")
     rosa.get_by_role("button", name="Send these arguments").click()
     expect(rosa.locator(".toast").last).to_contain_text("is counted")
     expect(remy.locator(".terms")).to_contain_text("rosa, who edited it")
@@ -38,6 +40,8 @@ def test_a_card_counts_down_and_asks_for_the_reason(console, visit, bench):
     left = page.locator("article time[data-countdown]").last
     expect(left).to_have_text(re.compile(r"in 59 min \d+ s"))
     expect(left).not_to_have_text(left.inner_text())
+    # The rule escalates after 4 s. That moves the buttons, and a click just then is ignored.
+    expect(page.locator(".terms")).to_contain_text("Escalated to managers")
     page.keyboard.press("a")
     page.get_by_role("button", name="Confirm approval").click()
     expect(page.get_by_text("asks for your reason")).to_be_visible()
@@ -65,11 +69,12 @@ def two_person_card(console, bench, **args):
 
 def test_untouched_fields_follow_a_colleagues_edit(console, visit, bench):
     run, card = two_person_card(console, bench)
-    page = visit("rosa", f"/?review={card['id']}")
+    # The colleague's edit counts as read only while it is on screen, with the form below it.
+    page = visit("rosa", f"/?review={card['id']}", viewport={"width": 1280, "height": 1400})
     page.get_by_role("button", name="Edit").click()
-    page.get_by_label("memo").press_sequentially("for ")
+    argument(page, "memo").press_sequentially("for ")
     console.decide(card, "edit", who="remy", args=card["args"] | {"amount": 1500})
-    expect(page.get_by_label("amount")).to_have_value("1500")
+    expect(argument(page, "amount")).to_have_value("1500")
     page.keyboard.type("March")
     expect(page.locator("form .diff .name")).to_have_text("memo")
     page.get_by_role("button", name="Send these arguments").click()
@@ -96,10 +101,10 @@ def test_an_edit_that_arrives_out_of_sight_is_shown_before_it_counts(console, vi
     run, card = two_person_card(console, bench)
     page = visit("rosa", f"/?review={card['id']}", viewport={"width": 1280, "height": 200})
     approve = page.get_by_role("article").get_by_role("button", name="Approve")
-    approve.scroll_into_view_if_needed()
     console.decide(card, "edit", who="remy", args=card["args"] | {"amount": 9000})
     expect(page.get_by_role("article")).to_contain_text("This call was edited by remy")
-    approve.click()
+    expect(page.locator(".edited")).not_to_be_in_viewport()
+    page.keyboard.press("a")
     expect(page.get_by_text("Read it again before you decide")).to_be_visible()
     expect(page.locator(".edited")).to_be_in_viewport()
     assert bench.read() == []

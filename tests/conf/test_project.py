@@ -30,7 +30,7 @@ def test_files_read_the_same_however_they_were_saved(tmp_path, encoding, end):
     assert (found.graphs, found.warnings) == ((project.GraphSpec("請求", "./a.py:g"),), ())
     assert found.env == {"KEY": "välue", "PEM": "one\ntwo"}
     assert found.dependencies.import_paths == [folder / "my lib", folder / "my lib/src", folder]
-    assert found.policy.tools == {"支払": {"effect": "read_only"}}
+    assert project.policy_of(found.path).tools == {"支払": {"effect": "read_only"}}
 
 
 def test_env_files_that_were_joined_read_as_one(tmp_path):
@@ -74,8 +74,12 @@ def test_what_has_no_effect_is_named_in_a_warning(tmp_path, field, words):
 
 
 def test_auth_is_let_through_only_by_an_opt_out_and_still_warns(tmp_path):
+    found = read(tmp_path, '{"graphs": {"a": "a.py:g"}, "auth": {"path": "x"}}')
+    with pytest.raises(SetupError, match="would not enforce"):
+        project.policy_of(found.path)
     (tmp_path / "interlock.toml").write_text("ignore_auth = true")
-    [warning] = read(tmp_path, '{"graphs": {"a": "a.py:g"}, "auth": {"path": "x"}}').warnings
+    assert project.policy_of(found.path).ignore_auth
+    [warning] = found.warnings
     assert '"auth" is not supported' in warning
 
 
@@ -90,7 +94,6 @@ def test_env_may_be_a_table(tmp_path):
         ('{\n"graphs" {}}', "langgraph.json.*line 2"),
         ("[]", "names no agents"),
         ('{"graphs": {"a": 1}}', "file.py:variable"),
-        ('{"graphs": {"a": "a.py:g"}, "auth": {"path": "x"}}', "would not enforce"),
     ],
 )
 def test_a_mistake_is_named(tmp_path, text, words):

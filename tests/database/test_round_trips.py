@@ -12,11 +12,7 @@ from django.db import DatabaseError, IntegrityError, OperationalError, connectio
 
 from interlock.database import prepared
 from interlock.database.batches import Batch
-from interlock.governance.calls import budgets
-from interlock.models import Run, Thread
-from interlock.protocol.wire import Note, Spend
-from interlock.runs import transcript
-from tests.support import rows
+from interlock.models import Thread
 
 
 @prepared.query
@@ -132,16 +128,7 @@ def test_a_process_that_freezes_while_it_sends_a_large_write_loses_its_locks(
         prepared.later("SELECT %s::text", ["x"])
         prepared.later(statement, ["x" * 20_000])
         wire = connection.connection.pgconn
-        stalling = SimpleNamespace(pgconn=Freezing())
+        stalling = SimpleNamespace(pgconn=Freezing(), wait=connection.connection.wait)
         monkeypatch.setattr(Batch.of(connection.connection), "_connection", stalling)
     connection.close()
     assert freed
-
-
-def test_tokens_are_counted_once_in_whatever_order_they_arrive(people):
-    attempt = rows.running(people.otto)
-    transcript.note(attempt, Note([], tokens=100))
-    budgets.spend(attempt, Spend(model_calls=2, tokens=300, starting=True))
-    for total in (200, 300, 350, 350):
-        transcript.note(attempt, Note([], tokens=total))
-    assert Run.objects.get().tokens == 350

@@ -1,5 +1,6 @@
 """Real nginx, with the configuration that docs/deployment.md gives."""
 
+import asyncio
 import os
 import re
 import socket
@@ -14,7 +15,7 @@ import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
-from websockets.sync.client import connect
+from websockets.asyncio.client import connect
 
 from tests.support import programs
 from tests.support.cluster import Cluster, documented
@@ -96,24 +97,40 @@ def sign_in(session, name, password=PASSWORD):
     return submit(session, "/accounts/login/", "/accounts/login/", login=name, password=password)
 
 
-def test_a_reviewer_signs_in_gets_a_card_by_websocket_and_approves_it(cluster, bench):
-    proxy = cluster.trusted
-    with visitor(proxy) as session:
-        answer = sign_in(session, "rosa")
-        assert "max-age=31536000" in answer.headers["Strict-Transport-Security"]
-        assert [cookie.secure for cookie in session.cookies.jar] == [True, True]
-        cookies = "; ".join(f"{name}={value}" for name, value in session.cookies.items())
-        with connect(
+async def card_pushed_through(proxy, session, start):
+    """Starts a run, and waits for its card on the inbox's websocket.
+
+    The threaded client of `websockets` reads and writes one TLS socket from two threads, and loses
+    about one handshake in 200 on a busy machine. The asyncio client has one thread.
+    """
+    cookies = "; ".join(f"{name}={value}" for name, value in session.cookies.items())
+    async with (
+        asyncio.timeout(60),
+        connect(
             f"wss://localhost:{proxy.port}/ws?page=inbox",
             ssl=proxy.trust,
             origin=proxy.url,
             additional_headers={"Cookie": cookies},
             proxy=None,
-        ) as pushes:
-            pushes.recv(20)
-            run = cluster.start("batched", bench.plan(bench.call("transfer", amount=1)))
-            card = run.card()
-            eventually(lambda: card["id"] in pushes.recv(20))
+        ) as pushes,
+    ):
+        await pushes.recv()
+        run = start()
+        card = run.card()
+        while card["id"] not in await pushes.recv():
+            continue
+    return run, card
+
+
+def test_a_reviewer_signs_in_gets_a_card_by_websocket_and_approves_it(cluster, bench):
+    def start():
+        return cluster.start("batched", bench.plan(bench.call("transfer", amount=1)))
+
+    with visitor(cluster.trusted) as session:
+        answer = sign_in(session, "rosa")
+        assert "max-age=31536000" in answer.headers["Strict-Transport-Security"]
+        assert [cookie.secure for cookie in session.cookies.jar] == [True, True]
+        run, card = asyncio.run(card_pushed_through(cluster.trusted, session, start))
         submit(session, "/", f"/reviews/{card['id']}/decision", type="approve", version=1)
     assert run.results() == bench.read() == ["moved 1"]
 

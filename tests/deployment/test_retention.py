@@ -64,9 +64,13 @@ def test_a_pruned_thread_refuses_work_and_its_pages_still_open(people, client):
     client.force_login(people.ana)
     page = client.get(f"/runs/{run.pk}").text
     assert "This thread was pruned" in page
+    confirming = client.get(f"/effects/{run.effects.get().pk}/compensate").text
+    assert "can no longer be compensated" in confirming
     assert "Pay the invoice" not in page
     entries = [f"/audit/{entry.seq}" for entry in AuditEntry.objects.filter(run_id=run.pk)]
-    assert {client.get(path).status_code for path in ("/runs", "/audit", *entries)} == {200}
+    assert {
+        client.get(path).status_code for path in ("/runs", "/decisions", "/audit", *entries)
+    } == {200}
 
 
 def test_a_run_that_is_starting_keeps_its_thread_from_being_pruned(committed):

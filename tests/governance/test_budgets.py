@@ -36,6 +36,32 @@ def test_a_budget_counts_across_pauses_and_subagents(console, bench, agent, budg
     assert console.start(agent, bench.plan(), after=run).ending() == "succeeded"
 
 
+def test_cost_is_exact_across_parallel_subagents_a_pause_and_a_crash(console, bench):
+    inner = [json.dumps([[bench.call("peek", amount=n)]]) for n in range(3)]
+    plan = bench.plan(
+        [bench.call("delegate", plan=each) for each in inner], bench.call("pay", script="die")
+    )
+    run = console.start("foreman", plan)
+    run.settle("happened")
+    assert run.ending() == "succeeded"
+    [used] = console.api("GET", "usage", params={"run": run.id})["items"]
+    assert (used["model"], used["input_tokens"], used["output_tokens"]) == ("planned-1", 810, 90)
+    assert (run["spent"]["model_calls"], run["cost"]) == (9, {"EUR": "0.000144"})
+
+
+def test_only_calls_that_get_the_same_result_count_as_repeats(console, bench):
+    loop = [bench.call("peek", amount=amount) for n in range(5) for amount in (n + 1, 0)]
+    runs = [
+        console.start("journal_gated", bench.plan(*calls, bench.call("transfer", amount=1)))
+        for calls in (loop, [bench.call("peek")] * 5)
+    ]
+    for run in runs:
+        run.card()
+    assert [run["runaway_signs"] for run in runs] == [[], ["Made the same call 5 times"]]
+    for run in runs:
+        run.cancel()
+
+
 def test_parallel_calls_cannot_overdraw_the_budget(console, bench):
     run = console.start("thrifty_tools", bench.plan([bench.call("pay")] * 8))
     assert (run.ending(), len(bench.read()), run.list("reviews")) == ("failed", 3, [])

@@ -38,7 +38,8 @@ def console(consoles, tmp_path_factory):
 
 def all_that_people_can_see(console, run):
     entries = run.list("audit")
-    pages = ["/", "/runs", f"/runs/{run.id}", "/audit", *(f"/audit/{e['seq']}" for e in entries)]
+    pages = ["/", "/runs", f"/runs/{run.id}", "/audit", "/decisions?show=all"]
+    pages += [f"/audit/{e['seq']}" for e in entries]
     seen = [console.http.get(path).raise_for_status().text for path in pages]
     seen += [
         console.api("GET", what) for what in ("runs", "reviews", "effects", "messages", "audit")

@@ -12,13 +12,10 @@ from interlock.governance.calls import guard, journal, refusals
 from interlock.governance.reviews import deciding, expiry
 from interlock.governance.reviews.review_list import inbox
 from interlock.models import AuditEntry, Delivery, Person, Review
-from interlock.notifications import outbox
-from interlock.policy import reading
 from interlock.protocol.endings import Paused
 from interlock.protocol.errors import Conflict, Forbidden, Invalid
 from interlock.protocol.states import EffectStatus
 from interlock.protocol.wire import Finish, Proceed, Tell
-from interlock.runs import attempts, workers
 from tests.support import rows
 from tests.support.console import eventually
 
@@ -27,9 +24,8 @@ SOON = 'then = "review"\nexpires_after = "1h"'
 
 
 def claim(run, rule):
-    catalogue = rows.ruled(rule)
-    workers.publish(catalogue.agents)
-    return attempts.claim(run.pk, worker="w:1", catalogue=catalogue)[0]
+    rows.set_rule(rule)
+    return rows.claim(run)[0]
 
 
 def waiting(people, rule):
@@ -132,9 +128,8 @@ def test_the_people_who_may_decide_are_told_of_a_review_and_of_its_escalation(pe
     for person, group in (people.rosa, "finance"), (people.remy, "managers"), (people.ana, "none"):
         Person.objects.filter(pk=person.pk).update(groups=[group], email="a@example.com")
     text = '[[notify]]\nname = "mail"\nemail = "deciders"'
-    outbox.publish(["billing"], reading.parse(text, "interlock.toml").destinations)
     rule = 'then = "review"\ngroup = "finance"\nescalate_after = "1ms"\nescalate_to = "managers"'
-    waiting(people, rule)
+    waiting(people, f"{rule}\n{text}")
     eventually(lambda: expiry.enforce() or Delivery.objects.count() > 1)
     assert sorted(Delivery.objects.values_list("event", "username")) == [
         ("review.escalated", "remy"),
@@ -158,7 +153,7 @@ def test_an_edit_that_makes_a_condition_fail_is_refused(people):
 def test_the_guard_judges_an_edit_by_the_rules_that_it_was_made_under(people):
     review = waiting(people, "")
     rule = 'then = "deny"\nwhen = "args.amount == 7"'
-    workers.publish(rows.ruled(rule).agents)
+    rows.set_rule(rule)
     edit(people.rosa, review, 6)
     validated = replace(rows.begin(amount=6), facts={"amount": 7})
     assert "denies" in guard.begin(claim(review.run, rule), validated).text

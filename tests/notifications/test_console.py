@@ -1,5 +1,7 @@
 """Notifications from a real `interlock up` to real servers."""
 
+from itertools import pairwise
+
 import pytest
 
 from tests.support import receivers
@@ -28,6 +30,7 @@ def own(consoles, web, box):
         "INTERLOCK_NOTIFY_CHAT": f"json://{web.host}/chat/{TOKEN}",
         "INTERLOCK_NOTIFY_LEDGER": f"http://{web.host}/ledger/{TOKEN}",
         "INTERLOCK_NOTIFY_SLOW": f"http://{web.host}/slow/{TOKEN}",
+        "INTERLOCK_NOTIFY_HANDOVERS": f"http://{web.host}/handovers/{TOKEN}",
         "INTERLOCK_NOTIFY_SECRET": receivers.SECRET,
     }
     with consoles.own("notify", CONFIG, **variables) as up:
@@ -40,6 +43,7 @@ def own(consoles, web, box):
 def console(own, web):
     yield own
     web.answers.clear()
+    web.retry_after = None
 
 
 def deliveries(console, run, destination):
@@ -69,6 +73,20 @@ def test_a_review_reaches_its_deciders_the_chat_and_the_webhook(console, bench, 
     assert console.http.get(link).status_code == 302
     assert run.card()["status"] == "pending"
     assert web.at("slow") == []
+
+
+def test_a_handover_reaches_the_colleague_and_the_webhook_that_asks(console, bench, web, box):
+    run = console.start("gated", bench.plan(bench.call("transfer", amount=7)))
+    card = run.card()["id"]
+    console.api("POST", f"reviews/{card}/handover", "rosa", json={"to": "remy"})
+    assert mailed(console, box, run, "Handed over by: rosa") == ["remy"]
+    [(_, mail)] = box.about("Handed over by: rosa")
+    assert mail["Subject"] == "Handed to remy: gated asks to run transfer"
+    assert f"{console.url}/?review={card}" in mail.get_content()
+    [hook] = eventually(lambda: web.at("handovers", card))
+    event, data = hook.verified()["type"], hook.verified()["data"]
+    assert (event, data["handed_to"], data["handed_by"]) == ("review.handed_over", "remy", "rosa")
+    assert len(deliveries(console, run, "ledger")) == 1
 
 
 def test_an_unknown_outcome_goes_to_operators(console, bench, web, box):
@@ -110,6 +128,31 @@ def test_retries_survive_a_restart_keep_their_id_and_leak_no_secret(console, ben
     kept = console.log + str([console.sql(f"SELECT t::text FROM {t} t") for [t] in tables])
     assert TOKEN not in kept
     assert receivers.SECRET.removeprefix("whsec_") not in kept
+
+
+def test_a_burst_reaches_the_chat_at_its_rate_and_past_a_429(console, bench, web):
+    web.answers["chat"], web.retry_after = 429, "2"
+    before = len(web.at("chat"))
+    run = console.start("gated", bench.plan([bench.call("transfer", amount=n) for n in range(4)]))
+    eventually(lambda: ("pending", "The service answered 429.") in deliveries(console, run, "chat"))
+    web.answers.clear()
+    eventually(lambda: deliveries(console, run, "chat") == [("sent", "")] * 4, 90)
+    gaps = [later.at - post.at for post, later in pairwise(web.at("chat")[before:])]
+    assert gaps[0] >= 2
+    assert min(gaps) >= 1
+
+
+def test_a_delivery_that_cannot_be_written_shows_that_and_holds_up_no_other(console, bench, web):
+    web.answers["ledger"] = 500
+    bad = console.start("gated", bench.plan(bench.call("transfer", amount=1)))
+    eventually(lambda: [error for _, error in deliveries(console, bad, "ledger") if error])
+    console.sql("UPDATE interlock_delivery SET event = 'no.such' WHERE run_id = %s", bad.id)
+    make_due(console, bad)
+    eventually(lambda: "could not write" in deliveries(console, bad, "ledger")[0][1])
+    web.answers.clear()
+    good = console.start("gated", bench.plan(bench.call("transfer", amount=2)))
+    eventually(lambda: deliveries(console, good, "ledger") == [("sent", "")])
+    console.sql("DELETE FROM interlock_delivery WHERE run_id = %s", bad.id)
 
 
 def test_a_hanging_destination_holds_nothing_up_and_outlives_a_kill(console, bench, web):

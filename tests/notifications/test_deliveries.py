@@ -11,15 +11,17 @@ from django.utils import timezone
 
 from interlock.governance.masks import masking
 from interlock.models import AuditEntry, Delivery, Person, Review, Vote
+from interlock.models.deliveries import Endpoint
 from interlock.notifications import deliveries, outbox
 from interlock.notifications.contents import Needless, compose
-from interlock.protocol.notices import Channel, Destination
+from interlock.protocol.notices import Channel, Destination, Failure, Target
 from interlock.protocol.rules import Terms
 from tests.support import rows
 
 HOOK = Destination(name="ledger", channel=Channel.WEBHOOK)
 MAIL = Destination(name="deciders", channel=Channel.EMAIL)
 AGENTS = ["billing"]
+URL, SLACK = Target("ledger"), Target("slack", gap_seconds=600)
 
 
 def opened(people, *destinations, questions=()):
@@ -28,9 +30,9 @@ def opened(people, *destinations, questions=()):
     return rows.waiting(people.otto, *questions)[0]
 
 
-def claim_now(destination=HOOK):
+def claim_now(destination=HOOK, target=URL):
     Delivery.objects.update(due_at=timezone.now())
-    return deliveries.claim(destination, AGENTS)
+    return deliveries.claim(destination, AGENTS, target)
 
 
 def signed_in(person):
@@ -101,7 +103,7 @@ def test_workers_that_race_claim_each_delivery_once(committed):
 
     def drain(_):
         try:
-            return [each.pk for each in iter(lambda: deliveries.claim(HOOK, AGENTS), None)]
+            return [each.pk for each in iter(lambda: deliveries.claim(HOOK, AGENTS, URL), None)]
         finally:
             connection.close()
 
@@ -113,23 +115,124 @@ def test_workers_that_race_claim_each_delivery_once(committed):
 def test_a_worker_whose_claim_lapsed_records_nothing(people):
     opened(people, HOOK)
     late, current = claim_now(), claim_now()
-    deliveries.record_try(late, "It did not answer in time.")
+    deliveries.record_try(late, URL, Failure("It did not answer in time."))
     assert Delivery.objects.values_list("claim", "error").get() == (current.claim, "")
 
 
-def test_it_fails_after_about_a_day_and_an_admin_can_retry_it(people):
+def test_it_fails_after_about_a_day_and_an_admin_can_retry_it(people, monkeypatch):
+    monkeypatch.setattr(deliveries, "_JITTER", 0)
     opened(people, HOOK)
     waited = timedelta()
     while delivery := claim_now():
-        deliveries.record_try(delivery, "The receiver answered 503.")
-        assert deliveries.claim(HOOK, AGENTS) is None
+        deliveries.record_try(delivery, URL, Failure("The receiver answered 503."))
+        assert deliveries.claim(HOOK, AGENTS, URL) is None
         waited += Delivery.objects.get().due_at - timezone.now()
     assert timedelta(hours=23) < waited < timedelta(hours=25)
-    assert Delivery.objects.get().state == "failed"
+    assert Delivery.objects.values_list("status", "tries").get() == ("failed", 11)
     assert signed_in(people.ana).post("/notifications/retry").status_code == 302
-    assert deliveries.claim(HOOK, AGENTS).tries == 1
+    assert deliveries.claim(HOOK, AGENTS, URL).tries == 1
     assert AuditEntry.objects.get(action="notification.retried").actor == "ana"
     assert signed_in(people.ana).post("/notifications/retry").status_code == 409
+
+
+def several(people, count, *destinations):
+    opened(people, *destinations, questions=[rows.call(f"call-{n}") for n in range(count)])
+
+
+def states():
+    return sorted(Delivery.objects.values_list("status", "tries"))
+
+
+def test_what_failed_together_is_not_tried_again_together(people):
+    several(people, 20, HOOK)
+    Delivery.objects.update(tries=5)
+    while delivery := deliveries.claim(HOOK, AGENTS, URL):
+        deliveries.record_try(delivery, URL, Failure("The receiver answered 500."))
+    waits = [at - timezone.now() for at in Delivery.objects.values_list("due_at", flat=True)]
+    assert timedelta(minutes=45) < min(waits) < max(waits) <= timedelta(minutes=72)
+    assert max(waits) - min(waits) > timedelta(minutes=5)
+
+
+def test_workers_and_destinations_take_turns_at_an_address_with_a_rate(committed):
+    twin = dataclasses.replace(HOOK, name="twin")
+    several(committed, 5, HOOK, twin)
+
+    def claim(destination):
+        try:
+            return deliveries.claim(destination, AGENTS, SLACK)
+        finally:
+            connection.close()
+
+    def race():
+        with ThreadPoolExecutor(4) as pool:
+            return list(filter(None, pool.map(claim, [HOOK, twin] * 4)))
+
+    [first] = race()
+    deliveries.skip(first, "It was needless, and so costs no turn.")
+    [second] = race()
+    deliveries.record_try(second, SLACK, None)
+    assert race() == []
+    Endpoint.objects.update(next_at=timezone.now())
+    [third] = race()
+    # Its worker dies.
+    Delivery.objects.filter(pk=third.pk).update(due_at=timezone.now())
+    assert len(race()) == 1
+
+
+def test_retry_after_holds_back_the_whole_address_and_no_other(people):
+    other = dataclasses.replace(HOOK, name="other")
+    several(people, 3, HOOK, other)
+    deliveries.record_try(claim_now(), URL, Failure("It answered 429.", hold_seconds=3600))
+    assert deliveries.claim(HOOK, AGENTS, URL) is None
+    held = Delivery.objects.filter(destination="ledger").order_by("tries")
+    assert [(each.state, each.tries) for each in held] == [("failing", n) for n in (0, 0, 1)]
+    assert not held.filter(due_at__lt=timezone.now() + timedelta(minutes=55)).exists()
+    assert deliveries.claim(other, AGENTS, Target("other"))
+    assert claim_now() is None
+    Endpoint.objects.update(held_until=timezone.now())
+    assert claim_now()
+
+
+def test_an_admin_need_not_wait_to_retry_or_dismiss(people):
+    several(people, 3, HOOK)
+    deliveries.record_try(claim_now(), URL, Failure("It answered 429.", hold_seconds=3600))
+    assert deliveries.claim(HOOK, AGENTS, URL) is None
+    admin, one = signed_in(people.ana), Delivery.objects.filter(tries=0).first()
+    assert admin.post("/notifications/retry", {"id": one.pk}).status_code == 302
+    assert deliveries.claim(HOOK, AGENTS, URL) == one
+    assert admin.post("/notifications/dismiss").status_code == 302
+    assert states() == [("pending", 1), ("skipped", 0), ("skipped", 1)]
+    assert AuditEntry.objects.get(action="notification.dismissed").detail["count"] == 2
+
+
+def test_a_permanent_refusal_fails_only_its_own_delivery(people):
+    several(people, 2, HOOK)
+    deliveries.record_try(claim_now(), URL, Failure("It answered 550.", most_tries=1))
+    deliveries.record_try(claim_now(), URL, None)
+    assert states() == [("failed", 1), ("sent", 1)]
+
+
+@pytest.mark.parametrize("way_out", ["retry", "another URL"])
+def test_an_address_that_is_gone_gets_nothing_more(people, way_out):
+    several(people, 3, HOOK)
+    deliveries.record_try(claim_now(), URL, Failure("It answered 410.", is_gone=True))
+    assert claim_now() is None
+    assert states() == [("failed", 0), ("failed", 0), ("failed", 1)]
+    assert "410. Nothing more is sent" in signed_in(people.ana).get("/notifications").text
+    if way_out == "retry":
+        signed_in(people.ana).post("/notifications/retry")
+        assert claim_now()
+    else:
+        rows.waiting(people.otto)
+        assert claim_now(target=Target("new"))
+
+
+def test_a_row_that_cannot_be_claimed_holds_up_no_other(people):
+    several(people, 2, HOOK)
+    bad, good = Delivery.objects.all()
+    long_ago = timezone.now() - timedelta(hours=1)
+    Delivery.objects.filter(pk=bad.pk).update(tries=2**31 - 1, due_at=long_ago)
+    assert deliveries.claim(HOOK, AGENTS, URL) == good
 
 
 def test_tidying_drops_removed_destinations_and_old_rows_only(people):

@@ -6,7 +6,8 @@ import io
 import json
 import logging
 import re
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+from email.utils import format_datetime
 
 import pytest
 from aiosmtpd.smtp import AuthResult
@@ -16,7 +17,7 @@ from interlock.notifications.senders import wording
 from interlock.notifications.senders.sending import Sender
 from interlock.policy import reading
 from interlock.protocol.errors import SetupError
-from interlock.protocol.notices import Event, Notice, Subject
+from interlock.protocol.notices import Event, Failure, Notice, Subject
 from tests.support import receivers
 from tests.support.console import free_port
 
@@ -28,6 +29,9 @@ LOUD = "<!channel> @everyone <at>Al</at> [a](http://b.co) *c* _d_ `e` &lt;\r\nBc
 QUIET = "channel everyone at Al at a http b co c d e lt Bcc f g co"
 CHAT, MAIL = 'apprise = "INTERLOCK_NOTIFY_URL"', 'email = "deciders"'
 HOOK = 'webhook = "INTERLOCK_NOTIFY_URL"\nsecret = "INTERLOCK_NOTIFY_SECRET"'
+# A URL, and the attribute of Apprise's plugin that holds the service's address.
+SLACK = "slack://T1/B2/c3", "webhook_url"
+DISCORD = f"discord://{'1' * 18}/{'t' * 64}", "notify_url"
 NOTICE = Notice(
     id="1f",
     event=Event.REVIEW_OPENED,
@@ -95,19 +99,16 @@ def assert_inert(post):
 
 
 @pytest.mark.parametrize("options", ["", "?format=markdown", "?format=text"])
-@pytest.mark.parametrize(
-    ("url", "attribute"),
-    [("slack://T1/B2/c3", "webhook_url"), (f"discord://{'1' * 18}/{'t' * 64}", "notify_url")],
-)
+@pytest.mark.parametrize(("url", "attribute"), [SLACK, DISCORD])
 def test_a_model_cannot_ping_slack_or_discord(sender, web, monkeypatch, url, attribute, options):
     monkeypatch.setattr(type(Apprise.instantiate(url)), attribute, f"http://{web.host}/chat")
-    assert sender(CHAT, url + options).send(NOTICE) == ""
+    assert sender(CHAT, url + options).send(NOTICE) is None
     assert_inert(*web.posts)
 
 
 def test_a_model_cannot_ping_teams(sender, tls):
     with receivers.Receiver(tls) as web:
-        assert sender(CHAT, f"workflows://{web.host}/flow/signature").send(NOTICE) == ""
+        assert sender(CHAT, f"workflows://{web.host}/flow/signature").send(NOTICE) is None
     assert_inert(*web.posts)
 
 
@@ -119,9 +120,9 @@ def test_an_ordinary_tool_name_is_left_alone(name):
 def test_a_model_cannot_add_a_header_to_mail(sender):
     with receivers.mail_server() as box:
         mail = sender(MAIL, **box.variables)
-        assert mail.send(NOTICE) == ""
+        assert mail.send(NOTICE) is None
         refused = mail.send(dataclasses.replace(NOTICE, address="nobody@example.com"))
-    assert refused == "The mail server refused the recipient with 550."
+    assert refused.reason == "The mail server refused the recipient with 550."
     [(recipients, message)] = box.mail
     assert recipients == ["rosa@example.com"]
     assert "Bcc" not in message
@@ -142,24 +143,24 @@ def test_mail_signs_in_over_starttls_and_checks_the_certificate(sender, tls, mon
         given = box.variables | {"INTERLOCK_EMAIL_SECURITY": "", "INTERLOCK_EMAIL_USER": "me"}
         wrong = sender(MAIL, **given, INTERLOCK_EMAIL_PASSWORD="hunter3")
         right = sender(MAIL, **given, INTERLOCK_EMAIL_PASSWORD="hunter2")
-        assert wrong.send(NOTICE) == "The mail server refused the user or the password."
-        assert right.send(NOTICE) == ""
+        assert wrong.send(NOTICE).reason == "The mail server refused the user or the password."
+        assert right.send(NOTICE) is None
         monkeypatch.delenv("SSL_CERT_FILE")
-        assert right.send(NOTICE) == "Its TLS certificate is not trusted."
+        assert right.send(NOTICE).reason == "Its TLS certificate is not trusted."
     assert len(box.mail) == 1
 
 
 def test_mail_does_not_fall_back_to_plain_text(sender):
     with receivers.mail_server() as box:
         mail = sender(MAIL, **box.variables | {"INTERLOCK_EMAIL_SECURITY": "starttls"})
-        assert "no STARTTLS" in mail.send(NOTICE)
+        assert "no STARTTLS" in mail.send(NOTICE).reason
     assert box.mail == []
 
 
 def test_a_webhook_verifies_with_the_old_secret_and_the_new(sender, web):
     new = "whsec_" + base64.b64encode(bytes(range(32))).decode()
     both = f"{receivers.SECRET} {new}"
-    assert sender(HOOK, f"http://{web.host}/in", INTERLOCK_NOTIFY_SECRET=both).send(NOTICE) == ""
+    assert sender(HOOK, f"http://{web.host}/in", INTERLOCK_NOTIFY_SECRET=both).send(NOTICE) is None
     [post] = web.posts
     assert post.verified() == post.verified(new)
     assert_inert(post)
@@ -168,18 +169,98 @@ def test_a_webhook_verifies_with_the_old_secret_and_the_new(sender, web):
 @pytest.mark.parametrize(("entry", "scheme"), [(HOOK, "http"), (CHAT, "json")])
 def test_no_redirect_is_followed_and_no_failure_quotes_the_url(sender, web, log, entry, scheme):
     web.answers["moved"] = 307
-    moved = sender(entry, f"{scheme}://{web.host}/moved/hunter2").send(NOTICE)
-    dead = sender(entry, f"{scheme}://127.0.0.1:{free_port()}/hunter2").send(NOTICE)
+    moved = sender(entry, f"{scheme}://{web.host}/moved/hunter2").send(NOTICE).reason
+    dead = sender(entry, f"{scheme}://127.0.0.1:{free_port()}/hunter2").send(NOTICE).reason
     assert "answered 307" in moved
     assert re.search("refused the connection|could not be reached", dead)
     assert len(web.posts) == 1
     assert "hunter2" not in moved + dead + log.getvalue()
 
 
+@pytest.mark.parametrize(
+    ("status", "retry_after", "follows"),
+    [
+        (500, None, {}),
+        (408, None, {}),
+        (429, None, {"hold_seconds": 30}),
+        (429, "120", {"hold_seconds": 120}),
+        (429, "soon", {"hold_seconds": 30}),
+        (503, "7", {"hold_seconds": 7}),
+        (503, "nan", {}),
+        (503, "Sun, 06 Nov 1994 08:49:37 GMT", {}),
+        (503, "9" * 400, {"hold_seconds": 24 * 3600}),
+        (502, None, {"hold_seconds": 5}),
+        (403, "60", {"hold_seconds": 60}),
+        (404, None, {"most_tries": 4}),
+        (410, None, {"is_gone": True}),
+    ],
+    ids=lambda value: str(value)[:12],
+)
+def test_a_receivers_answer_decides_the_next_try(sender, web, status, retry_after, follows):
+    web.answers["in"], web.retry_after = status, retry_after
+    failure = sender(HOOK, f"http://{web.host}/in").send(NOTICE)
+    assert failure == Failure(f"The receiver answered {status}.", **follows)
+
+
+def test_retry_after_may_be_a_date(sender, web):
+    web.answers["in"] = 503
+    web.retry_after = format_datetime(datetime.now(UTC) + timedelta(hours=1), usegmt=True)
+    assert 3000 < sender(HOOK, f"http://{web.host}/in").send(NOTICE).hold_seconds <= 3600
+
+
+@pytest.mark.parametrize(
+    ("status", "retry_after", "follows"),
+    [
+        (429, "90", {"hold_seconds": 90}),
+        (500, None, {}),
+        (404, None, {"most_tries": 1}),
+        (410, None, {"is_gone": True}),
+    ],
+)
+@pytest.mark.parametrize(("url", "attribute", "gap"), [(*SLACK, 1.2), (*DISCORD, 1)])
+def test_a_chats_answer_decides_the_next_try(
+    sender, web, monkeypatch, url, attribute, gap, status, retry_after, follows
+):
+    monkeypatch.setattr(type(Apprise.instantiate(url)), attribute, f"http://{web.host}/chat")
+    web.answers["chat"], web.retry_after = status, retry_after
+    chat = sender(CHAT, url)
+    assert chat.send(NOTICE) == Failure(f"The service answered {status}.", **follows)
+    assert (len(web.posts), chat.target.gap_seconds) == (1, gap)
+
+
+def test_apprises_own_retries_do_not_follow_a_429(sender, web):
+    web.answers["chat"] = 429
+    assert sender(CHAT, f"json://{web.host}/chat?retry=2&wait=0").send(NOTICE).hold_seconds == 30
+    assert len(web.posts) == 1
+
+
+@pytest.mark.parametrize(
+    ("error", "failure"),
+    [
+        ("not_in_channel", Failure("The service answered not_in_channel.", most_tries=1)),
+        ("hunter2", Failure("The service answered 200.")),
+    ],
+)
+def test_slack_refuses_a_bot_with_a_200(sender, web, monkeypatch, error, failure):
+    url = "slack://xoxb-1234-abc/#finance"
+    monkeypatch.setattr(type(Apprise.instantiate(url)), "api_url", f"http://{web.host}/api/{{}}")
+    web.answers["api"] = {"ok": False, "error": error}
+    assert sender(CHAT, url).send(NOTICE) == failure
+
+
+def test_a_mail_servers_code_decides_the_next_try(sender):
+    with receivers.mail_server() as box:
+        mail = sender(MAIL, **box.variables)
+        for code, follows in (450, {}), (421, {"hold_seconds": 60}), (550, {"most_tries": 1}):
+            failure = mail.send(dataclasses.replace(NOTICE, address=f"{code}@example.com"))
+            reason = f"The mail server refused the recipient with {code}."
+            assert failure == Failure(reason, **follows)
+
+
 def test_tries_that_hang_are_given_up_on_and_do_not_pile_up(sender, web):
     web.answers["slow"] = "hang"
     hook = sender(HOOK, f"http://{web.host}/slow", seconds=0.05)
-    *errors, last = [hook.send(NOTICE) for _ in range(5)]
+    *errors, last = [hook.send(NOTICE).reason for _ in range(5)]
     assert errors == ["It did not answer in time."] * 4
     assert "still waiting" in last
 
@@ -215,6 +296,8 @@ def test_a_bad_variable_is_named_and_not_quoted(sender, log, entry, variables, w
         ('email = "a@example.com, b@example.com"', "addresses such as"),
         (f'{MAIL}\nevent = "run.fail"', "Did you mean 'run.failed'"),
         (f'{MAIL}\nevent = "run.failed"\ngroup = "finance"', "have no group"),
+        (f'{MAIL}\nevent = "audit"', "Only a webhook"),
+        (f'{HOOK}\nevent = "audit"\nagent = "support"', "is sent whole"),
     ],
 )
 def test_a_mistake_in_an_entry_is_named_and_not_quoted(entry, words):

@@ -29,12 +29,20 @@ def test_a_role_that_owns_nothing_runs_interlock_and_cannot_touch_the_trail(
             "DROP TABLE interlock_auditentry",
             "DROP FUNCTION interlock_refuse_audit_change CASCADE",
             "DELETE FROM interlock_auditentry",
+            "SET interlock.erasing = on; UPDATE interlock_auditentry SET detail = '{}'",
+            "DROP FUNCTION interlock_remainder CASCADE",
         ):
             with pytest.raises(psycopg.errors.InsufficientPrivilege):
                 limited.sql(statement)
 
+        erasing = ("audit", "erase", "--thread", run.thread_id, "--reason", "Asked for")
+        assert limited.command(*erasing).returncode == 0
+        assert str(bench.folder) not in str(run.list("audit"))
+
         # The worker seals by itself, so even the owner cannot cut the tail unseen.
-        last = run.list("audit")[-1]["seq"]
+        later = limited.start("batched", bench.plan())
+        assert later.ending() == "succeeded"
+        last = later.list("audit")[-1]["seq"]
         seal = tmp_path / "data" / "audit" / "seal.json"
         eventually(lambda: seal.exists() and f'"seq": {last},' in seal.read_text())
         with psycopg.connect(as_owner) as owner:

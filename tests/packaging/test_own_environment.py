@@ -254,3 +254,10 @@ def test_an_install_that_failed_can_be_tried_again(project):
     (project / "requirements.txt").write_text("./not/here")
     for _ in range(2):
         assert "Could not install" in interlock(project, "install", "environment").stderr
+
+
+def test_an_install_names_a_listed_folder_that_it_cannot_see(project):
+    (project / "requirements.txt").write_text("./not/here")
+    document = {"dependencies": [".", "../common"], "graphs": {"payer": "./agent.py:graph"}}
+    (project / "langgraph.json").write_text(json.dumps(document))
+    assert "common, which is not a folder" in interlock(project, "install", "environment").stderr

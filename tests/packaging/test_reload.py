@@ -126,7 +126,7 @@ def test_what_a_factory_imports_is_watched_even_if_it_fails_or_hangs(console):
     console.wait_until_ready()
 
 
-def test_a_handler_that_stopped_the_worker_is_watched(console):
+def test_a_handler_that_is_not_written_yet_is_watched(console):
     before = console.sql("SELECT count(*) FROM interlock_worker")
     (console.folder / "interlock.toml").write_text('[tools.work]\ncompensate = "./undo.py:undo"')
     eventually(lambda: "tools.work.compensate: There is no file" in console.log, 90)

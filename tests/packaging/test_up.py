@@ -112,6 +112,8 @@ def test_the_support_agent_asks_refunds_and_writes(newcomer):
         ("support", "Refund twenty dollars of order A-1001", "cannot tell how much"),
         ("support", "Refund €20 of order A-1001", "cannot tell how much"),
         ("operations", "what's the weather?", "I can run a job"),
+        ("operations", "Set the timeout of web to 2 minutes", "I changed nothing"),
+        ("operations", "Set the timeout of web to 30 and retries to 5", "I changed nothing"),
         ("operations", "is the database ok?", "database is healthy"),
     ],
 )

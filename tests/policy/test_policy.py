@@ -16,6 +16,9 @@ effect = "idempotent"
 [budgets]
 tokens = 1_000
 
+[agents."bill*"]
+max_runs = 5
+
 [agents."bill*".budgets]
 active_time = "2h"
 """
@@ -24,10 +27,11 @@ active_time = "2h"
 def test_exact_names_win_and_agents_override_budgets(tmp_path):
     (tmp_path / "langgraph.json").write_text('{"graphs": {"a": "a:b"}}')
     (tmp_path / "interlock.toml").write_bytes(("\ufeff" + POLICY.replace("\n", "\r\n")).encode())
-    policy = project.read(tmp_path / "langgraph.json").policy
+    policy = project.policy_of(tmp_path / "langgraph.json")
     assert policy.for_tool("pay_test") == {"effect": "idempotent", "timeout": 90}
     assert policy.for_tool("other") == {}
     assert policy.budgets_of("billing") == Budgets(tokens=1000, active_time=7200)
+    assert (policy.max_runs_of("billing"), policy.max_runs_of("other")) == (5, None)
 
 
 @pytest.mark.parametrize("name", ["少額\u3000返金", "می\u200cشود", "10\u00a0€", "👩\u200d💻 only"])
@@ -55,6 +59,7 @@ def test_spaces_around_a_masked_name_do_not_unmask_it():
         ('[budgets]\ntokens = "2M"', "whole number"),
         ("[budgets]\ntool_calls = true", "whole number"),
         ("[agents.a]\ntool_calls = 1", "agents.a.tool_calls: .* budgets"),
+        ("[agents.a]\nmax_runs = 0", "line 2: agents.a.max_runs: Write a number from 1"),
         ("tools = 1", "must be a table"),
         ("[tools.pay\n", "not valid TOML.*line 1"),
         ('[rules]\nthen = "deny"', "two brackets"),

@@ -39,7 +39,8 @@ class _Reader(HTMLParser):
 
 def forms_of(response):
     reader = _Reader(response.wsgi_request.get_full_path())
-    reader.feed(response.text)
+    if response["Content-Type"].startswith("text/html"):
+        reader.feed(response.text)
     return reader.forms
 
 

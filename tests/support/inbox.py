@@ -24,6 +24,11 @@ def showing(page, card):
     expect(page.locator(f"#card-{card['id']}")).to_be_visible()
 
 
+def argument(page, name):
+    """Its field in the edit form. The grant's form has a tick box of the same name."""
+    return page.locator("form[id^=edit-] .field:has([data-argument])").get_by_label(name)
+
+
 def stay_quiet(page):
     """Silence is part of the input here. It is timed by the page, whose timers fire in order."""
     page.evaluate("ms => new Promise(done => setTimeout(done, ms))", _QUIET_MS)

@@ -1,6 +1,8 @@
 """Finds the programs of the deployment tests. Run as a program, it fetches those that it lacks."""
 
+import os
 import shutil
+import subprocess
 
 from interlock.local import binaries
 
@@ -15,6 +17,21 @@ def docker_compose():
     return binaries.fetch("docker-compose >=2.17", "docker-compose") / "docker-compose"
 
 
+def pgbouncer():
+    """conda-forge has none. As root on Debian, it is installed."""
+    path = f"{os.environ['PATH']}:/usr/sbin"
+    if not shutil.which("pgbouncer", path=path) and os.geteuid() == 0 and shutil.which("apt-get"):
+        for words in (["update"], ["install", "--yes", "--no-install-recommends", "pgbouncer"]):
+            subprocess.run(["apt-get", "-qq", *words], stdout=subprocess.DEVNULL)
+    found = shutil.which("pgbouncer", path=path)
+    assert found, "Install PgBouncer, with `apt-get install pgbouncer` for example."
+    return found
+
+
+def oldest_redis():
+    return binaries.fetch("redis-server 6.2.*", "redis-6.2") / "redis-server"
+
+
 def postgres_tools():
     return binaries.postgres_folder(None)
 
@@ -27,4 +44,6 @@ def postgres_with_pgvector():
 if __name__ == "__main__":
     nginx()
     docker_compose()
+    pgbouncer()
+    oldest_redis()
     postgres_with_pgvector()

@@ -7,8 +7,9 @@ import ipaddress
 import json
 import ssl
 import threading
+import time
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -28,6 +29,7 @@ class Post:
     path: str
     headers: dict
     body: bytes
+    at: float = field(default_factory=time.monotonic)
 
     @property
     def json(self):
@@ -38,7 +40,8 @@ class Post:
 
 
 class Receiver(ThreadingHTTPServer):
-    """`answers` has a status, or "hang", by the first part of the path."""
+    """By the first part of the path, `answers` has a status, "hang", or a JSON body for a 200.
+    A failure comes with `retry_after`, if that is set. A body over `most_bytes` is not kept."""
 
     def __init__(self, tls=None):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -46,6 +49,7 @@ class Receiver(ThreadingHTTPServer):
             self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.host = f"127.0.0.1:{self.server_port}"
         self.posts, self.answers, self.closing = [], {}, threading.Event()
+        self.retry_after = self.most_bytes = None
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
@@ -64,14 +68,21 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers.get("content-length", 0)))
         answer = self.server.answers.get(self.path.split("/")[1], 200)
-        self.server.posts.append(Post(self.path, dict(self.headers), body))
+        if self.server.most_bytes and len(body) > self.server.most_bytes:
+            answer = 413
+        else:
+            self.server.posts.append(Post(self.path, dict(self.headers), body))
         if answer == "hang":
             self.server.closing.wait()
             return
         # As a real server's error page might, this repeats the URL and its token.
         said = b"ok" if answer == 200 else self.path.encode()
+        if isinstance(answer, dict):
+            answer, said = 200, json.dumps(answer).encode()
         with suppress(OSError):
             self.send_response(answer)
+            if answer != 200 and self.server.retry_after is not None:
+                self.send_header("retry-after", self.server.retry_after)
             self.send_header("location", "/elsewhere")
             self.send_header("content-length", str(len(said)))
             self.end_headers()
@@ -90,6 +101,8 @@ class Mailbox:
     async def handle_RCPT(self, server, session, envelope, address, options):
         if address.startswith("nobody@"):
             return "550 No such user"
+        if (name := address.partition("@")[0]).isdigit():
+            return f"{name} As the address asks"
         envelope.rcpt_tos.append(address)
         return "250 OK"
 

@@ -1,13 +1,11 @@
 """Runs in a given state, made through the same actions that a worker calls."""
 
 import uuid
-from dataclasses import replace
 
 from interlock.audit import signing
-from interlock.policy import reading, rules
+from interlock.governance.rules import versions
 from interlock.protocol import values
 from interlock.protocol.agent_info import AgentInfo
-from interlock.protocol.budgets import Budgets
 from interlock.protocol.control import Catalogue
 from interlock.protocol.endings import Paused
 from interlock.protocol.interrupts import Question, Shape
@@ -52,29 +50,26 @@ def queued(person, thread_id=None):
     return lifecycle.start_run(person=person, agent="billing", input=INPUT, thread_id=thread_id)
 
 
-def catalogue(revision="r1", **budgets):
+def catalogue(revision="r1"):
     billing = AgentInfo(
-        name="billing",
-        revision=revision,
-        takes_messages=True,
-        compensable=["transfer"],
-        budgets=Budgets(**budgets),
+        name="billing", revision=revision, takes_messages=True, compensable=["transfer"]
     )
     return Catalogue(
         [billing, AgentInfo(name="broken", error="ImportError: no such module")], {}, []
     )
 
 
-def ruled(rule):
-    """The catalogue, with one rule about `transfer`, or none."""
-    text = rule and f'[[rules]]\nname = "the rule"\ntool = "transfer"\n{rule}'
-    found = reading.parse(text, "interlock.toml").rules
-    billing = replace(catalogue().agents[0], rules=found, rulebook=rules.digest(found))
-    return Catalogue([billing], {}, [])
+def set_policy(text, agent="billing"):
+    versions.apply(text, [agent], "w:1")
 
 
-def claim(run, revision="r1", **budgets):
-    return attempts.claim(run.pk, worker="w:1", catalogue=catalogue(revision, **budgets))
+def set_rule(rule):
+    """Puts one rule about `transfer` in force, or none."""
+    set_policy(rule and f'[[rules]]\nname = "the rule"\ntool = "transfer"\n{rule}')
+
+
+def claim(run, revision="r1"):
+    return attempts.claim(run.pk, worker="w:1", catalogue=catalogue(revision))
 
 
 def running(person, thread_id=None):

@@ -10,11 +10,14 @@ def post(session, path, **fields):
     assert session.post(path, data={"csrfmiddlewaretoken": token, **fields}).status_code == 302
 
 
+def cookie_of(session):
+    return "; ".join(f"{name}={value}" for name, value in session.cookies.items())
+
+
 def socket(console, session, query="page=inbox", origin=None):
-    cookies = "; ".join(f"{name}={value}" for name, value in session.cookies.items())
     return connect(
         f"ws://127.0.0.1:{console.port}/ws?{query}",
         origin=origin or console.url,
-        additional_headers={"Cookie": cookies},
+        additional_headers={"Cookie": cookie_of(session)},
         proxy=None,
     )

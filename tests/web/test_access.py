@@ -12,7 +12,7 @@ from websockets.exceptions import ConnectionClosed
 
 from interlock.accounts.people import create_token
 from interlock.governance.calls import guard, journal
-from interlock.models import AuditEntry
+from interlock.models import AuditEntry, Grant
 from interlock.protocol.endings import Paused, Succeeded
 from interlock.protocol.states import EffectStatus
 from interlock.protocol.wire import Finish, Note, Said, Step
@@ -47,6 +47,10 @@ TABLE = [
     ("POST /reviews/{review}/decision", REVIEWERS, APPROVE),
     ("POST /reviews/{lost}/decision", OPERATORS, {"type": "give_up"}),
     ("POST /reviews/{review}/diff", READERS),
+    ("POST /reviews/{review}/shown", READERS, {}, 422),
+    ("POST /reviews/{review}/comments", REVIEWERS | OPERATORS, {"text": "Why?"}),
+    ("GET /reviews/{review}/colleagues", REVIEWERS | OPERATORS),
+    ("POST /reviews/{review}/handover", REVIEWERS | OPERATORS, {"to": "remy"}),
     ("POST /reviews/bulk", REVIEWERS | STARTERS, APPROVE),
     ("GET /reviews/bulk?type=approve", REVIEWERS | STARTERS),
     ("POST /runs/bulk", STARTERS),
@@ -56,17 +60,38 @@ TABLE = [
     ("GET /stop", OPERATORS),
     ("POST /stop", OPERATORS, {"agent": "broken"}),
     ("POST /stop/release", OPERATORS, {"agent": "broken"}),
+    ("GET /usage", OPERATORS | AUDITORS),
     ("GET /workers", OPERATORS | AUDITORS),
     ("GET /runs", MEMBERS),
     ("GET /runs/{run}", READERS),
     ("POST /runs/{run}/cancel", OPERATORS),
     ("GET /runs/{run}/attachments/none", READERS, {}, 404),
+    ("GET /runs/{done}/messages/{message}", READERS),
+    ("GET /runs/{run}/texts/input", READERS),
+    ("GET /runs/{run}/steps", READERS),
+    ("GET /runs/{run}/conversation", READERS),
+    ("GET /threads/{thread}", READERS),
+    ("GET /threads/{idle}/erase", ADMIN),
+    ("POST /threads/{idle}/erase", ADMIN, {"reason": "Asked for", "is_sure": "on"}),
+    ("POST /threads/{idle}/hold", ADMIN, {"reason": "Case 7"}),
+    ("POST /threads/{idle}/release", ADMIN, {"reason": "Closed"}, 409),
+    ("POST /api/v1/threads/{idle}/erase", ADMIN, {"reason": "Asked for"}),
+    ("POST /api/v1/threads/{idle}/hold", ADMIN, {"reason": "Case 7"}),
+    ("POST /api/v1/threads/{idle}/release", ADMIN, {"reason": "Closed"}, 409),
+    ("GET /api/v1/holds", AUDITORS),
+    ("GET /reviews/{question}/texts/question", READERS),
     ("GET /messages/{message}/rewind", OPERATORS),
     ("POST /messages/{message}/rewind", OPERATORS),
     ("GET /effects/{effect}/compensate", OPERATORS),
     ("POST /effects/{effect}/compensate", OPERATORS),
+    ("GET /grants", MEMBERS),
+    ("POST /grants/{grant}/revoke", REVIEWERS | OPERATORS),
     ("GET /unknown", OPERATORS),
     ("POST /unknown", OPERATORS, {"effect": "{unknown}", "tries": "1", "type": "happened"}),
+    ("GET /rules", READERS),
+    ("GET /rules/draft", READERS),
+    ("POST /rules/draft", READERS, {"text": ""}),
+    ("GET /rules/versions/999999", READERS, {}, 404),
     ("GET /agents", MEMBERS),
     ("POST /agents/start", STARTERS, {"agent": "billing", "message": "Hello"}),
     ("GET /agents/billing/contract", MEMBERS),
@@ -78,10 +103,15 @@ TABLE = [
     ("GET /schedules/{schedule}/edit", {"otto"}),
     ("POST /schedules/{schedule}/edit", {"otto"}, CRON),
     ("GET /schedules/{schedule}/delete", OPERATORS),
+    ("GET /decisions", AUDITORS),
     ("GET /audit", AUDITORS),
     ("GET /audit/1", AUDITORS),
     ("POST /audit/verify", AUDITORS),
     ("POST /audit/export", AUDITORS, {"format": "csv"}),
+    ("GET /oversight", AUDITORS),
+    ("GET /oversight/decisions", AUDITORS),
+    ("GET /oversight/unseen", AUDITORS),
+    ("POST /oversight/export", AUDITORS),
     ("GET /notifications", ADMIN),
     ("POST /notifications/retry", ADMIN, {}, 409),
     ("POST /notifications/dismiss", ADMIN, {}, 409),
@@ -123,6 +153,8 @@ TABLE = [
     ("GET /api/v1/openapi.json", ANYONE),
     ("GET /api/v1/runs", MEMBERS),
     ("POST /api/v1/runs", STARTERS, START),
+    ("GET /api/v1/usage", OPERATORS | AUDITORS),
+    ("GET /api/v1/runs/{run}/usage", READERS),
     ("GET /api/v1/runs/{run}", READERS),
     ("POST /api/v1/runs/{run}/cancel", OPERATORS),
     ("POST /api/v1/cancels", OPERATORS, {"run_ids": ["{run}"]}),
@@ -135,6 +167,11 @@ TABLE = [
         REVIEWERS | OPERATORS,
         {"type": "respond", "value": 1},
     ),
+    ("GET /api/v1/reviews/{review}/preview", READERS),
+    ("GET /api/v1/reviews/{review}/comments", READERS),
+    ("POST /api/v1/reviews/{review}/comments", REVIEWERS | OPERATORS, {"text": "Why?"}),
+    ("GET /api/v1/reviews/{review}/deciders", REVIEWERS | OPERATORS),
+    ("POST /api/v1/reviews/{review}/handover", REVIEWERS | OPERATORS, {"to": "remy"}),
     ("POST /api/v1/decisions", REVIEWERS, APPROVE | {"review_ids": ["{review}"]}),
     ("GET /api/v1/effects", MEMBERS),
     ("POST /api/v1/effects/{unknown}/settle", OPERATORS, {"type": "happened"}),
@@ -150,9 +187,15 @@ TABLE = [
     ("GET /api/v1/schedules/{schedule}/firings", READERS),
     ("GET /api/v1/agents", MEMBERS),
     ("GET /api/v1/workers", OPERATORS | AUDITORS),
+    ("GET /api/v1/policy", READERS),
+    ("GET /api/v1/grants", MEMBERS),
+    # test_grants.py shows who may revoke one that exists.
+    ("POST /api/v1/grants/{run}/revoke", MEMBERS, {}, 404),
     ("GET /api/v1/stops", MEMBERS),
     ("POST /api/v1/stops", OPERATORS, {"agent": "broken"}),
     ("POST /api/v1/stops/release", OPERATORS, {"agent": "broken"}),
+    ("GET /api/v1/decisions", AUDITORS),
+    ("GET /api/v1/decisions/export", AUDITORS),
     ("GET /api/v1/audit", AUDITORS),
     ("GET /api/v1/audit/1/evidence", AUDITORS),
     ("POST /api/v1/audit/verify", AUDITORS),
@@ -202,11 +245,14 @@ PAGES = {
     "inbox": MEMBERS,
     "runs": MEMBERS,
     "run": READERS,
+    "conversation": READERS,
     "schedules": MEMBERS,
     "schedule": READERS,
+    "grants": MEMBERS,
     "unknown": OPERATORS,
     "workers": OPERATORS | AUDITORS,
     "notifications": ADMIN,
+    "verifying": AUDITORS,
 }
 
 
@@ -220,15 +266,17 @@ def ids(people):
     done, lost, asking = (rows.running(people.otto) for _ in range(3))
     fields = {"key": "m", "namespace": "", "role": "human", "name": "", "model": ""}
     transcript.note(done, Note([[Said(**fields, text="Hi", is_error=False, tool_calls=[])]]))
-    step = Step(checkpoint_id="first", source="loop", number=0, tasks=[], whole=True, state={})
+    step = Step(checkpoint_id="first", source="loop", number=0, tasks=[], state={})
     transcript.note(asking, Note([step]))
     paid, unknown = effect(done, EffectStatus.SUCCEEDED), effect(lost, EffectStatus.UNKNOWN)
     run = rows.end(asking, Paused([rows.call(interrupt_id="0" * 32), rows.question()]))
     create_token("otto")
     store_tables.create()
+    given = {"tool": "ship", "pinned": [], "granter": people.rosa, "expires_at": run.created_at}
     daily = {"expression": "0 9 * * *"}
     return {
         "idle": rows.end(done, Succeeded({})).thread_id,
+        "done": done.run_id,
         "message": done.run.messages.get().pk,
         "effect": paid,
         "unknown": unknown,
@@ -238,6 +286,7 @@ def ids(people):
         "review": run.reviews.get(kind="tool_call").pk,
         "question": run.reviews.get(kind="question").pk,
         "schedule": editing.create(person=people.otto, agent="billing", settings=daily).pk,
+        "grant": Grant.objects.create(run=run, review=run.reviews.first(), **given).pk,
         "person": people.remy.pk,
         "token": people.otto.tokens.get().pk,
     }
@@ -267,7 +316,7 @@ def send(people, who, method, path, body):
     status = answer.status_code
     if answer.get("Location", "").startswith("/accounts/login/") and "logout" not in path:
         status = 401
-    elif status == 200 and path.endswith(("/cancels", "/decisions")):
+    elif status == 200 and method == "POST" and path.endswith(("/cancels", "/decisions")):
         status = answer.json()["items"][0]["status"]
     return SimpleNamespace(status=status, wrote=wrote)
 
@@ -311,9 +360,8 @@ def test_every_route_and_method_has_a_row(people, ids):
 @pytest.mark.parametrize("who", sorted(ANYONE, key=str))
 def test_each_page_of_the_websocket_is_open_to_just_its_roles(console, bench, who):
     def first_word(page):
-        with socket(
-            console, session, f"page={page}&run={run.id}&schedule={schedule['id']}"
-        ) as connection:
+        named = f"run={run.id}&thread={run['thread_id']}&schedule={schedule['id']}"
+        with socket(console, session, f"page={page}&{named}") as connection:
             try:
                 return 'id="live"' in connection.recv(20)
             except ConnectionClosed as closed:

@@ -9,8 +9,7 @@ from interlock.models import AuditEntry
 from interlock.protocol.endings import Paused
 from interlock.protocol.states import EffectStatus
 from interlock.protocol.wire import Finish
-from interlock.runs import attempts, lifecycle
-from interlock.runs.workers import publish
+from interlock.runs import lifecycle
 from interlock.web.live import pushing
 from tests.support import rows
 from tests.support.forms import form_with
@@ -46,9 +45,8 @@ def cards(client, people):
 
 @pytest.fixture
 def ruled_card(client, people):
-    catalogue = rows.ruled(TWO_WITH_REASONS)
-    publish(catalogue.agents)
-    attempt, _ = attempts.claim(rows.queued(people.otto).pk, worker="w:1", catalogue=catalogue)
+    rows.set_rule(TWO_WITH_REASONS)
+    attempt, _ = rows.claim(rows.queued(people.otto))
     refusals.answer(attempt, [rows.call()])
     client.force_login(people.rosa)
     return rows.end(attempt, Paused([rows.call()])).reviews.get()

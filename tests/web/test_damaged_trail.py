@@ -6,7 +6,7 @@ import pytest
 from django.db import connection
 
 from interlock.accounts.people import create_token
-from interlock.audit import exporting, search, signing, trail, verifying
+from interlock.audit import decisions, exporting, search, signing, trail, verifying
 from interlock.governance.reviews import deciding
 from interlock.models import AuditEntry
 from interlock.protocol import chain, exports
@@ -29,6 +29,9 @@ MEMBERS = [
     "token_id",
     "message",
     "answer",
+    "question",
+    "rules",
+    "before",
 ]
 ODD_DETAILS = {
     "null": "null",
@@ -78,12 +81,12 @@ def add_entries(count):
 
 @pytest.mark.parametrize("columns", [{"actor": "remy"}, {"owner": "nobody"}, {"detail": "{}"}])
 def test_a_changed_entry_is_marked_wherever_it_shows(client, decision, columns):
-    paths = ["/audit", f"/runs/{decision.run_id}"]
+    paths = ["/decisions", "/audit", f"/runs/{decision.run_id}"]
     assert not any(MARK in client.get(path).text for path in paths)
     assert "Do not rely" not in client.get(f"/audit/{decision.seq}").text
     change(decision.seq, **columns)
     assert "Do not rely" in client.get(f"/audit/{decision.seq}").text
-    assert [client.get(path).text.count(MARK) for path in paths] == [1, 1]
+    assert [client.get(path).text.count(MARK) for path in paths] == [1, 1, 1]
     assert "Chain broken" in client.get("/audit?action=run.created").text
     listed = client.get("/api/v1/audit", headers={"x-api-key": create_token("aldo")}).json()
     assert [entry["seq"] for entry in listed["items"] if entry["damage"]] == [decision.seq]
@@ -103,15 +106,19 @@ def test_no_detail_breaks_a_page_an_export_or_the_api(client, decision, detail):
     headers = {"x-api-key": create_token("aldo")}
     change(None, detail=detail)
     pages = ["/audit", "/audit?decision=approve", f"/runs/{decision.run_id}"]
+    pages += ["/decisions?show=all", "/decisions?q=approved", "/audit?q=deactivated"]
+    pages += ["/oversight", "/oversight/decisions", "/oversight/unseen"]
     for path in *pages, f"/audit/{decision.seq}", f"/audit/{decision.seq + 1}":
         assert client.get(path).status_code == 200, path
-    for path in "audit", f"audit/{decision.seq}/evidence":
+    for path in "audit", "decisions", f"audit/{decision.seq}/evidence":
         answer = client.get(f"/api/v1/{path}", headers=headers)
         assert "items" in json.loads(answer.text, parse_constant=pytest.fail)
     verified = client.post("/api/v1/audit/verify", headers=headers).json()
     assert verified["problem"] == "The detail of entry 1 was changed."
     everything = {"person": None, "filters": search.Filters()}
     assert "review.decided" in "".join(exporting.export(format="csv", **everything))
+    table = exporting.export(person=None, filters=decisions.Filters(), format="csv")
+    assert "was changed" in "".join(table)
     with pytest.raises(chain.Broken, match="detail of entry 1"):
         exports.check(
             [line.encode() for line in exporting.export(format="jsonl", **everything)], None

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from django.utils.html import escape
 
@@ -30,7 +32,7 @@ def test_a_cards_markdown_is_rendered_and_its_email_is_not_folded(client, people
     page = card_with(client, people, f"{email}\n---\n# Email Draft\n\n3. one\n7. two")
     assert "<b>Subject</b>: Docs<br><b>From</b>: Al &lt;al@example.com&gt;" in page
     assert "<h4>Email Draft</h4>" in page
-    assert '<li value="7">' in page
+    assert '<li><span class="marker">7.</span><p>two</p></li>' in page
     assert 'class="fold"' not in page
 
 
@@ -42,6 +44,10 @@ def test_a_cards_markdown_is_rendered_and_its_email_is_not_folded(client, people
         "[unseen]: http://evil.invalid",
         "<!-- unseen --><img src=x>",
         "2*3*4 in __init__ and \\_ &amp;",
+        "2**10 + 3**4",
+        "/data/**a/b**",
+        "rm **/logs/** and **a**.py",
+        "**kwargs in src/**",
         "| a |\n| - |\n| b | unseen |",
     ],
 )
@@ -53,5 +59,15 @@ def test_markdown_hides_and_loads_nothing(text):
 
 
 def test_what_is_not_markdown_or_is_nested_too_deeply_stays_as_it_is():
-    for text in ("rm -rf *a* b\n- 5", "# Title\n" + "- " * 200 + "unseen"):
+    for text in ("rm -rf *a* b\n- 5", "2**10 + 3**4", "# Title\n" + "- " * 200 + "unseen"):
         assert tags.description(text) == f'<div class="text">{text}</div>'
+
+
+def test_an_item_keeps_its_own_marker():
+    shown = tags.description("# Sums\n- 500\n+ 500\n* 500\n\n007) 500")
+    assert re.findall('"marker">(.*?)</span><p>500', shown) == ["-", "+", "*", "007)"]
+
+
+def test_whole_words_are_bold():
+    shown = tags.description("**Note:** pay (**$5**), not 2**3**4,\n**to `al`**.")
+    assert "<b>Note:</b> pay (<b>$5</b>), not 2**3**4,<br><b>to <code>al</code></b>." in shown

@@ -8,7 +8,7 @@ from interlock.accounts.people import create_token
 from interlock.audit.search import head
 from interlock.models import AuditEntry, Stop, Token
 from interlock.protocol import origins
-from interlock.runs import stops, workers
+from interlock.runs import stops
 from tests.governance.test_rulings import waiting
 from tests.support import rows
 from tests.support.console import PASSWORD, eventually, sdk_of
@@ -68,7 +68,7 @@ def test_an_entrys_page_names_the_way_and_the_token(client, people):
 
 def test_an_edit_that_a_rule_denies_names_its_editors_token(client, people):
     review = waiting(people, "")
-    workers.publish(rows.ruled('then = "deny"').agents)
+    rows.set_rule('then = "deny"')
     headers, token_id = token_for("rosa")
     before, body = head(), {"type": "edit", "args": {"amount": 1}}
     client.post(f"/api/v1/reviews/{review.pk}/decision", body, "application/json", headers=headers)

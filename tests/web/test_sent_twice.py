@@ -31,7 +31,7 @@ POSTS = [row for row in PAGE_ROWS if row[0].startswith("POST")]
 # The other rows name the status with which they are refused.
 CARRIED_OUT = [row for row in POSTS if len(row) < 4]
 # A preview changes nothing, and each download is an export of its own.
-NOT_REMEMBERED = ("POST /reviews/{review}/diff", "POST /audit/export")
+NOT_REMEMBERED = ("POST /reviews/{review}/diff", "POST /audit/export", "POST /oversight/export")
 
 
 def answer_of(response):
@@ -140,7 +140,7 @@ def test_a_repeat_waits_for_a_first_sending_that_is_under_way(committed, monkeyp
     monkeypatch.setattr(agents, "start_run", slow_start)
     with ThreadPoolExecutor(4) as pool:
         answers = set(pool.map(send, range(4)))
-    assert answers == {(302, f"/runs/{Run.objects.get().pk}", "")}
+    assert answers == {(302, f"/threads/{Run.objects.get().thread_id}", "")}
 
 
 def test_a_refused_form_can_be_sent_again(client, composer):

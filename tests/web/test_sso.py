@@ -1,10 +1,11 @@
 import base64
 import hashlib
 import runpy
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl, unquote_plus, urlsplit
 
 import pytest
 import requests
+from allauth.socialaccount.providers.openid_connect.views import OpenIDConnectOAuth2Adapter
 from django.test import Client
 
 from interlock import settings as product_settings
@@ -25,9 +26,9 @@ def provider():
 
 @pytest.fixture
 def configure(settings, monkeypatch):
-    def apply(issuer):
+    def apply(issuer, **more):
         for name, value in (
-            variables(issuer) | {"INTERLOCK_URL": "https://console.example.com"}
+            variables(issuer, **more) | {"INTERLOCK_URL": "https://console.example.com"}
         ).items():
             monkeypatch.setenv(name, value)
         fresh = runpy.run_path(product_settings.__file__)
@@ -134,6 +135,75 @@ def test_losing_every_role_ends_sessions_and_stops_tokens(client, sign_in):
     assert client.get("/runs").status_code == 302
     assert Client().get("/api/v1/runs", headers=token).status_code == 401
     assert recorded()[-2:] == ["person.synced", "person.sign_in_refused"]
+
+
+def test_groups_that_the_provider_left_out_admit_nobody_and_take_nothing(client, sign_in):
+    overage = {"groups": None, "_claim_names": {"groups": "src1"}}
+    assert "left out your groups" in sign_in(Client(), **overage).text
+    assert not Person.objects.filter(username="ida").exists()
+    sign_in(client)
+    before, other = Person.objects.values().get(username="ida"), Client()
+    refused = sign_in(other, **overage)
+    assert (refused.status_code, "left out your groups" in refused.text) == (403, True)
+    assert Person.objects.values().get(username="ida") == before
+    assert (is_in(client), is_in(other)) == (True, False)
+    assert "left out" in AuditEntry.objects.latest("seq").detail["reason"]
+
+
+def test_a_group_may_hold_a_comma(client, sign_in, provider, configure, people):
+    ldap = "CN=Platform,OU=Groups"
+    configure(str(provider.base_url), ADMIN_GROUPS=f'["{ldap}"]')
+    assert sign_in(Client(), groups=["OU=Groups"]).status_code == 403
+    sign_in(client, groups=[ldap])
+    assert Person.objects.get(username="ida").roles == ["admin"]
+    change_person("rosa", groups=[ldap])
+    page = f"/people/{people.rosa.pk}"
+    typed = client.get(page).context["shown"]["groups"].replace("]", ', "oslo"]')
+    assert client.post(page, {"role": "reviewer", "groups": typed[:-1]}).status_code == 422
+    client.post(page, {"role": "reviewer", "groups": typed})
+    assert Person.objects.get(username="rosa").groups == [ldap, "oslo"]
+
+
+@pytest.mark.parametrize(
+    ("method", "other"),
+    [("client_secret_basic", "client_secret_post"), ("client_secret_post", "client_secret_basic")],
+)
+def test_the_way_to_present_the_secret_can_be_chosen(sign_in, provider, configure, method, other):
+    wanted = {"redirect_uris": [f"https://console.example.com{CALLBACK}"]}
+    made = provider.post("/oauth2/clients", json=wanted | {"token_endpoint_auth_method": method})
+    given = {"CLIENT_ID": made.json()["client_id"], "CLIENT_SECRET": made.json()["client_secret"]}
+    for chosen, status in (other, 502), (method, 302):
+        configure(str(provider.base_url), CLIENT_AUTH=chosen, **given)
+        assert sign_in(Client()).status_code == status
+
+
+@pytest.mark.parametrize(
+    ("offered", "in_header"),
+    [
+        (None, True),
+        (["client_secret_basic", "private_key_jwt"], True),
+        (["client_secret_basic", "client_secret_post"], False),
+    ],
+)
+def test_otherwise_it_follows_discovery(
+    sign_in, provider, configure, monkeypatch, offered, in_header
+):
+    document = provider.get("/.well-known/openid-configuration").json()
+    document["token_endpoint_auth_methods_supported"] = offered
+    monkeypatch.setattr(OpenIDConnectOAuth2Adapter, "openid_config", document)
+    sent, send = [], requests.Session.send
+    monkeypatch.setattr(
+        requests.Session, "send", lambda s, r, **more: sent.append(r) or send(s, r, **more)
+    )
+    configure(str(provider.base_url), CLIENT_ID="urn:interlock", CLIENT_SECRET="a+b/%41=")
+    assert sign_in(Client()).status_code == 302
+    form = dict(parse_qsl(sent[0].body))
+    header = base64.b64decode(sent[0].headers.get("authorization", "").removeprefix("Basic "))
+    if in_header:
+        assert "client_secret" not in form
+        assert [*map(unquote_plus, header.decode().split(":"))] == ["urn:interlock", "a+b/%41="]
+    else:
+        assert (form["client_secret"], header) == ("a+b/%41=", b"")
 
 
 def test_a_deactivated_person_stays_out(client, sign_in):

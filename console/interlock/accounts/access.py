@@ -41,6 +41,12 @@ def may_read_thread(person: Person, thread: Thread) -> bool:
     return holds(person, *_READ_ALL) or may_start(person, thread)
 
 
+def may_read_other_runs(person: Person) -> bool:
+    """A card then also shows how other calls were decided, and its preview. That may hold what
+    only an approved call would let its requester read."""
+    return holds(person, *_READ_ALL)
+
+
 def may_cancel(person: Person, run: Run) -> bool:
     return holds(person, Role.OPERATOR) or _owns(person, run)
 
@@ -111,6 +117,26 @@ def require_deciding(person: Person, review: Review) -> None:
         raise Forbidden(f"You are not allowed to do this: {why}.")
 
 
+def may_comment(person: Person, run: Run) -> bool:
+    """Whoever reads a card reads its comments. An auditor only reads."""
+    return holds(person, Role.REVIEWER, *_START) and may_read(person, run)
+
+
+def may_hand_over(person: Person, review: Review) -> bool:
+    """It gives nobody a say, so those whom a rule bars may pass a card on too."""
+    return holds(person, Role.REVIEWER, Role.OPERATOR) or may_decide(person, review)
+
+
+def may_revoke_grants(person: Person, run: Run) -> bool:
+    """Revoking only means that people are asked again."""
+    return holds(person, Role.REVIEWER) or may_cancel(person, run)
+
+
+def may_read_rules(person: Person) -> bool:
+    """The whole policy, with its history. An agent's contract shows its rules to everybody."""
+    return holds(person, *_READ_ALL)
+
+
 def has_inbox(person: Person) -> bool:
     return holds(person, Role.REVIEWER, *_START)
 
@@ -123,7 +149,17 @@ def may_see_workers(person: Person) -> bool:
     return holds(person, Role.OPERATOR, Role.AUDITOR)
 
 
+def may_see_usage(person: Person) -> bool:
+    """Of all runs. One run's usage goes with the run."""
+    return holds(person, Role.OPERATOR, Role.AUDITOR)
+
+
 def may_manage(person: Person) -> bool:
+    return holds(person, Role.ADMIN)
+
+
+def may_erase(person: Person) -> bool:
+    """Or place and release a legal hold."""
     return holds(person, Role.ADMIN)
 
 

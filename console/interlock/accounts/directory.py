@@ -5,7 +5,7 @@ from django.db.models import Count, Exists, OuterRef, QuerySet
 from interlock.accounts import access
 from interlock.database import prepared
 from interlock.models import Person, Token
-from interlock.protocol import values
+from interlock.protocol import group_lists, values
 from interlock.protocol.errors import NotFound
 
 
@@ -50,6 +50,6 @@ def as_shown(person: Person) -> dict[str, str]:
     return {
         "email": person.email,
         "roles": ", ".join(sorted(person.roles)),
-        "groups": ", ".join(person.groups),
+        "groups": group_lists.write(person.groups),
         "access": values.digest([standing, second_factors]),
     }

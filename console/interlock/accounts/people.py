@@ -109,7 +109,8 @@ def change_person(
         if person.is_active != before["active"]:
             _end_all_access(person, by)
         person.save()
-        _record("person.changed", person, by, password_changed=password_hash is not None)
+        more = {"before": changed(before, person), "password_changed": password_hash is not None}
+        _record("person.changed", person, by, **more)
         live.person_changed(person.pk)
     return person
 
@@ -132,7 +133,7 @@ def change_own_password(person: Person, *, old: str, new: str) -> Person:
         person = lock_unchanged(person)
         person.password = password_hash
         person.save(update_fields=["password"])
-        _record("person.changed", person, person, password_changed=True)
+        _record("person.changed", person, person, before={}, password_changed=True)
         live.person_changed(person.pk)
     return person
 
@@ -148,7 +149,7 @@ def require_own_password(person: Person, password: str, refusal: str) -> None:
 def change_own_time_zone(person: Person, zone: str) -> None:
     person.time_zone = zone
     person.save(update_fields=["time_zone"])
-    _record("person.changed", person, person, time_zone=person.time_zone)
+    _record("person.changed", person, person, before={}, time_zone=person.time_zone)
 
 
 @transaction.atomic
@@ -212,11 +213,11 @@ def lock_unchanged(person: Person) -> Person:
 def require_as_shown(person: Person, shown: Mapping[str, str] | None) -> None:
     """`shown` has the parts of `as_shown` that a change rests on, as the admin saw them."""
     now = as_shown(person) if shown else {}
-    if changed := {part: now[part] for part, seen in (shown or {}).items() if now[part] != seen}:
+    if newer := {part: now[part] for part, seen in (shown or {}).items() if now[part] != seen}:
         raise Outdated(
-            f"Somebody changed the {' and '.join(changed)} of {person.username} after you opened "
+            f"Somebody changed the {' and '.join(newer)} of {person.username} after you opened "
             "this page, so nothing was saved. It now shows their change.",
-            changed,
+            newer,
         )
 
 
@@ -245,6 +246,12 @@ def described(person: Person) -> dict[str, object]:
         "groups": person.groups,
         "active": person.is_active,
     }
+
+
+def changed(before: dict[str, object], person: Person) -> dict[str, object]:
+    """The parts of `before` that are different now."""
+    now = described(person)
+    return {name: was for name, was in before.items() if was != now[name]}
 
 
 def require_admin(by: Person | None) -> None:

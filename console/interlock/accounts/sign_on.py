@@ -15,6 +15,11 @@ from interlock.protocol.states import Owner
 _NO_ROLE = "None of your groups gives a role in Interlock. Ask an admin which group to join."
 _DEACTIVATED = "Your account is deactivated. Ask an admin to activate it again."
 _NO_NAME = "The identity provider sent no usable username. Ask an admin to check its claims."
+_GROUPS_LEFT_OUT = (
+    "The identity provider left out your groups, as Entra ID does for somebody in more than 200. "
+    "Nothing about your account was changed. Ask an admin to have it send only the groups that "
+    "are assigned to Interlock, or app roles in their place."
+)
 _TAKEN = (
     "Another account in Interlock already has your {}, and accounts are never merged. "
     "Sign in to that account, or ask an admin."
@@ -26,6 +31,8 @@ def admit(identity: Identity, *, address: str) -> Person:
         account = SocialAccount.objects.filter(provider=PROVIDER_ID, uid=identity.key).first()
         person = people.lock(account.user.username) if account else None
         try:
+            if identity.groups_left_out:
+                raise Forbidden(_GROUPS_LEFT_OUT)
             if person is None:
                 return _add(identity)
             _update(person, identity)
@@ -80,7 +87,7 @@ def _update(person: Person, identity: Identity) -> None:
         # Sessions are bound to this field, which gets a new random value, so they all end.
         person.set_unusable_password()
     person.save()
-    _record("person.synced", person, identity)
+    _record("person.synced", person, identity, before=people.changed(before, person))
     live.person_changed(person.pk)
 
 
@@ -99,6 +106,6 @@ def _is_anothers(email: str, person: Person) -> bool:
     return bool(email) and Person.objects.filter(email__iexact=email).exclude(pk=person.pk).exists()
 
 
-def _record(action: str, person: Person, identity: Identity) -> None:
+def _record(action: str, person: Person, identity: Identity, **more: object) -> None:
     detail = people.described(person) | {"issuer": identity.issuer, "subject": identity.subject}
-    trail.record(action, owner=Owner.POLICY, detail=detail)
+    trail.record(action, owner=Owner.POLICY, detail=detail | more)

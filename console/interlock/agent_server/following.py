@@ -3,7 +3,9 @@
 import asyncio
 import re
 from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from enum import Enum, auto
 from typing import Any
 
 from django.db import InterfaceError, OperationalError
@@ -12,6 +14,7 @@ from django.http import StreamingHttpResponse
 from interlock.agent_server import base, states
 from interlock.agent_server.base import Call
 from interlock.database import threads as database
+from interlock.database.lanes import Lane
 from interlock.governance.reviews import client_resumes
 from interlock.models import Leg
 from interlock.protocol.errors import Invalid, Refusal
@@ -20,13 +23,27 @@ from interlock.protocol.values import Json
 from interlock.runs import attachments, thread_states
 from interlock.runs.lifecycle import cancel_run
 from interlock.runs.threads import get_leg, is_open, open_at
-from interlock.serving import hub
+from interlock.serving import control, hub, outflow
 
-# What to send now, and whether that was the last of it.
-Look = Callable[[], tuple[bytes, bool]]
+
+class _Then(Enum):
+    WAIT = auto()
+    LOOK_AGAIN = auto()
+    END = auto()
+
+
+# What to send now, and what to do once the client has taken that.
+Look = Callable[[], tuple[bytes, _Then]]
 
 # Proxies and the JavaScript SDK give up on a connection that is silent for much longer.
 _HEARTBEAT_SECONDS = 5
+# A stream that is behind catches up in turns. Each ends after this many bytes, or reads.
+_TURN_BYTES, _TURN_READS = 256 * 1024, 20
+_PIECE = 32 * 1024
+# An event takes several times its size while it is read, so few streams read at once.
+_STREAM_THREADS = ThreadPoolExecutor(2, "streams")
+# If dropping a client would cancel its run, it may pause for as long as events are kept.
+_PAUSE_BEFORE_CANCEL_SECONDS = 3600
 _INTERRUPT = "__interrupt__"
 # An event's id is its batch and its place in that. The closing events come after all batches.
 _CLOSING = 2**62
@@ -38,33 +55,37 @@ def path_of(leg: Leg) -> str:
 
 
 def result(call: Call, leg: Leg, *, cancel_on_disconnect: bool) -> StreamingHttpResponse:
-    def look() -> tuple[bytes, bool]:
+    def look() -> tuple[bytes, _Then]:
         if is_open(leg.pk):
-            return b"", False
+            return b"", _Then.WAIT
         try:
             now = _again(call, leg)
         except Refusal as refusal:
-            return base.encode({"__error__": _error("Refused", refusal.message)}), True
+            return base.encode({"__error__": _error("Refused", refusal.message)}), _Then.END
         if failure := _failure(now):
-            return base.encode({"__error__": failure}), True
-        return base.encode(_last_values(now, _asked(call, now))), True
+            return base.encode({"__error__": failure}), _Then.END
+        return base.encode(_last_values(now, _asked(call, now))), _Then.END
 
     chunks = _follow(call, leg, look, b"\n", cancel_on_disconnect)
     return _streaming(chunks, "application/json", leg, "join")
 
 
 def end_of(call: Call, leg: Leg) -> StreamingHttpResponse:
-    def look() -> tuple[bytes, bool]:
-        return (b"", False) if is_open(leg.pk) else (b"null", True)
+    def look() -> tuple[bytes, _Then]:
+        return (b"", _Then.WAIT) if is_open(leg.pk) else (b"null", _Then.END)
 
-    return _streaming(_follow(call, leg, look, b"\n", False), "application/json", leg, "join")
+    chunks = _follow(call, leg, look, b"\n", False, control.CANCELS)
+    return _streaming(chunks, "application/json", leg, "join")
 
 
 def events(
     call: Call, leg: Leg, modes: list[str], *, cancel_on_disconnect: bool
 ) -> StreamingHttpResponse:
     stream = _Stream(call, leg, modes)
-    chunks = _follow(call, leg, stream.look, b": heartbeat\n\n", cancel_on_disconnect)
+    heartbeat = b": heartbeat\n\n"
+    chunks = _follow(
+        call, leg, stream.look, heartbeat, cancel_on_disconnect, threads=_STREAM_THREADS
+    )
     asked = "&".join(f"stream_mode={mode}" for mode in modes if {*modes} < {*leg.stream_modes})
     return _streaming(chunks, "text/event-stream", leg, f"stream?{asked}".rstrip("?"))
 
@@ -77,25 +98,38 @@ class _Stream:
         if found is None and given not in ("", "-", "-1"):
             raise Invalid.at({"Last-Event-ID": "This is not the id of one of this run's events."})
         self.seen = (min(int(found[1]), _CLOSING), int(found[2])) if found else (-1, 0)
+        self.next_batch = self.seen[0]
 
-    def look(self) -> tuple[bytes, bool]:
+    def look(self) -> tuple[bytes, _Then]:
         try:
             # Read first: a leg that has ended by now gets no more batches.
             leg = _again(self.call, self.leg)
         except Refusal as refusal:
-            return _frame(self.seen, "error", _error("Refused", refusal.message)), True
-        found: list[Any] = [((0, 0), "metadata", {"run_id": leg.pk, "attempt": 1})]
-        seq = self.seen[0]
-        while batches := thread_states.events_after(leg, seq):
-            found += [((n, i), *event) for n, batch in batches for i, event in enumerate(batch)]
-            seq = batches[-1][0] + 1
-        if leg.ended_at:
-            found += [((_CLOSING, i), *event) for i, event in enumerate(self._closing(leg))]
-        frames = [
-            _frame(*event) for event in found if event[0] > self.seen and self._wants(event[1])
+            return _frame(self.seen, "error", _error("Refused", refusal.message)), _Then.END
+        frames = self._frames(0, [("metadata", {"run_id": leg.pk, "attempt": 1})])
+        seq, seen, then = self.next_batch, max(self.seen, (0, 0)), _Then.LOOK_AGAIN
+        for _ in range(_TURN_READS):
+            batches = thread_states.events_after(leg, seq)
+            if not batches:
+                then = _Then.END if leg.ended_at else _Then.WAIT
+                break
+            for number, batch in batches:
+                frames += self._frames(number, batch)
+                seq, seen = number + 1, max(seen, (number, len(batch) - 1))
+            if sum(map(len, frames)) >= _TURN_BYTES:
+                break
+        if then is _Then.END:
+            frames += self._frames(_CLOSING, self._closing(leg))
+        # Only now, so that a look which fails half way skips nothing.
+        self.next_batch, self.seen = seq, seen
+        return b"".join(frames), then
+
+    def _frames(self, batch: int, events: list[Any]) -> list[bytes]:
+        return [
+            _frame((batch, place), name, data)
+            for place, (name, data) in enumerate(events)
+            if (batch, place) > self.seen and self._wants(name)
         ]
-        self.seen = max(self.seen, found[-1][0])
-        return b"".join(frames), leg.ended_at is not None
 
     def _wants(self, name: str) -> bool:
         mode = re.split("[|/]", name)[0]
@@ -119,7 +153,7 @@ class _Stream:
 def _frame(id: tuple[int, int], name: str, data: Json) -> bytes:
     # A namespace in the name is of the agent's making.
     head = f"id: {id[0]}-{id[1]}\nevent: {' '.join(name.splitlines())}\ndata: "
-    return head.encode(errors="replace") + base.encode(data) + b"\n\n"
+    return b"".join([head.encode(errors="replace"), base.encode(data), b"\n\n"])
 
 
 def _again(call: Call, leg: Leg) -> Leg:
@@ -165,7 +199,13 @@ def _streaming(
 
 
 async def _follow(
-    call: Call, leg: Leg, look: Look, heartbeat: bytes, cancel_on_disconnect: bool
+    call: Call,
+    leg: Leg,
+    look: Look,
+    heartbeat: bytes,
+    cancel_on_disconnect: bool,
+    lane: Lane | None = None,
+    threads: ThreadPoolExecutor = database.ORDINARY,
 ) -> AsyncIterator[bytes]:
     changed, run_id = asyncio.Event(), str(leg.run_id)
 
@@ -176,24 +216,34 @@ async def _follow(
         ):
             changed.set()
 
+    scope: Any = getattr(call.request, "scope", {})
+    if cancel_on_disconnect:
+        outflow.allow_pause(scope, _PAUSE_BEFORE_CANCEL_SECONDS)
     hub.join(hear)
-    done = False
+    then = _Then.WAIT
     try:
-        while not done:
+        while then is not _Then.END:
             changed.clear()
-            chunk = b""
+            chunk, then = b"", _Then.WAIT
             # The run outlives an outage of the database, so its follower does too.
             with suppress(OperationalError, InterfaceError):
-                chunk, done = await database.run(look)
-            yield chunk or heartbeat
-            if not done:
+                chunk, then = await database.run(look, lane=lane, threads=threads)
+            chunk = chunk or heartbeat
+            # In pieces, since Django holds on to the last thing that it was given.
+            for start in range(0, len(chunk), _PIECE):
+                yield chunk[start : start + _PIECE]
+            del chunk
+            if then is not _Then.END:
+                await outflow.taken(scope)
+            if then is _Then.WAIT:
                 timer = asyncio.get_running_loop().call_later(_HEARTBEAT_SECONDS, changed.set)
                 await changed.wait()
                 timer.cancel()
     finally:
         hub.leave(hear)
-        if cancel_on_disconnect and not done:
-            await asyncio.shield(database.run(lambda: _cancel(call, leg)))
+        outflow.allow_pause(scope, None)
+        if cancel_on_disconnect and then is not _Then.END:
+            await asyncio.shield(database.run(lambda: _cancel(call, leg), lane=control.CANCELS))
 
 
 def _cancel(call: Call, leg: Leg) -> None:

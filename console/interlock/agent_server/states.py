@@ -27,10 +27,17 @@ def interrupts(reviews: Iterable[Review]) -> list[Json]:
     ]
 
 
-def open_tasks(call: Call, thread_id: UUID) -> list[Json]:
-    step = thread_states.steps_of(thread_id).first()
-    asked = interrupts(_open(call, thread_id))
-    return _tasks(step, step.tasks if step else [], asked, subgraphs=False)
+def open_tasks(call: Call, thread_ids: list[UUID]) -> dict[UUID, list[Json]]:
+    pending: dict[UUID, list[Review]] = {each: [] for each in thread_ids}
+    for review in (reviews := threads.pending_on(thread_ids)):
+        pending[review.run.thread_id].append(review)
+    client_resumes.note_shown(call.token, reviews)
+    heads, found = thread_states.heads(thread_ids), {}
+    for thread_id, own in pending.items():
+        step = heads.get(thread_id)
+        known = step.tasks if step else []
+        found[thread_id] = _tasks(step, known, interrupts(own), subgraphs=False)
+    return found
 
 
 def get_state(call: Call, thread_id: UUID, checkpoint_id: str | None = None) -> Json:
@@ -165,7 +172,7 @@ def _tasks(step: Any, known: list[Json], asked: list[Json], *, subgraphs: bool) 
 def _subgraph_state(step: Step, subgraph: Json, asked: list[Json]) -> Json:
     tasks = _tasks(step, subgraph["tasks"], asked, subgraphs=True)
     return {
-        "values": thread_states.hidden(step.thread_id, subgraph["values"]),
+        "values": thread_states.values_of_subgraph(step.thread_id, subgraph),
         **_pending(tasks),
         "checkpoint": _checkpoint(step.thread_id, subgraph["checkpoint_id"], subgraph["namespace"]),
         "parent_checkpoint": None,

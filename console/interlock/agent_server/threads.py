@@ -8,11 +8,12 @@ from django.http import HttpResponse
 from django.urls import path
 
 from interlock.agent_server import assistants, bodies, states
-from interlock.agent_server.base import Call, route, selected
+from interlock.agent_server.base import Call, encode, route, selected
 from interlock.models import Thread
 from interlock.protocol import attachments, resumes, values
 from interlock.protocol.values import Json
 from interlock.runs import client_threads, thread_states, threads
+from interlock.system import right_of_way
 
 
 def create(call: Call) -> Json:
@@ -26,12 +27,12 @@ def create(call: Call) -> Json:
     if body.thread_id:
         return get(call, thread.pk)
     vars(thread).update(status="idle", updated_at=thread.created_at)
-    return _thread(call, thread, None)
+    return _shown(call, [thread], None)[0]
 
 
 def get(call: Call, thread_id: UUID) -> Json:
     call.query(bodies.Nothing)
-    return _thread(call, threads.with_status(call.person, thread_id), None)
+    return _shown(call, [threads.with_status(call.person, thread_id)], None)[0]
 
 
 def update(call: Call, thread_id: UUID) -> Json:
@@ -54,7 +55,11 @@ def search(call: Call) -> Json:
     order = f"-{key}" if wanted.sort_order == "desc" else key
     found = _matching(call, wanted).order_by(order, "pk")
     page = found[wanted.offset : wanted.offset + wanted.limit]
-    return [_without_files(_thread(call, thread, wanted.select)) for thread in page]
+    # A search may keep the processor busy for a second, so it pauses for cancels as it goes.
+    paced = right_of_way.OF_CANCELS.paced
+    shown = _shown(call, list(paced(page)), wanted.select)
+    encoded = b", ".join(encode(_without_files(each)) for each in paced(shown))
+    return HttpResponse(b"[%b]" % encoded, content_type="application/json")
 
 
 def _without_files(thread: Json) -> Json:
@@ -79,30 +84,36 @@ def _matching(call: Call, wanted: bodies.ThreadFilter) -> QuerySet[Thread]:
     return found.filter(**{name: value for name, value in filters.items() if value is not None})
 
 
-def _thread(call: Call, thread: Any, select: list[str] | None) -> Json:
-    shown = {
+def _shown(call: Call, found: list[Any], select: list[str] | None) -> list[Json]:
+    """It makes the same queries for any number of threads."""
+    started = [each.pk for each in found if each.agent and (not select or "values" in select)]
+    waiting = [each.pk for each in found if each.status == "interrupted"]
+    states_of = thread_states.latest_values_of(started) if started else {}
+    wants_tasks = waiting and (not select or "interrupts" in select)
+    tasks_of = states.open_tasks(call, waiting) if wants_tasks else {}
+    return [
+        selected(_thread(each, states_of.get(each.pk), tasks_of.get(each.pk, [])), select)
+        for each in found
+    ]
+
+
+def _thread(thread: Any, state: Json, tasks: list[Json]) -> Json:
+    ids = {"graph_id": thread.agent, "assistant_id": assistants.id_of(thread.agent)}
+    return {
         "thread_id": thread.pk,
         "created_at": thread.created_at,
         "updated_at": thread.updated_at,
-        "metadata": thread.metadata,
+        "metadata": thread.metadata | ids if thread.agent else thread.metadata,
         "status": thread.status,
         "config": {},
         "context": {},
-        "values": None,
-        "interrupts": {},
-    }
-    if thread.agent:
-        ids = {"graph_id": thread.agent, "assistant_id": assistants.id_of(thread.agent)}
-        shown["metadata"] = thread.metadata | ids
-        if not select or "values" in select:
-            shown["values"] = thread_states.latest_values(thread.pk)
-    if thread.status == "interrupted" and (not select or "interrupts" in select):
-        shown["interrupts"] = {
+        "values": state,
+        "interrupts": {
             task["id"]: [resumes.for_inbox(each) for each in task["interrupts"]]
-            for task in states.open_tasks(call, thread.pk)
+            for task in tasks
             if task["interrupts"]
-        }
-    return selected(shown, select)
+        },
+    }
 
 
 ROUTES = [

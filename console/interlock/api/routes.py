@@ -1,9 +1,31 @@
 """Each route parses, calls one function of a subject, and answers."""
 
-from interlock.api import audit, operating, runs, schedules
+from interlock.api import (
+    audit,
+    discussions,
+    erasure,
+    grants,
+    operating,
+    policy,
+    reviews,
+    runs,
+    schedules,
+    usage,
+)
 from interlock.api.base import api
 
 __all__ = ["api"]
 
-for _module in (runs, schedules, operating, audit):
+for _module in (
+    runs,
+    reviews,
+    discussions,
+    grants,
+    schedules,
+    operating,
+    policy,
+    usage,
+    audit,
+    erasure,
+):
     api.add_router("", _module.router)

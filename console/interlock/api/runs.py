@@ -1,6 +1,5 @@
-"""Runs, and what belongs to them: reviews, effects and messages."""
+"""Runs, with their effects and messages."""
 
-from functools import partial
 from typing import Any
 from uuid import UUID
 
@@ -11,12 +10,11 @@ from interlock.api import shapes
 from interlock.api.base import Authenticated, answers, outcomes, page
 from interlock.api.idempotency import IdempotencyKey, once
 from interlock.database import paging
-from interlock.governance.reviews import review_list
-from interlock.governance.reviews.deciding import decide, decide_each, settle_effect
-from interlock.models import Effect, Review, Run
+from interlock.governance.reviews.deciding import settle_effect
+from interlock.models import Effect, Run
 from interlock.protocol.options import Options
-from interlock.protocol.states import EffectStatus, ReviewKind, ReviewStatus, RunStatus
-from interlock.runs import attachments, run_list, undo_previews
+from interlock.protocol.states import EffectStatus, RunStatus
+from interlock.runs import attachments, long_texts, progress, run_list, undo_previews
 from interlock.runs.lifecycle import cancel_each, cancel_run, start_run
 from interlock.runs.undoing import compensate, rewind
 
@@ -52,9 +50,19 @@ def list_runs(
     thread: UUID | None = None,
     status: RunStatus | None = None,
     agent: str | None = None,
-) -> paging.Page[Any]:
+    runaway: bool | None = None,
+    outputs: bool = True,
+) -> dict[str, Any]:
+    """An output may hold its whole conversation. With `outputs=false`, each is null."""
     found = run_list.list_runs(request.auth, thread=thread, status=status, agent=agent)
-    return page(found.defer("input"), query)
+    runaways = found.filter(progress.is_runaway())
+    if runaway is not None:
+        found = runaways if runaway else found.exclude(pk__in=runaways.values("pk"))
+    runs = page(found.defer("input", "trace", *([] if outputs else ["output"])), query)
+    shown = long_texts.outputs_of(runs.items) if outputs else [None] * len(runs.items)
+    for run, output in zip(runs.items, shown, strict=True):
+        run.output = output
+    return vars(runs) | {"runaways": runaways.count()}
 
 
 @router.get("/runs/{id}", response=answers(shapes.RunOut), tags=["Runs"])
@@ -77,49 +85,6 @@ def cancel_runs(request: Authenticated, body: Body[shapes.Cancels]) -> dict[str,
     return outcomes(
         cancel_each(person=request.auth, run_ids=body.run_ids, reason=body.reason or "")
     )
-
-
-@router.get("/reviews", response=answers(shapes.ReviewList), tags=["Reviews"])
-def list_reviews(
-    request: Authenticated,
-    query: Query[shapes.Paging],
-    run: UUID | None = None,
-    status: ReviewStatus | None = None,
-    kind: ReviewKind | None = None,
-    agent: str | None = None,
-    tool: str | None = None,
-) -> paging.Page[Any]:
-    return page(
-        review_list.list_reviews(
-            request.auth, run=run, status=status, kind=kind, agent=agent, tool=tool
-        ),
-        query,
-    )
-
-
-@router.get("/reviews/{id}", response=answers(shapes.ReviewOut), tags=["Reviews"])
-def get_review(request: Authenticated, id: UUID) -> Review:
-    return review_list.get_review(request.auth, id)
-
-
-@router.post("/reviews/{id}/decision", response=answers(shapes.ReviewOut), tags=["Reviews"])
-def decide_review(
-    request: Authenticated, id: UUID, body: Body[shapes.NewDecision], key: IdempotencyKey = None
-) -> HttpResponse:
-    """Of two decisions at once, one wins. The other gets 409, naming the winner."""
-    sent = {name: getattr(body, name) for name in body.model_fields_set - {"version"}}
-    act = partial(decide, person=request.auth, review_id=id, body=sent, version=body.version)
-    return once(request, key, act, shapes.ReviewOut)
-
-
-@router.post("/decisions", response=answers(shapes.Outcomes), tags=["Reviews"])
-def decide_reviews(
-    request: Authenticated, body: Body[shapes.Decisions], key: IdempotencyKey = None
-) -> HttpResponse:
-    """The same decision for each review. Each stands or fails alone."""
-    sent = {"type": body.type, "message": body.message}
-    act = partial(decide_each, person=request.auth, review_ids=body.review_ids, body=sent)
-    return once(request, key, lambda: outcomes(act()), shapes.Outcomes, atomic=False)
 
 
 @router.get("/effects", response=answers(shapes.EffectList), tags=["Effects"])
@@ -155,7 +120,10 @@ def list_messages(
     thread: UUID | None = None,
     run: UUID | None = None,
 ) -> paging.Page[Any]:
-    return page(undo_previews.list_messages(request.auth, thread=thread, run=run), query)
+    messages = page(undo_previews.list_messages(request.auth, thread=thread, run=run), query)
+    for message, text in zip(messages.items, long_texts.texts_of(messages.items), strict=True):
+        message.text = text
+    return messages
 
 
 @router.get("/messages/{id}/rewind", response=answers(shapes.RewindOut), tags=["Messages"])

@@ -1,4 +1,4 @@
-"""The bodies of the API's requests and answers."""
+"""The bodies of requests and answers that are not beside their routes."""
 
 from datetime import datetime
 from typing import Any, Literal
@@ -7,18 +7,16 @@ from uuid import UUID
 from ninja import Schema
 from pydantic import BaseModel, ConfigDict, Field
 
-from interlock.governance.rules import rulebooks
-from interlock.models import AuditEntry, Review
-from interlock.protocol import values
+from interlock.models import AuditEntry
+from interlock.protocol import prices, values
+from interlock.protocol.budgets import Budgets
 from interlock.protocol.states import (
     EffectKind,
     EffectStatus,
     Owner,
-    ReviewKind,
-    ReviewStatus,
     RunStatus,
 )
-from interlock.runs import progress
+from interlock.runs import agents, long_texts, progress
 
 
 class _Body(BaseModel):
@@ -31,20 +29,6 @@ class NewRun(_Body):
     thread_id: UUID | None = None
     context: dict[str, Any] | None = Field(None, description="The graph's `runtime.context`.")
     config: dict[str, Any] | None = Field(None, examples=[{"recursion_limit": 50}])
-
-
-class NewDecision(_Body):
-    type: str = Field(description="One of the review's `allowed`.", examples=["approve"])
-    args: dict[str, Any] | None = Field(None, description="To edit: all of the call's arguments.")
-    message: str | None = Field(None, description="A reason, or the text that answers a call.")
-    value: Any = Field(None, description="To respond to a question: any JSON.")
-    version: int = Field(1, strict=True, description="The version of the review that you read.")
-
-
-class Decisions(_Body):
-    review_ids: list[UUID] = Field(max_length=1000)
-    type: str = Field(examples=["did_not_happen"])
-    message: str | None = None
 
 
 class Settlement(_Body):
@@ -77,6 +61,10 @@ class Error(Schema):
     fields: dict[str, str] = Field(description="The problem with each field, by dotted path.")
 
 
+def _those_set(budgets: dict[str, Any]) -> dict[str, Any]:
+    return {name: limit for name, limit in budgets.items() if limit is not None}
+
+
 class RunOut(Schema):
     id: UUID
     thread_id: UUID
@@ -86,11 +74,27 @@ class RunOut(Schema):
     error: str | None
     stop_confirmed: bool | None = Field(description="Null unless the run is cancelled.")
     spent: dict[str, int | float] = Field(description="So far, by budget. Time is in seconds.")
-    budgets: dict[str, int | float] = Field(description="Empty until a worker has taken the run.")
+    budgets: dict[str, int | float | str] = Field(
+        description="Empty until a worker has taken the run. A `cost` is an exact decimal."
+    )
+    cost: dict[str, str] | None = Field(description="By currency. Null if no token has a price.")
+    unpriced_tokens: int = Field(description="The cost leaves these out.")
     step: str = Field(description="The tool that it started last, or `model`.")
     runaway_signs: list[str]
     requester: str = Field(validation_alias="requester_name")
     created_at: datetime
+
+    @staticmethod
+    def resolve_output(run: Any) -> Any:
+        return long_texts.output(run)
+
+    @staticmethod
+    def resolve_budgets(run: Any) -> dict[str, Any]:
+        return _those_set(run.budgets)
+
+    @staticmethod
+    def resolve_cost(run: Any) -> dict[str, str] | None:
+        return {run.currency: prices.exact(run.cost)} if run.currency else None
 
     @staticmethod
     def resolve_runaway_signs(run: Any) -> list[str]:
@@ -99,68 +103,6 @@ class RunOut(Schema):
     @staticmethod
     def resolve_error(run: Any) -> str | None:
         return run.error or None
-
-
-class TermsOut(Schema):
-    name: str = Field(validation_alias="rule")
-    approvals: int
-    groups: list[str] = Field(description="Empty means any reviewer.")
-    allow_requester: bool
-    require_reason: bool
-    votes: list[str] = Field(description="Who has approved this version.")
-
-
-class ReviewOut(Schema):
-    id: UUID
-    run_id: UUID
-    kind: ReviewKind
-    status: ReviewStatus
-    version: int
-    tool: str | None
-    args: Any = Field(validation_alias="open_args", description="With an edit that awaits votes.")
-    value: Any
-    allowed: list[str]
-    repeat_of: UUID | None = Field(validation_alias="repeat_of_id")
-    effect_id: UUID | None = Field(description="The effect that an `unknown_outcome` is about.")
-    description: str
-    decision: str | None = Field(description="`edit` if edited arguments were approved.")
-    decided_by: str | None = Field(description="Who closed it, which need not be its editor.")
-    edited_by: str | None = Field(description="Who last changed the arguments.")
-    approved_args: Any = Field(description="What may run. Null unless a call was approved.")
-    message: str | None = Field(description="The reason or the answer that closed it.")
-    rules: list[TermsOut] = Field(description="Each must be met.")
-    rule_error: str = Field(description="Why a rule's condition could not be evaluated.")
-    expires_at: datetime | None
-    created_at: datetime
-
-    @staticmethod
-    def resolve_rules(review: Review) -> list[dict[str, Any]]:
-        return [
-            vars(terms)
-            | {"groups": terms.groups, "votes": [vote.person.username for vote in votes]}
-            for terms, votes in rulebooks.tally(review)
-        ]
-
-    @staticmethod
-    def resolve_tool(review: Review) -> str | None:
-        return review.tool or None
-
-    @staticmethod
-    def resolve_decision(review: Review) -> str | None:
-        return review.decision_type or None
-
-    @staticmethod
-    def resolve_approved_args(review: Review) -> Any:
-        decision = review.decision
-        return review.approved_args if decision and decision.lets_it_run else None
-
-    @staticmethod
-    def resolve_message(review: Review) -> str | None:
-        return review.decision_message or None
-
-    @staticmethod
-    def resolve_decided_by(review: Review) -> str | None:
-        return review.closed_by if review.decision_type else None
 
 
 class EffectOut(Schema):
@@ -217,6 +159,7 @@ class EntryOut(Schema):
     edited_by: str | None = Field(description="Who changed the arguments that it is about.")
     detail: Any
     hash: str
+    erased_by: int | None = Field(description="The entry that has erased this one's content.")
     damage: str = Field(description="Empty unless the entry differs from its own hash.")
 
     @staticmethod
@@ -240,6 +183,7 @@ class AuditFilters(Schema):
 class VerificationOut(Schema):
     at: datetime
     entries: int
+    erased: int = Field(description="How many of those have had their content erased.")
     problem: str = Field(description="Empty if the chain holds.")
 
 
@@ -270,6 +214,14 @@ class AgentOut(Schema):
     error: str | None
 
     @staticmethod
+    def resolve_tools(agent: Any) -> Any:
+        return agents.tools_of(agent)
+
+    @staticmethod
+    def resolve_budgets(agent: Any) -> Any:
+        return _those_set(vars(Budgets(**agent.budgets)))
+
+    @staticmethod
     def resolve_error(agent: Any) -> str | None:
         return agent.error or None
 
@@ -279,37 +231,34 @@ class Paging(Schema):
     limit: int = Field(200, ge=1, le=1000)
 
 
-class _List(Schema):
+class Listing(Schema):
     next_cursor: str | None = Field(description="Null on the last page.")
 
 
-class RunList(_List):
+class RunList(Listing):
     items: list[RunOut]
+    runaways: int = Field(description="Likely runaways that match the other filters.")
 
 
-class ReviewList(_List):
-    items: list[ReviewOut]
-
-
-class EffectList(_List):
+class EffectList(Listing):
     items: list[EffectOut]
 
 
-class MessageList(_List):
+class MessageList(Listing):
     items: list[MessageOut]
 
 
-class EntryList(_List):
+class EntryList(Listing):
     items: list[EntryOut]
 
 
-class AgentList(_List):
+class AgentList(Listing):
     items: list[AgentOut]
 
 
-class StopList(_List):
+class StopList(Listing):
     items: list[StopOut]
 
 
-class WorkerList(_List):
+class WorkerList(Listing):
     items: list[WorkerOut]

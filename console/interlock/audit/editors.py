@@ -10,6 +10,7 @@ from django.db.models.lookups import Contains, Regex
 
 from interlock.models import AuditEntry, Vote
 from interlock.protocol.decisions import DecisionType
+from interlock.protocol.values import Json
 
 # An edit starts the votes anew, so the editor is the first approver. One who came later closed it.
 _SEVERAL_APPROVERS = r'"approvers":\[[^]]*","[^]]*\],"waited_seconds":[0-9]+\}$'
@@ -42,6 +43,15 @@ def decided_as(decision: str) -> Q:
     if decision == DecisionType.EDIT:
         return Q(decision=decision, only_approved=False)
     return Q(decision=decision)
+
+
+def last_edit(entries: list[AuditEntry]) -> Json:
+    """The arguments after the last edit among one call's entries, or None if there was no edit."""
+    for entry in reversed(entries):
+        is_denied_edit = entry.action == "policy.denied" and entry.edited_by
+        if is_denied_edit or entry.decision_made == DecisionType.EDIT:
+            return entry.facts.get("approved_args", entry.facts.get("args"))
+    return None
 
 
 def _text(field: str | OuterRef) -> Cast:

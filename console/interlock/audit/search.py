@@ -9,18 +9,34 @@ from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from uuid import UUID
 
+from django.db import connection
 from django.db.models import Max, Q, QuerySet, TextField
-from django.db.models.functions import Cast
+from django.db.models.functions import Cast, Left
+from django.db.models.lookups import Exact
 from django.utils import timezone
 
 from interlock.accounts import access
-from interlock.audit import editors, signing
-from interlock.models import AuditEntry, Effect, Person, Token, Verification
+from interlock.audit import editors, signing, text_search
+from interlock.models import Agent, AuditEntry, Effect, Person, Token, Verification
 from interlock.protocol import values
 from interlock.protocol.chain import Broken
 from interlock.protocol.errors import Invalid, NotFound
 
 _BATCH = 500
+# The index of tools has this much of a name. A model may make up one that is too long for it.
+_INDEXED = 100
+_OFFERED = 1000
+# It jumps from each name to the next in that index.
+_TOOLS = f"""
+    WITH RECURSIVE tools (name) AS (
+        VALUES ('') UNION ALL
+        SELECT (
+            SELECT min(left(tool, {_INDEXED})) FROM interlock_auditentry
+            WHERE tool <> '' AND left(tool, {_INDEXED}) > name
+        ) FROM tools WHERE name IS NOT NULL
+    )
+    SELECT name FROM tools LIMIT {_OFFERED}
+"""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,59 +62,68 @@ class Filters:
     def apply(self) -> QuerySet[AuditEntry]:
         entries = editors.marked(AuditEntry.objects.all()).alias(text=Cast("detail", TextField()))
         for name, text in self.given.items():
-            entries = entries.filter(_condition(name, text))
+            entries = entries.filter(condition(name, text))
         return entries
 
 
 FILTER_NAMES = [field.name for field in dataclasses.fields(Filters)]
 
 
-def _condition(name: str, text: str) -> Q:
+def condition(name: str, text: str) -> Q:
     match name:
         case "q":
-            found = Q()
-            # The detail is stored as ASCII, in which Postgres cannot fold other letters' case.
-            for form in {text, text.lower(), text.upper(), text.title()}:
-                found |= Q(text__icontains=json.dumps(form)[1:-1])
-            for column in ("action", "actor", "agent", "tool"):
-                found |= Q(**{f"{column}__icontains": text})
-            return found
+            terms = text_search.terms_of(text)
+            return Q(*(text_search.stored(term) | text_search.worded(term) for term in terms))
         case "run":
-            return Q(run_id__range=_ids_starting(text))
+            if ids := text_search.ids_starting(text):
+                return Q(run_id__range=ids)
+            raise Invalid.at({"run": "This is not a run's id, or the start of one."})
         case "since":
-            return Q(at__gte=_midnight(name, text, 0))
+            return Q(at__gte=_midnight(day_in(name, text)))
         case "until":
-            return Q(at__lt=_midnight(name, text, 1))
+            return Q(at__lt=_midnight(day_in(name, text) + timedelta(1)))
         case "decision":
             return editors.decided_as(text)
-        case "actor":
-            return Q(actor__iexact=text)
+        case "tool":
+            return _tool(text)
+        case "actor" | "agent":
+            return Q(**{f"{name}__iexact": text})
     return Q(**{name: text})
 
 
-def _ids_starting(start: str) -> tuple[UUID, UUID]:
-    """The table shows only the first characters of a run's id, so those must do as a filter."""
-    digits = start.replace("-", "")
-    try:
-        return UUID(digits.ljust(32, "0")), UUID(digits.ljust(32, "f"))
-    except ValueError:
-        raise Invalid.at({"run": "This is not a run's id, or the start of one."}) from None
+def _tool(text: str) -> Q:
+    """The tool of that name. If there is none, each whose name has the text in it."""
+    exactly = Q(Exact(Left("tool", _INDEXED), text[:_INDEXED]), tool=text) & ~Q(tool="")
+    if AuditEntry.objects.filter(exactly).exists():
+        return exactly
+    return Q(tool__icontains=text) & text_search.stored(text)
 
 
-def _midnight(name: str, text: str, days_later: int) -> datetime:
+def names_on_record() -> dict[str, list[str]]:
+    """What the filters of these names offer. Any other name can be typed."""
+    with connection.cursor() as cursor:
+        cursor.execute(_TOOLS)
+        tools = [name for (name,) in cursor.fetchall() if 0 < len(name or "") < _INDEXED]
+    people = Person.objects.order_by("username").values_list("username", flat=True)
+    agents = Agent.objects.order_by("name").values_list("name", flat=True)
+    return {"tool": tools, "actor": list(people[:_OFFERED]), "agent": list(agents[:_OFFERED])}
+
+
+def day_in(name: str, text: str) -> date:
     problem = "This is not a date. Write it like 2030-12-31."
     if re.fullmatch(r"\d\d?[-/.]\d\d?[-/.]\d+", text):
         problem = (
             "This is not clear, as either number could be the month. Write it like 2030-12-31."
         )
-    try:
+    with suppress(ValueError, OverflowError):
         year, month, day = map(int, re.split("[-/.]", text))
-        if year > 1000:
-            chosen = date(year, month, day) + timedelta(days_later)
-            return datetime.combine(chosen, time(), timezone.get_current_timezone())
-    except (ValueError, OverflowError):
-        pass
+        if year > 1000 and date(year, month, day) < date.max:
+            return date(year, month, day)
     raise Invalid.at({name: problem})
+
+
+def _midnight(day: date) -> datetime:
+    return datetime.combine(day, time(), timezone.get_current_timezone())
 
 
 def require_auditor(person: Person) -> None:
@@ -172,10 +197,15 @@ def _id_in(entry: AuditEntry, name: str) -> UUID | None:
 
 
 def in_order(entries: QuerySet[AuditEntry]) -> Iterator[AuditEntry]:
-    """In batches, so that it takes constant memory and holds no cursor open."""
+    for batch in in_batches(entries):
+        yield from batch
+
+
+def in_batches(entries: QuerySet[AuditEntry]) -> Iterator[list[AuditEntry]]:
+    """The oldest first. It takes constant memory, and holds no cursor open."""
     batch = list(entries.order_by("seq")[:_BATCH])
     while batch:
-        yield from batch
+        yield batch
         batch = list(entries.filter(seq__gt=batch[-1].seq).order_by("seq")[:_BATCH])
 
 

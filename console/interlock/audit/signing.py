@@ -66,15 +66,15 @@ def last_seal(trusted: Ed25519PublicKey | None = None) -> Json:
     return found
 
 
-def write_seal(seq: int, hash: str) -> None:
-    """A seal never goes back, whichever of several processes comes last."""
+def write_seal(seq: int, hash: str) -> Json:
+    """Returns the seal in force. It never goes back, whichever of several processes comes last."""
     signing_key = key()
     with _locked():
-        before = last_seal(signing_key.public_key())
-        if before is None or before["seq"] < seq:
-            _replace(
-                folder() / "seal.json", json.dumps(exports.seal(seq, hash, signing_key)).encode()
-            )
+        seal = last_seal(signing_key.public_key())
+        if seal is None or seal["seq"] < seq:
+            seal = exports.seal(seq, hash, signing_key)
+            _replace(folder() / "seal.json", json.dumps(seal).encode())
+    return seal
 
 
 @contextmanager

@@ -26,6 +26,11 @@ _append = prepared.Write("""
 """)
 
 
+def lock() -> None:
+    """From the next statement until this transaction ends, no other appends an entry."""
+    prepared.later("SELECT FROM pg_advisory_xact_lock(%s)", [_CHAIN_LOCK])
+
+
 def record(
     action: str,
     *,
@@ -48,7 +53,7 @@ def record(
         shown = origins.current() | shown
     if run and run.masks:
         shown |= masking.hide(run, {name: shown[name] for name in _FREE_TEXT if name in shown})
-    prepared.later("SELECT FROM pg_advisory_xact_lock(%s)", [_CHAIN_LOCK])
+    lock()
     # A statement of its own: its snapshot must be taken after the lock is won.
     [(at, last_seq, last_hash)] = prepared.execute(
         "SELECT clock_timestamp(), seq, hash FROM (SELECT) AS always LEFT JOIN "

@@ -2,22 +2,28 @@
 
 import itertools
 import random
+from collections.abc import Callable
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from django.db.models import QuerySet
 from django.db.models.functions import Now
 
-from interlock.audit import search, signing
+from interlock.audit import erasures, seals, search, signing
 from interlock.models import AuditEntry, Verification
 from interlock.protocol import chain
 
 # How many sealed entries are checked again with each seal. They take about 25 ms.
 _RECHECKED = 500
+# How many entries are checked between two reports.
+_REPORTED = 5000
+
+# Gets the number of the entry that a check has reached.
+Report = Callable[[int], object]
 
 
-def verify(trusted: Ed25519PublicKey | None = None) -> Verification:
+def verify(trusted: Ed25519PublicKey | None = None, report: Report | None = None) -> Verification:
     """Checks every entry, and the seal. A chain that holds is sealed at its head."""
-    return _check(whole=True, trusted=trusted)
+    return _check(whole=True, trusted=trusted, report=report)
 
 
 def seal() -> Verification:
@@ -31,7 +37,9 @@ def note_damage(seq: int, problem: str) -> None:
         _store(whole=True, entries=seq - 1, problem=problem)
 
 
-def _check(*, whole: bool, trusted: Ed25519PublicKey | None) -> Verification:
+def _check(
+    *, whole: bool, trusted: Ed25519PublicKey | None, report: Report | None = None
+) -> Verification:
     walk, problem = chain.Walk(), ""
     try:
         last = signing.last_seal(trusted)
@@ -40,12 +48,14 @@ def _check(*, whole: bool, trusted: Ed25519PublicKey | None) -> Verification:
             walk, entries = _walk_after(start, sealed)
             for entry in itertools.islice(search.in_order(entries), most):
                 walk.step(entry.link)
+                if report and walk.count % _REPORTED == 0:
+                    report(walk.seq)
         walk.finish()
         if walk.count:
-            signing.write_seal(walk.seq, walk.hash)
+            seals.write(walk.seq, walk.hash)
     except chain.Broken as broken:
         problem = str(broken)
-    _store(whole=whole, entries=walk.seq, problem=problem)
+    _store(whole=whole, entries=walk.seq, problem=problem, erased=walk.erased)
     if whole and not problem:
         Verification.objects.filter(whole=False).exclude(problem="").delete()
     return Verification.objects.get(whole=whole)
@@ -69,10 +79,11 @@ def _walk_after(
     entries = AuditEntry.objects.all()
     start = entries.filter(seq=seq, seq__gt=0).values_list("hash", flat=True).first()
     if start is None:
-        return chain.Walk(seal=sealed), entries
-    return chain.Walk(seq=seq, hash=start, seal=sealed), entries.filter(seq__gt=seq)
+        return chain.Walk(seal=sealed, erasure_at=erasures.finder()), entries
+    walk = chain.Walk(seq=seq, hash=start, seal=sealed, erasure_at=erasures.finder())
+    return walk, entries.filter(seq__gt=seq)
 
 
-def _store(*, whole: bool, entries: int, problem: str) -> None:
-    fields = {"at": Now(), "entries": entries, "problem": problem}
+def _store(*, whole: bool, entries: int, problem: str, erased: int = 0) -> None:
+    fields = {"at": Now(), "entries": entries, "erased": erased, "problem": problem}
     Verification.objects.update_or_create(whole=whole, defaults=fields)

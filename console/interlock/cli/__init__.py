@@ -9,7 +9,7 @@ from interlock.protocol import origins
 from interlock.protocol.errors import Refusal, SetupError
 from interlock.system import garbage_collection
 
-_WITHOUT_DJANGO = ("up", "offline", "check", "install", "health", "runs", "reviews")
+_WITHOUT_DJANGO = ("up", "offline", "cases", "check", "install", "health", "runs", "reviews")
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -19,6 +19,8 @@ def main(argv: list[str] | None = None) -> int:
         os.environ["INTERLOCK_DATA_DIR"] = options.data_dir
     if getattr(options, "file", None):
         options.handler = "offline:verify"
+    if getattr(options, "cases", None) is not None:
+        options.handler = "cases:test"
     module, function = options.handler.split(":")
     try:
         # Handlers are imported late: most need Django set up, and `up` never loads it.

@@ -47,6 +47,7 @@ def _serving(commands: Commands) -> None:
     check.add_argument("--json", action="store_true", help="print JSON")
     up.add_argument("--reload", action="store_true", help="take up edits to what agents import")
     worker.add_argument("--imports-listing", default="", help=argparse.SUPPRESS)
+    worker.add_argument("--of-up", action="store_true", help=argparse.SUPPRESS)
     install = _command(commands, "install", "install:run", "Install a project, for an image.")
     install.add_argument("folder", metavar="DIR", help="where its new environment goes")
     for each in (up, worker, check, install):
@@ -114,18 +115,24 @@ def _runs(commands: Commands) -> None:
 
 
 def _reviews(commands: Commands) -> None:
-    review = _family(commands, "review", "List and decide reviews.")
+    review = _family(commands, "review", "List, show and decide reviews.")
     index = _of_the_api(review, "list", "reviews:index", "List reviews, oldest first.")
     statuses = [*(status.value for status in ReviewStatus), "all"]
     index.add_argument("--status", choices=statuses, default="pending", help="default: pending")
     for name in ("run", "agent", "tool"):
         index.add_argument(f"--{name}")
+    show = _of_the_api(review, "show", "reviews:show", "Show a review, its preview and its votes.")
+    show.add_argument("id", type=UUID)
     decide = _of_the_api(review, "decide", "reviews:decide", "Decide a review.")
     decide.add_argument("id", type=UUID)
     decide.add_argument("type", help="one that the review allows, such as approve or reject")
     decide.add_argument("--message", help="a reason, or the text that answers a tool call")
+    decide.add_argument("--note", help="for the record; the model does not get it")
     decide.add_argument("--args", metavar="JSON", help=f"to edit, all arguments: {_JSON}")
     decide.add_argument("--value", metavar="JSON", help="the answer to a question")
+    decide.add_argument(
+        "--grant", metavar="JSON", help='to approve later calls too: {"pinned": ["path"]}'
+    )
     decide.add_argument("--version", type=int, default=1, help="of the review that you read")
     decide.add_argument("--idempotency-key", metavar="KEY", help="a repeat gets the same answer")
 
@@ -137,6 +144,11 @@ def _policy(commands: Commands) -> None:
     test.add_argument("--days", type=_days, default=30, help="how far back; default: %(default)s")
     test.add_argument("--agent")
     test.add_argument("--json", action="store_true", help="print JSON, with every changed call")
+    test.add_argument("--cases", metavar="FILE", help="try these cases instead, without a database")
+    apply = _command(
+        policy, "apply", "policy:apply", "Put an earlier interlock.toml back in force."
+    )
+    apply.add_argument("--config", metavar="FILE", help="the langgraph.json beside it")
 
 
 def _people(commands: Commands) -> None:
@@ -168,8 +180,18 @@ def _people(commands: Commands) -> None:
 def _audit(commands: Commands) -> None:
     audit = _family(commands, "audit", "Work with the audit trail.")
     verify = _command(audit, "verify", "audit:verify", "Check the trail. Exits 1 if it is broken.")
-    verify.add_argument("file", nargs="?", help="check this export instead, without a database")
+    source = verify.add_mutually_exclusive_group()
+    source.add_argument("file", nargs="?", help="check this export instead, without a database")
+    source.add_argument(
+        "--against",
+        metavar="PATH",
+        nargs="+",
+        action="extend",
+        help="also compare with what a feed's receiver has kept, in files or folders",
+    )
     verify.add_argument("--public-key", metavar="FILE", help="accept signatures of this key only")
+    # The web process runs this for "Verify now".
+    verify.add_argument("--for-check", help=argparse.SUPPRESS)
     export = _command(audit, "export", "audit:export", "Write the trail to standard output.")
     export.add_argument("--format", choices=["jsonl", "csv"], default="jsonl")
     export.add_argument("--search", dest="q", metavar="TEXT")
@@ -178,6 +200,14 @@ def _audit(commands: Commands) -> None:
     for name in ("since", "until"):
         export.add_argument(f"--{name}", metavar="DATE", help="a day in UTC, which is included")
     _command(audit, "key", "offline:key", "Print the public key that signs seals and exports.")
+    for name, text in (
+        ("erase", "Erase a thread's content everywhere. It cannot be undone."),
+        ("hold", "Keep a thread from being erased, pruned or deleted."),
+        ("release", "End a thread's legal hold."),
+    ):
+        keeping = _command(audit, name, f"erasure:{name}", text)
+        keeping.add_argument("--thread", required=True, type=UUID, metavar="ID")
+        keeping.add_argument("--reason", required=True, metavar="TEXT", help="it stays on record")
 
 
 def _port(text: str) -> int:

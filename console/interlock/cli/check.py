@@ -1,17 +1,20 @@
 """Loads a project's agents as a worker would, with no database, and says what it found."""
 
+import dataclasses
 import json
 import sys
 from argparse import Namespace
 from collections.abc import Iterable
 
 from interlock.cli.output import line, table, text
-from interlock.conf import environment, project
+from interlock.conf import environment, project, traces
 from interlock.notifications.senders.sending import Sender
+from interlock.policy import idle
+from interlock.policy.model import Policy
 from interlock.policy.rules import matches
 from interlock.protocol import coverage
 from interlock.protocol.agent_info import AgentInfo
-from interlock.protocol.control import Setup
+from interlock.protocol.control import Catalogue, Setup
 from interlock.protocol.errors import SetupError
 from interlock.protocol.notices import Destination
 from interlock.protocol.values import Json
@@ -22,20 +25,20 @@ _SHOWN = ("name", "description", "revision", "error", "tools", "versions")
 
 def run(options: Namespace) -> int:
     found = project.read(project.find(options.config))
+    policy = project.policy_of(found.path)
     prepared = environment.prepare(found.path, options.python)
     parent = WarmParent(
         Setup(config_path=str(found.path), command=prepared.command), prepared, sys.stderr
     )
     parent.close()
-    loaded = parent.catalogue
-    loaded.warnings.extend(_unusable(found.policy.destinations))
+    loaded = _under(policy, parent.catalogue)
     failed = [agent.name for agent in loaded.agents if agent.error]
     if options.json:
         agents = [_as_json(agent) for agent in loaded.agents]
         print(json.dumps({"agents": agents, "warnings": loaded.warnings}, indent=2))
         return 1 if failed else 0
     for agent in loaded.agents:
-        print(text(agent.name), *(f"  {each}" for each in _lines(agent)), "", sep="\n")
+        print(text(agent.name), *(f"  {each}" for each in _lines(agent, policy)), "", sep="\n")
     for warning in loaded.warnings:
         print(f"Warning: {text(warning)}")
     python, langgraph = loaded.versions["python"], loaded.versions["langgraph"]
@@ -44,6 +47,15 @@ def run(options: Namespace) -> int:
         f"{len(loaded.agents) - len(failed)} of {len(loaded.agents)} agents load from {found.path}"
     )
     return 1 if failed else 0
+
+
+def _under(policy: Policy, loaded: Catalogue) -> Catalogue:
+    if loaded.handler_problem:
+        raise SetupError(loaded.handler_problem)
+    agents = [dataclasses.replace(a, tools=policy.applied_to(a.tools)) for a in loaded.agents]
+    unused = idle.warnings(policy, [agent.name for agent in agents], loaded.arguments)
+    warnings = [*loaded.warnings, *unused, *_unusable(policy.destinations), *_without_traces()]
+    return dataclasses.replace(loaded, agents=agents, warnings=warnings)
 
 
 def _unusable(destinations: Iterable[Destination]) -> list[str]:
@@ -57,17 +69,25 @@ def _unusable(destinations: Iterable[Destination]) -> list[str]:
     return warnings
 
 
+def _without_traces() -> list[str]:
+    try:
+        traces.are_asked_for()
+    except SetupError as error:
+        return [f"A worker would send no traces with these variables. {error}"]
+    return []
+
+
 def _as_json(agent: AgentInfo) -> Json:
     points = [] if agent.error else coverage.of(agent.outline)
     return {name: getattr(agent, name) for name in _SHOWN} | {"coverage": list(map(vars, points))}
 
 
-def _lines(agent: AgentInfo) -> list[str]:
+def _lines(agent: AgentInfo, policy: Policy) -> list[str]:
     if agent.error:
         return text(f"Error: {agent.error}").splitlines()
     rows = [[tool["name"], _gate(tool), tool["kind"], _more(tool)] for tool in agent.tools]
     lines = table(["TOOL", "GATE", "EFFECT", ""], rows) if rows else ["Its graph has no tool node."]
-    for rule in agent.rules:
+    for rule in policy.rules:
         if matches(rule.agents, agent.name):
             when = f" when {rule.when}" if rule.when else ""
             lines.append(line(f'Rule "{rule.name}": {", ".join(rule.tools)}{when}: {rule.words}'))

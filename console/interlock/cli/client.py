@@ -13,7 +13,7 @@ import httpx
 from interlock.conf import variables
 from interlock.conf.project import files
 from interlock.protocol import origins, values
-from interlock.protocol.errors import Invalid, Refusal, SetupError
+from interlock.protocol.errors import Forbidden, Invalid, Refusal, SetupError
 from interlock.protocol.values import Json
 
 _READS_WHEN_LIMITED = 30
@@ -75,6 +75,8 @@ class Client:
             detail = "" if answer.is_success else body["detail"]
         except (ValueError, KeyError, TypeError):
             body, detail = None, f"{self.url} answered {answer.status_code}, and not as Interlock."
+        if detail and answer.status_code == 403:
+            raise Forbidden(detail)
         if detail:
             raise (Unreachable if answer.is_server_error else Refusal)(detail)
         return body

@@ -8,6 +8,7 @@ from contextlib import closing
 import psycopg
 
 from interlock.conf import variables
+from interlock.database.connections import Brief
 from interlock.protocol.errors import SetupError
 
 # A worker beats every second, and its runs go elsewhere after this long without.
@@ -31,9 +32,7 @@ def worker(options: Namespace) -> None:
     # Refuses a malformed URL, whose password the driver's own message would repeat.
     variables.database_options()
     try:
-        with psycopg.connect(
-            variables.database_url(), connect_timeout=variables.CONNECT_SECONDS
-        ) as db:
+        with Brief.connect(variables.database_url()) as db:
             ready = db.execute(
                 "SELECT FROM interlock_worker WHERE ready AND starts_with(name, %s) "
                 "AND heartbeat_at > now() - make_interval(secs => %s)",

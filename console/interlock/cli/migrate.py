@@ -8,7 +8,9 @@ from django.db import DatabaseError
 from psycopg.sql import SQL, Identifier
 
 from interlock.accounts import people
+from interlock.audit import text_index
 from interlock.conf import variables
+from interlock.database import connections
 from interlock.protocol.errors import SetupError
 from interlock.runs.store import vector_table
 from interlock.runtime.langgraph.persistence import tables
@@ -18,7 +20,7 @@ _MIGRATION_LOCK = 0x1E7E7101
 
 
 def run(options: Namespace) -> None:
-    with psycopg.connect(variables.database_url(), autocommit=True) as lock:
+    with connections.connect(variables.database_url()) as lock:
         # Polled: CREATE INDEX CONCURRENTLY would wait for ever on a statement that waits here.
         while lock.execute("SELECT WHERE pg_try_advisory_lock(%s)", [_MIGRATION_LOCK]).rowcount < 1:
             time.sleep(0.2)
@@ -27,6 +29,8 @@ def run(options: Namespace) -> None:
             call_command("createcachetable", verbosity=0)
             tables.create_tables(variables.database_url())
             vector_table.create_if_enabled()
+            if not text_index.create_if_possible():
+                print(text_index.MISSING)
             if options.grant:
                 _grant(lock, options.grant)
         except (DatabaseError, psycopg.Error) as error:
@@ -50,6 +54,7 @@ def _grant(database: psycopg.Connection[Any], role: str) -> None:
         GRANT USAGE ON SCHEMA {schema} TO {role};
         GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA {schema} TO {role};
         GRANT USAGE ON ALL SEQUENCES IN SCHEMA {schema} TO {role};
+        GRANT EXECUTE ON FUNCTION interlock_erase_entries TO {role};
         REVOKE UPDATE, DELETE, TRUNCATE, TRIGGER ON interlock_auditentry FROM {role}
     """
     database.execute(SQL(statements).format(schema=Identifier(schema), role=Identifier(role)))

@@ -4,6 +4,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from interlock.audit import signing
+from interlock.cli import output
 from interlock.conf import variables
 from interlock.protocol import exports
 from interlock.protocol.chain import Broken
@@ -20,7 +21,7 @@ def verify(options: Namespace) -> int:
     except Broken as broken:
         print(f"The export is broken. {broken}")
         return 1
-    print(f"The export is intact: {found.entries} entries.")
+    print(f"The export is intact: {found.entries} entries{output.of_which_erased(found.erased)}.")
     if found.partial:
         filters = ", ".join(f"{name}={text!r}" for name, text in found.filters.items())
         print(f"It is partial: it has only what matched {filters}.")

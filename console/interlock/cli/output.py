@@ -25,3 +25,7 @@ def table(headings: Sequence[str], rows: Sequence[Sequence[Json]]) -> list[str]:
     cells = [[line(cell) for cell in row] for row in (headings, *rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+
+
+def of_which_erased(count: int) -> str:
+    return f", of which {count} {'is' if count == 1 else 'are'} erased" if count else ""

@@ -1,8 +1,7 @@
-"""Shows what a draft `interlock.toml` would have made of past calls. It changes nothing."""
+"""Tries a draft `interlock.toml` on past calls, and puts a version back in force."""
 
 import json
 from argparse import Namespace
-from collections import Counter
 from datetime import timedelta
 from pathlib import Path
 
@@ -10,51 +9,43 @@ from django.utils import timezone
 
 from interlock.cli.output import line
 from interlock.conf import project
-from interlock.governance.rules import rulebooks
+from interlock.conf.project import files
+from interlock.governance.rules import draft_report, versions
 from interlock.governance.rules.draft_policy import Replayed, replay
 from interlock.protocol import values
 from interlock.protocol.errors import SetupError
-from interlock.protocol.rules import Judgement, Then
+from interlock.protocol.rules import Judgement
 
 _EXAMPLES = 5
 
 
 def test(options: Namespace) -> None:
-    if not Path(options.draft).is_file():
-        raise SetupError(f"There is no file {options.draft}.")
     draft = project.read_policy(Path(options.draft)).rules
     since = timezone.now() - timedelta(days=options.days)
-    total = 0
-    matched: set[str] = set()
-    counts: Counter[str] = Counter()
-    shown: dict[str, list[Replayed]] = {}
-    for call in replay(draft, since=since, agent=options.agent or ""):
-        total += 1
-        if call.now:
-            matched |= {call.now.rule, *(terms.rule for terms in call.now.terms)}
-        if call.changes:
-            change = f"{call.tool}: {_words(call.was)} -> {_words(call.now)}"
-            counts[change] += 1
-            if options.json or counts[change] <= _EXAMPLES:
-                shown.setdefault(change, []).append(call)
-    idle = ", ".join(f'"{rule.name}"' for rule in draft if rule.name not in matched)
-    warnings = [f"These rules decide none of the calls: {idle}."] if idle else []
-    warnings += filter(None, (rulebooks.shortfall(r.terms) for r in draft if r.then == Then.REVIEW))
+    calls = replay(draft, since=since, agent=options.agent or "")
+    report = draft_report.of(draft, calls, examples=None if options.json else _EXAMPLES)
     if options.json:
-        changes = [_as_json(call) for calls in shown.values() for call in calls]
-        print(json.dumps({"calls": total, "changes": changes, "warnings": warnings}))
+        changes = [_as_json(call) for change in report.changes for call in change.examples]
+        print(json.dumps({"calls": report.calls, "changes": changes, "warnings": report.warnings}))
         return
-    print(f"{counts.total()} of {total} calls in the last {options.days} days would change.")
-    for change, count in counts.most_common():
-        print(f"\n{count} x {line(change)}")
-        for call in shown[change]:
+    print(f"{report.changed} of {report.calls} calls in the last {options.days} days would change.")
+    for change in report.changes:
+        print(f"\n{change.count} x {line(f'{change.tool}: {change.was} -> {change.now}')}")
+        for call in change.examples:
             print(f"    run {call.run_id}  {line(call.args)}")
-    for warning in warnings:
+    for warning in report.warnings:
         print(f"\nWarning: {line(warning)}")
 
 
-def _words(judgement: Judgement | None) -> str:
-    return f'{judgement.words} ("{judgement.rule}")' if judgement else "no rule"
+def apply(options: Namespace) -> None:
+    found = project.read(project.find(options.config))
+    text = files.required_text(project.policy_path(found.path))
+    project.parse_policy(found.path, text)
+    agents = [graph.name for graph in found.graphs]
+    if not versions.in_force(agents):
+        raise SetupError(f"No worker has loaded the agents of {found.path}. Start one.")
+    version = versions.apply(text, agents, "interlock policy apply")
+    print(f"It is in force as version {version.number}." if version else "It was in force already.")
 
 
 def _as_json(call: Replayed) -> values.Json:

@@ -14,3 +14,5 @@ def run(options: Namespace) -> None:
             total += pruned
     done = "Would prune" if options.dry_run else "Pruned"
     print(f"{done} {total} thread{'s' * (total != 1)}, idle for {days} day{'s' * (days != 1)}.")
+    if failed := retention.sweep.failed():
+        raise SystemExit(f"These threads could not be pruned: {', '.join(map(str, failed))}.")

@@ -1,10 +1,13 @@
-"""Lists and decides reviews."""
+"""Lists, shows and decides reviews."""
 
 import json
 from argparse import Namespace
+from collections.abc import Iterator
 
 from interlock.cli.client import Client, json_in
 from interlock.cli.output import line, table
+from interlock.protocol.errors import Forbidden
+from interlock.protocol.values import Json
 
 
 def index(options: Namespace) -> None:
@@ -19,7 +22,7 @@ def index(options: Namespace) -> None:
             review["tool"] or review["kind"],
             "/".join(review["allowed"]),
             review.get("edited_by") or "-",
-            (review.get("approved_args") or review["args"]) if review["tool"] else review["value"],
+            _asks(review),
         ]
         for review in reviews
     ]
@@ -27,16 +30,67 @@ def index(options: Namespace) -> None:
     print(json.dumps(reviews) if options.json else "\n".join(table(headings, rows)))
 
 
+def show(options: Namespace) -> None:
+    client = Client(options)
+    review = client.get(f"reviews/{options.id}")
+    try:
+        review |= client.get(f"reviews/{options.id}/preview")
+    except Forbidden:
+        # As on its card, a requester sees the review without its preview.
+        review["preview"] = None
+    if options.json:
+        print(json.dumps(review))
+        return
+    for name, value in _facts(review):
+        if value not in (None, ""):
+            print(f"{name:<16}{line(value)}")
+
+
+def _asks(review: Json) -> Json:
+    return (review.get("approved_args") or review["args"]) if review["tool"] else review["value"]
+
+
+def _facts(review: Json) -> Iterator[tuple[str, Json]]:
+    yield "About", review["tool"] or review["kind"]
+    yield "Status", review["status"]
+    yield "Version", review["version"]
+    yield "Allows", "/".join(review["allowed"])
+    yield "Description", review["description"]
+    yield "Asks", _asks(review)
+    if preview := review["preview"]:
+        yield "Preview", preview["value"]
+        yield "Preview failed", preview["problem"]
+        if review["edited_by"]:
+            yield "Warning", "The arguments have been edited, and the preview does not show that."
+    yield "Past a limit", review["over_limit"]
+    for rule in review["rules"]:
+        yield "Rule", f"{rule['name']}: {len(rule['votes'])} of {rule['approvals']}"
+    for vote in review["votes"]:
+        did = "edited and approved" if vote["edited"] else "approved"
+        reason = f": {vote['message']}" if vote["message"] else ""
+        name = "Vote" if vote["version"] == review["version"] else "Outdated vote"
+        yield name, f"{vote['voter']} {did}{reason}"
+    yield "Handed to", review["handed_to"]
+    yield "Decision", review["decision"]
+    yield "Decided by", review["decided_by"]
+    yield "Message", review["message"]
+
+
 def decide(options: Namespace) -> None:
     body = {"type": options.type, "version": options.version}
-    if options.message is not None:
-        body["message"] = options.message
+    for name in ("message", "note"):
+        if (given := getattr(options, name)) is not None:
+            body[name] = given
     for name in ("args", "value"):
         if (given := getattr(options, name)) is not None:
             body[name] = json_in(f"--{name}", given)
+    if options.grant is not None:
+        body["grant"] = json_in("--grant", options.grant)
     review = Client(options).post(f"reviews/{options.id}/decision", body, options.idempotency_key)
     about = line(review["tool"] or review["kind"])
     said = f"{about}: {options.type}. It is {review['status']}."
+    if body.get("grant") is not None:
+        said += " A grant covers later calls of its run."
     if editor := review.get("edited_by"):
         said += f" Its arguments were edited by {line(editor)}."
     print(json.dumps(review) if options.json else said)

@@ -39,7 +39,7 @@ def follow(options: Namespace) -> int:
 
 def index(options: Namespace) -> None:
     filters = {name: getattr(options, name) for name in ("status", "agent", "thread")}
-    runs = list(Client(options).every("runs", **filters))
+    runs = list(Client(options).every("runs", outputs=options.json, **filters))
     columns = ("id", "status", "agent", "requester", "created_at")
     rows = [[run[name] for name in columns] for run in runs]
     headings = ["RUN", "STATUS", "AGENT", "REQUESTER", "CREATED"]

@@ -4,7 +4,6 @@ from importlib import import_module
 
 from interlock.conf import project
 from interlock.local import checks
-from interlock.protocol.errors import SetupError
 from interlock.runtime.worker.main import run_worker
 
 logger = logging.getLogger(__name__)
@@ -33,12 +32,12 @@ def web(options: Namespace) -> None:
 def worker(options: Namespace) -> None:
     path = project.read(project.find(options.config)).path
     _warn_without_redis()
-    run_worker(path, options.python, options.imports_listing)
+    run_worker(path, options.python, options.imports_listing, is_alone=options.of_up)
 
 
 def _warn_without_redis() -> None:
     """No reason not to start: deciding and cancelling work without Redis."""
     try:
         checks.redis_answers()
-    except SetupError as error:
+    except checks.RedisUnreachable as error:
         logger.warning("%s No run starts until it answers.", error)

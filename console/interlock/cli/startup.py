@@ -9,15 +9,19 @@ import django
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 
-from interlock.conf import logs, variables
+from interlock.conf import logs, redis_address, variables
 from interlock.local import checks
 from interlock.protocol.errors import SetupError
 
 
 def prepare(options: argparse.Namespace) -> None:
     checks.database_answers()
+    redis_address.options()
     if options.handler.startswith("serve:"):
         variables.make_secret_key()
+    if options.handler == "migrate:run":
+        # Building an index takes as long as its table is large.
+        os.environ["INTERLOCK_STATEMENT_SECONDS"] = "0"
     if options.handler == "serve:web":
         _allow_host(options.host)
     os.environ["DJANGO_SETTINGS_MODULE"] = "interlock.settings"

@@ -6,17 +6,21 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 from interlock.conf import variables
-from interlock.protocol.errors import SetupError
+from interlock.protocol import group_lists
+from interlock.protocol.errors import Invalid, SetupError
 from interlock.protocol.identities import Mapping
 from interlock.protocol.states import Role
 
 # allauth's name for our one provider.
 PROVIDER_ID = "oidc"
+# The ways to present the client's secret: in a header, or in the form.
+BASIC, POST = "client_secret_basic", "client_secret_post"
 
 _PREFIX = "INTERLOCK_OIDC_"
 _REQUIRED = ("ISSUER", "CLIENT_ID", "CLIENT_SECRET")
 _GRANTS = {role: f"{role.name}_GROUPS" for role in Role}
-_KNOWN = (*_REQUIRED, "NAME", "SCOPES", "GROUPS_CLAIM", "USERNAME_CLAIM", *_GRANTS.values())
+_OPTIONAL = ("CLIENT_AUTH", "NAME", "SCOPES", "GROUPS_CLAIM", "USERNAME_CLAIM")
+_KNOWN = (*_REQUIRED, *_OPTIONAL, *_GRANTS.values())
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +28,8 @@ class Provider:
     issuer: str
     client_id: str
     client_secret: str = field(repr=False)
+    # Empty to follow the provider's discovery document.
+    client_auth: str
     name: str
     scopes: list[str]
     mapping: Mapping
@@ -52,10 +58,14 @@ def provider() -> Provider | None:
     scopes = given.get("SCOPES", "openid profile email").replace(",", " ").split()
     if "openid" not in scopes:
         raise SetupError(f"{_PREFIX}SCOPES must include openid.")
+    client_auth = given.get("CLIENT_AUTH", "")
+    if client_auth not in ("", BASIC, POST):
+        raise SetupError(f"Set {_PREFIX}CLIENT_AUTH to {BASIC} or {POST}, or unset it.")
     return Provider(
         issuer=given["ISSUER"].rstrip("/"),
         client_id=given["CLIENT_ID"],
         client_secret=given["CLIENT_SECRET"],
+        client_auth=client_auth,
         name=given.get("NAME", "single sign-on"),
         scopes=scopes,
         mapping=_mapping(given),
@@ -77,10 +87,12 @@ def is_protected(url: str) -> bool:
 
 
 def _mapping(given: dict[str, str]) -> Mapping:
-    grants = {
-        role: {group.strip() for group in given.get(name, "").split(",")} - {""}
-        for role, name in _GRANTS.items()
-    }
+    grants = {}
+    for role, name in _GRANTS.items():
+        try:
+            grants[role] = set(group_lists.read(given.get(name, "")))
+        except Invalid as error:
+            raise SetupError(f"{_PREFIX}{name} cannot be read. {error.message}") from None
     if not any(grants.values()):
         raise SetupError(
             "No group of the identity provider gives a role, so nobody could sign in through it. "

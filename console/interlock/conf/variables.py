@@ -50,21 +50,37 @@ class WorkerLimits:
     max_runs: int
     grace_ms: int
     drain_seconds: int
+    memory_mb: int
+    output_mb: int
 
 
 def worker_limits() -> WorkerLimits:
+    # Executors read this one themselves. A mistake in it should stop the worker from starting.
+    max_result_mb()
     return WorkerLimits(
         max_runs=number("MAX_RUNS", 128, least=1),
         # The warden must be done inside the 5 s that it keeps in hand before a lease ends.
         grace_ms=number("CANCEL_GRACE_MS", 500, least=0, most=3000),
         # With this, `up` stops inside 15 s, and a worker inside Docker's default of 10 s.
         drain_seconds=number("DRAIN_SECONDS", 7, least=0),
+        memory_mb=number("MAX_MEMORY_MB", 2048, least=0, most=10_000_000),
+        output_mb=number("MAX_OUTPUT_MB", 20, least=0),
     )
+
+
+def max_result_mb() -> int:
+    # Postgres holds 1 GB in a value, and a result is also written as text, which takes more.
+    return number("MAX_RESULT_MB", 50, least=1, most=400)
 
 
 def retention_days() -> int:
     """Zero keeps everything."""
     return number("RETENTION_DAYS", 0, least=0, most=36500)
+
+
+def statement_seconds() -> int:
+    """How long Postgres may spend on one statement, waits for locks included. Zero is no limit."""
+    return number("STATEMENT_SECONDS", 60, least=0)
 
 
 def trusted_proxies() -> list[ipaddress.IPv4Network | ipaddress.IPv6Network]:

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import psycopg
+from django.db import DEFAULT_DB_ALIAS
 from django.db.backends.postgresql import base
 from psycopg.pq import TransactionStatus
 
+from interlock.database import lanes
 from interlock.database.batches import Batch, Rows
 
 # A connection that was in use this recently is not checked again.
@@ -15,13 +17,27 @@ _FRESH_SECONDS = 0.25
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
+    @property
+    def pool(self) -> Any:
+        """The pool of the current lane, or else the shared one."""
+        lane = lanes.current()
+        if lane is None or self.alias != DEFAULT_DB_ALIAS:
+            return super().pool
+        if made := self._connection_pools.get(lane.name):  # type: ignore[attr-defined]
+            return made
+        # Django keeps one pool for each alias.
+        options = self.settings_dict["OPTIONS"]
+        sized = options | {"pool": options["pool"] | {"max_size": lane.connections}}
+        return type(self)(self.settings_dict | {"OPTIONS": sized}, alias=lane.name).pool
+
     def get_new_connection(self, conn_params: Any) -> Any:
         connection = super().get_new_connection(conn_params)
         used_at = vars(connection).get("used_at", 0)
-        if not self.pool or time.monotonic() - used_at < _FRESH_SECONDS:
+        is_fresh = time.monotonic() - used_at < _FRESH_SECONDS
+        if not self.pool or (is_fresh and not connection.is_suspect):
             return connection
         try:
-            self.pool.check_connection(connection)
+            connection.check()
         except psycopg.Error:
             # The others died with it. The pool's own check would find them one by one, and
             # sleep longer after each.

@@ -5,20 +5,24 @@ psycopg's own pipeline spends longer on a small statement than Postgres does.
 
 import itertools
 import re
-import select
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from typing import Any, NamedTuple
 
 import psycopg
 from psycopg.adapt import PyFormat, Transformer
 from psycopg.pq import ExecStatus
 from psycopg.pq.abc import PGresult
+from psycopg.waiting import Wait
+
+from interlock.database.connections import IDLE_IN_TRANSACTION_SECONDS
 
 Rows = list[Any]
 
 # libpq writes more than this in pieces. Postgres does not count the wait for the next piece as idle
 # time, so a process that froze between two would keep its transaction's locks.
 _ONE_WRITE = 8000
+# Postgres does count as idle the time in which a large value arrives. It may come this slowly.
+_BYTES_A_SECOND = 2**20
 
 
 class _Statement:
@@ -90,8 +94,18 @@ class Batch:
         if in_transaction and sum(each.size for each in waiting) > _ONE_WRITE:
             for statement in new:
                 self._round_trip([statement], [])
-            return [self._round_trip([], [each]) for each in waiting][-1]
+            return [self._send_alone(each) for each in waiting][-1]
         return self._round_trip(new, waiting)
+
+    def _send_alone(self, waiting: _Waiting) -> Rows:
+        if seconds := waiting.size // _BYTES_A_SECOND:
+            self._connection.execute(
+                "SELECT set_config(name, %s, true) FROM pg_settings "
+                "WHERE name = 'idle_in_transaction_session_timeout' "
+                "AND setting::int BETWEEN 1 AND %s",
+                [str(limit := 1000 * (IDLE_IN_TRANSACTION_SECONDS + seconds)), limit],
+            )
+        return self._round_trip([], [waiting])
 
     def _round_trip(self, new: list[_Statement], waiting: list[_Waiting]) -> Rows:
         try:
@@ -114,7 +128,7 @@ class Batch:
             wire.send_query_prepared(statement.name, values, formats)
         wire.pipeline_sync()
         while wire.flush():
-            self._wait(select.POLLIN | select.POLLOUT)
+            self._wait(Wait.RW)
         results: list[PGresult] = []
         try:
             while (result := self._next()).status != ExecStatus.PIPELINE_SYNC:
@@ -131,15 +145,19 @@ class Batch:
         # None comes after each statement's result. Twice in a row, nothing more will come.
         for _ in range(2):
             while wire.is_busy():
-                self._wait(select.POLLIN)
+                self._wait(Wait.R)
             if (result := wire.get_result()) is not None:
                 return result
         raise psycopg.OperationalError("The connection to Postgres was lost.")
 
-    def _wait(self, events: int) -> None:
-        poll = select.poll()
-        poll.register(self._connection.pgconn.socket, events)
-        poll.poll()
+    def _wait(self, events: Wait) -> None:
+        """Through the connection, which notices if Postgres has gone silent."""
+
+        def until_ready() -> Generator[Wait, Any, None]:
+            while not (yield events):
+                pass
+
+        self._connection.wait(until_ready())
         self._connection.pgconn.consume_input()
 
     @staticmethod

@@ -4,8 +4,9 @@ import re
 from collections.abc import Callable
 from contextlib import nullcontext
 from datetime import timedelta
+from uuid import UUID
 
-from django.db import transaction
+from django.db import connection, transaction
 from django.db.models.functions import Now
 from django.utils import timezone
 from django.utils.crypto import salted_hmac
@@ -48,6 +49,23 @@ def once(
         receipt.status, receipt.body = act()
         receipt.save(update_fields=["status", "body"])
     return receipt, False
+
+
+def erase_answers(ids: list[UUID]) -> None:
+    """Those that name one of these ids. A repeat of such a request is still not carried out."""
+    said = "This request has been carried out, and its thread has since been erased."
+    gone = values.canonical({"detail": said, "fields": {}}).encode()
+    names_one = (
+        "EXISTS (SELECT FROM regexp_matches({}, '[0-9a-f-]{{36}}', 'g') AS named "
+        "WHERE named[1] = ANY (%s))"
+    ).format
+    wanted = [str(each) for each in ids]
+    with connection.cursor() as cursor:
+        answer = names_one("encode(body, 'escape')")
+        cursor.execute(
+            f"UPDATE interlock_receipt SET status = 410, body = %s WHERE {answer}", [gone, wanted]
+        )
+        cursor.execute(f"DELETE FROM interlock_bulkresult WHERE {names_one('refusals')}", [wanted])
 
 
 def forget_old() -> None:

@@ -12,6 +12,7 @@ from pathlib import Path
 import psycopg
 
 from interlock.conf import variables
+from interlock.database import connections
 from interlock.local import binaries
 from interlock.local.parts import Part
 from interlock.protocol.errors import SetupError
@@ -68,7 +69,7 @@ def _postgres_folder(major: int | None, mark: Path, wants_pgvector: bool) -> Pat
 def postgres_is_ready() -> bool:
     """Also creates the database, the first time."""
     try:
-        with psycopg.connect(variables.private_database_url("postgres"), autocommit=True) as server:
+        with connections.connect(variables.private_database_url("postgres")) as server:
             if not server.execute("SELECT FROM pg_database WHERE datname = 'interlock'").rowcount:
                 server.execute("CREATE DATABASE interlock")
     except psycopg.OperationalError:

@@ -8,10 +8,10 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
-from interlock.conf import environment, oidc, project, variables
+from interlock.conf import environment, oidc, project, redis_address, variables
 from interlock.conf.environment import interpreters
 from interlock.local import checks, parts, services
 from interlock.local.parts import Part
@@ -29,8 +29,10 @@ def up(
     config_path: Path, host: str, port: int, *, python: str | None = None, reload: bool = False
 ) -> None:
     has_index = project.read(config_path).index is not None
+    project.policy_of(config_path)
     variables.database_options()
-    variables.redis_url()
+    redis_address.options()
+    variables.statement_seconds()
     oidc.provider()
     drain_seconds = variables.worker_limits().drain_seconds
     os.environ["INTERLOCK_DATA_DIR"] = str(variables.make_data_dir())
@@ -53,7 +55,7 @@ def up(
         unseen = _migrate(lock)
         apps.append(_command("web server", lock, "web", "--host", host, "--port", str(port)))
         watcher = Watcher(config_path) if reload else None
-        words = ["worker", "--config", str(config_path)]
+        words = ["worker", "--of-up", "--config", str(config_path)]
         if python:
             words += ["--python", python]
         if watcher:
@@ -162,8 +164,11 @@ def _watch(watched: list[Part]) -> None:
     dead = [part for part in watched if part.exit_code is not None]
     time.sleep(_RESTART_SECONDS if dead else 0.1)
     for part in dead:
-        print(f"Restarting: {part.name} ended with status {part.exit_code}.", flush=True)
-        part.start()
+        # Either may fail on a full disk. The part is then tried again, until there is room.
+        with suppress(OSError):
+            print(f"Restarting: {part.name} ended with status {part.exit_code}.", flush=True)
+        with suppress(OSError):
+            part.start()
 
 
 def _is_ready(host: str, port: int) -> bool:

@@ -2,7 +2,7 @@ from functools import cached_property
 
 from django.db import models
 
-from interlock.models.fields import ExactJson
+from interlock.models.fields import ExactJson, Record
 from interlock.protocol.chain import Broken, Header, Link, Walk
 from interlock.protocol.decisions import DecisionType
 from interlock.protocol.values import Json, canonical, plain
@@ -12,7 +12,7 @@ class AuditEntry(models.Model):
     """One link of the audit chain. It has no foreign keys, so it outlives its person and its run.
 
     A trigger refuses UPDATE, DELETE and TRUNCATE. It is plain SQL in a migration, because any
-    code can switch off a django-pgtrigger trigger.
+    code can switch off a django-pgtrigger trigger. Only `audit/erasures.py` changes a row.
     """
 
     seq = models.BigIntegerField(primary_key=True)
@@ -30,6 +30,8 @@ class AuditEntry(models.Model):
     detail_digest = models.TextField()
     previous_hash = models.TextField()
     hash = models.TextField()
+    # The number of the entry that has erased this one's content.
+    erased_by = models.BigIntegerField(null=True)
 
     # Set by `audit.editors.marked`: the entry says `edit`, and its actor changed nothing.
     only_approved = False
@@ -62,13 +64,19 @@ class AuditEntry(models.Model):
 
     @property
     def link(self) -> Link:
-        return Link(self.header, self.detail, self.salt, self.hash)
+        return Link(self.header, self.detail, self.salt, self.hash, self.erased_by)
+
+    @cached_property
+    def erasure(self) -> "AuditEntry | None":
+        return AuditEntry.objects.filter(seq=self.erased_by).first() if self.erased_by else None
 
     @property
     def damage(self) -> str:
         """How the entry differs from its own hash. Empty if it does not."""
+        erasure = self.erasure.link if self.erasure else None
+        walk = Walk(seq=self.seq - 1, hash=self.previous_hash, erasure_at=lambda _: erasure)
         try:
-            Walk(seq=self.seq - 1, hash=self.previous_hash).step(self.link)
+            walk.step(self.link)
         except Broken as broken:
             return str(broken)
         return ""
@@ -103,7 +111,20 @@ class Verification(models.Model):
     whole = models.BooleanField(primary_key=True)
     at = models.DateTimeField()
     entries = models.BigIntegerField()
+    # How many of those that it has read were erased.
+    erased = models.BigIntegerField(default=0, db_default=0)
     problem = models.TextField()
 
     def __str__(self) -> str:
         return self.problem or f"{self.entries} entries hold"
+
+
+class VerificationProgress(Record):
+    """The check of the whole chain that is under way in the background, or that has broken off."""
+
+    # Always true, so that there is one row at most.
+    is_only = models.BooleanField(default=True, unique=True)
+    entries = models.BigIntegerField(default=0)
+    total = models.BigIntegerField()
+    # If its process has not reported by then, it has died.
+    expires_at = models.DateTimeField()

@@ -28,6 +28,21 @@ class Subscription(Record):
         ]
 
 
+class Endpoint(models.Model):
+    """A URL or a mail server that has been sent to. It is known only by a keyed digest."""
+
+    key = models.TextField(primary_key=True)
+    # When its rate allows the next message.
+    next_at = models.DateTimeField(null=True)
+    # It has asked for no messages until then, or for none at all. `reason` is its answer.
+    held_until = models.DateTimeField(null=True)
+    is_gone = models.BooleanField(default=False)
+    reason = models.TextField(default="")
+
+    def __str__(self) -> str:
+        return self.key
+
+
 class Delivery(Record):
     """One notice for one recipient. It holds no text, which is written when it is sent."""
 
@@ -41,12 +56,17 @@ class Delivery(Record):
     # Mail has one of these two. A foreign key would lock the person after the audit chain.
     address = models.TextField(default="")
     username = models.TextField(default="")
+    # Of a handover, which may be over by the time that this is sent.
+    handed_to = models.TextField(default="", db_default="")
+    handed_by = models.TextField(default="", db_default="")
 
     status = models.TextField(default=DeliveryStatus.PENDING.value)
     tries = models.PositiveIntegerField(default=0)
     # While a worker is sending it, `due_at` is the end of that worker's claim.
     claim = models.UUIDField(null=True)
     due_at = models.DateTimeField(db_default=Now())
+    # The key of the endpoint that it was last meant for.
+    endpoint = models.TextField(default="", db_default="")
     # Why the last try failed, or why it was skipped.
     error = models.TextField(default="")
     finished_at = models.DateTimeField(null=True)

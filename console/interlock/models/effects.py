@@ -4,7 +4,6 @@ from django.db import models
 from interlock.models.fields import AnyText, ExactJson, Record
 from interlock.models.runs import Attempt, Run, Thread
 from interlock.protocol.states import EffectKind, EffectStatus
-from interlock.protocol.wire import Stored
 
 
 class Effect(Record):
@@ -31,6 +30,7 @@ class Effect(Record):
     tries = models.PositiveIntegerField(default=0)
     # A call that paused is still `started`, but no kill can have cut it short.
     paused = models.BooleanField(default=False)
+    # `runs/large_values.py` reads these two, since a large result is in pieces.
     result_format = models.TextField(default="")
     result = models.BinaryField(default=b"")
     error = AnyText(default="")
@@ -63,10 +63,6 @@ class Effect(Record):
     @property
     def idempotency_key(self) -> str:
         return str(self.pk)
-
-    @property
-    def stored(self) -> Stored:
-        return self.result_format, bytes(self.result)
 
     @property
     def leaves_no_doubt(self) -> bool:

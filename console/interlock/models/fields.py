@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 from django.db import models
 from django.db.models.functions import Now
 
+from interlock.protocol.pieces import Reference
 from interlock.protocol.values import Json, storable
 
 if TYPE_CHECKING:
@@ -30,6 +31,20 @@ class ExactJson(_AnyField):
         except (ValueError, RecursionError):
             # Only a change from outside does this, and `audit verify` must get to name the row.
             return {"unreadable": value}
+
+
+class LargeJson(ExactJson):
+    """JSON, or a reference to it, which `runs/large_values.py` makes and follows."""
+
+    def get_prep_value(self, value: Json | Reference) -> str:
+        if isinstance(value, Reference):
+            return f"@{value.digest.hex()}"
+        return super().get_prep_value(value)
+
+    def from_db_value(self, value: str | None, *_: object) -> Json | Reference:
+        if value and value.startswith("@"):
+            return Reference(bytes.fromhex(value[1:]))
+        return super().from_db_value(value)
 
 
 class AnyText(_TextField):

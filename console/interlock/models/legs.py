@@ -5,7 +5,7 @@ from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Now
 
-from interlock.models.fields import ExactJson, Record
+from interlock.models.fields import ExactJson, LargeJson, Record
 from interlock.models.people import Token
 from interlock.models.reviews import Review
 from interlock.models.runs import Run, Thread
@@ -47,8 +47,7 @@ class _Reported(models.Model):
 
 
 class Step(_Reported):
-    """The root graph's state at one checkpoint. Unless it is `whole`, it is the change from the
-    thread's step before."""
+    """The root graph's state at one checkpoint."""
 
     thread = models.ForeignKey(Thread, models.CASCADE, related_name="steps", db_index=False)
     run = models.ForeignKey(Run, models.CASCADE, related_name="steps")
@@ -56,8 +55,9 @@ class Step(_Reported):
     source = models.TextField()
     number = models.IntegerField()
     tasks = ExactJson()
+    # False if an earlier release has stored only its change from the thread's step before.
     whole = models.BooleanField()
-    state = ExactJson(default=None)
+    state = LargeJson(default=None)
 
     class Meta:
         indexes = [models.Index(fields=["thread", "seq"], name="steps_in_order")]
@@ -67,7 +67,10 @@ class Step(_Reported):
 
 
 class Batch(_Reported):
-    """Stream events, as pairs of a name and data, kept for a while for clients that reconnect."""
+    """Stream events, kept for a while for clients that reconnect.
+
+    Each is a name and its data, or else a name, null and the digest of its data's pieces.
+    """
 
     leg = models.ForeignKey(Leg, models.CASCADE, related_name="batches", db_index=False)
     events = ExactJson()

@@ -4,6 +4,7 @@ from datetime import datetime, timedelta
 import pgtrigger
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
+from django.db.models.functions import Left
 from django.utils.text import get_text_list
 
 from interlock.models.effects import Effect
@@ -19,13 +20,18 @@ from interlock.protocol.decisions import (
 )
 from interlock.protocol.interrupts import Question, Shape
 from interlock.protocol.rules import Terms
-from interlock.protocol.states import ReviewStatus
+from interlock.protocol.states import ReviewKind, ReviewStatus
 from interlock.protocol.values import Json
 
 # How `closed_by` starts where a rule closed the review. A user name has no spaces.
 BY_RULE = "the rule "
 _PENDING = models.Q(status=ReviewStatus.PENDING.value)
 _DECIDED = models.Q(status=ReviewStatus.DECIDED.value)
+_CALL_DECIDED_BY_A_PERSON = (
+    _DECIDED
+    & models.Q(kind=ReviewKind.TOOL_CALL.value, grant=None)
+    & ~models.Q(closed_by__startswith=BY_RULE)
+)
 
 
 class Review(Record):
@@ -61,6 +67,9 @@ class Review(Record):
     # What its rules ask for, with the last four worked out from `terms` for queries.
     rerun = models.PositiveIntegerField(default=0)
     rule_error = AnyText(default="")
+    over_limit = AnyText(default="", db_default="")
+    # The rulebook in force when it opened. Null in earlier releases, where its attempt's holds.
+    rulebook = models.TextField(null=True, db_default=None)  # noqa: DJ001
     # The rulebook that its latest edit met.
     edit_rulebook = models.TextField(default="")
     terms = ExactJson(default=list)
@@ -76,6 +85,8 @@ class Review(Record):
     decision_value = ExactJson(default=None)
     closed_by = models.TextField(default="")
     closed_at = models.DateTimeField(null=True)
+    # The grant of `closed_by` that approved it, in place of a decision.
+    grant = models.ForeignKey("Grant", models.CASCADE, null=True, related_name="covered")
 
     class Meta:
         indexes = [
@@ -83,6 +94,13 @@ class Review(Record):
             models.Index(fields=["escalates_at"], condition=_PENDING, name="review_escalations"),
             models.Index(fields=["expires_at"], condition=_PENDING, name="review_deadlines"),
             models.Index(fields=["closed_at"], condition=_DECIDED, name="review_decisions"),
+            # A whole name may be too long for an index.
+            models.Index(
+                Left("tool", 100),
+                "closed_at",
+                condition=_CALL_DECIDED_BY_A_PERSON,
+                name="review_precedents",
+            ),
         ]
         triggers = [
             pgtrigger.Protect(
@@ -95,6 +113,11 @@ class Review(Record):
     @property
     def is_pending(self) -> bool:
         return self.status == ReviewStatus.PENDING
+
+    @property
+    def is_erased(self) -> bool:
+        """Its question and its answer are gone, and so is the digest that every review has."""
+        return not self.digest
 
     @property
     def rules(self) -> list[Terms]:
@@ -117,6 +140,11 @@ class Review(Record):
         """What an approval would run now."""
         edited = self.is_pending and self.decision_args is not None
         return self.decision_args if edited else self.args
+
+    @property
+    def latest_args(self) -> Json:
+        """With any edit, whether that is approved yet or not."""
+        return self.args if self.decision_args is None else self.decision_args
 
     @property
     def open_question(self) -> Question:
@@ -170,10 +198,8 @@ class Review(Record):
         """
         if self.version == 1:
             is_edit = self.decision_type == DecisionType.EDIT
-            changed = is_edit and values.canonical(self.decision_args) != values.canonical(
-                self.args
-            )
-            return [self.closed_by] if changed else []
+            differs = values.canonical(self.decision_args) != values.canonical(self.args)
+            return [self.closed_by] if is_edit and (differs or self.is_erased) else []
         edits = sorted((vote for vote in self.votes.all() if vote.edited), key=lambda v: v.version)
         latest_first = dict.fromkeys(vote.person.username for vote in reversed(edits))
         return list(reversed(latest_first))
@@ -204,6 +230,8 @@ class Review(Record):
         edited = f"edited by {get_text_list(list(editors), 'and')}"
         if self.is_pending:
             return edited if editors else "pending"
+        if self.grant_id:
+            return f"approved by a grant of {self.closed_by}"
         if self.status == ReviewStatus.EXPIRED:
             closed = f"expired under {self.closed_by}"
         elif self.closed_by.startswith(BY_RULE):
@@ -218,6 +246,14 @@ class Review(Record):
         if len(editors) > 1:
             return f"{edited}, and {closed}"
         return f"{edited} and {closed}" if editors else closed
+
+
+class Preview(Record):
+    """What the tool's `preview` function said of a review's proposed arguments, as it opened."""
+
+    review = models.OneToOneField(Review, models.CASCADE, related_name="preview")
+    value = ExactJson(default=None)
+    problem = AnyText()
 
 
 class Veto(Record):

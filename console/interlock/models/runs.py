@@ -1,5 +1,5 @@
-import dataclasses
 from datetime import datetime
+from decimal import Decimal
 
 import pgtrigger
 from django.contrib.postgres.functions import TransactionNow
@@ -7,7 +7,7 @@ from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Now
 
-from interlock.models.fields import AnyText, ExactJson, Record
+from interlock.models.fields import AnyText, ExactJson, LargeJson, Record
 from interlock.models.people import Person
 from interlock.protocol.budgets import Budgets
 from interlock.protocol.options import Options
@@ -31,6 +31,8 @@ class Thread(Record):
     pruned_at = models.DateTimeField(null=True)
     # A client has had it pruned, and no longer sees it.
     deleted_at = models.DateTimeField(null=True)
+    # Its content is gone from the trail, the reviews and the journal too.
+    erased_at = models.DateTimeField(null=True)
 
     class Meta:
         indexes = [
@@ -38,6 +40,20 @@ class Thread(Record):
                 fields=["created_at"], condition=Q(pruned_at=None), name="unpruned_threads"
             )
         ]
+
+    @property
+    def fate(self) -> str:
+        """How its conversation went, once `pruned_at` is set."""
+        return "erased" if self.erased_at else "deleted" if self.deleted_at else "pruned"
+
+
+class LegalHold(Record):
+    """While it stands, its thread is neither erased, pruned nor deleted."""
+
+    thread = models.OneToOneField(Thread, models.PROTECT, related_name="hold")
+    # Null for the command line.
+    placed_by = models.TextField(null=True)  # noqa: DJ001
+    reason = AnyText()
 
 
 class Run(Record):
@@ -53,7 +69,7 @@ class Run(Record):
     status = models.TextField(default=RunStatus.QUEUED.value)
     status_owner = models.TextField(default=Owner.HUMAN.value)
     status_at = models.DateTimeField(db_default=Now())
-    output = ExactJson(default=None)
+    output = LargeJson(default=None)
     error = AnyText(default="")
     trace = AnyText(default="")
     stop_confirmed = models.BooleanField(null=True)
@@ -67,7 +83,8 @@ class Run(Record):
     # The tool or the model that it started last, and when.
     step = AnyText(default="")
     step_at = models.DateTimeField(null=True)
-    # The most times that it has made one and the same call.
+    # Its latest calls and their results, and the highest count there: see `protocol/repeats.py`.
+    exchanges = ExactJson(default=dict, db_default=models.Value("{}"))
     repeats = models.PositiveIntegerField(default=0)
 
     masks = ExactJson(default=dict)
@@ -75,12 +92,17 @@ class Run(Record):
     tool_calls = models.PositiveIntegerField(default=0)
     model_calls = models.PositiveIntegerField(default=0)
     tokens = models.PositiveBigIntegerField(default=0)
+    # The tokens that `cost` covers. The currency is empty until there are any.
+    priced_tokens = models.PositiveBigIntegerField(default=0, db_default=0)
+    cost = models.DecimalField(max_digits=36, decimal_places=12, default=Decimal(0), db_default=0)
+    currency = models.TextField(default="", db_default="")
     # In seconds, over the attempts that have ended.
     active_time = models.FloatField(default=0)
 
     # These come with the run's lock. Without it, the thread may have secrets.
     locked_at: datetime
     has_secrets = True
+    policy_digest: str | None
 
     class Meta:
         indexes = [
@@ -124,7 +146,13 @@ class Run(Record):
 
     @property
     def spent(self) -> dict[str, float]:
-        return {name: getattr(self, name) for name in dataclasses.asdict(self.limits)}
+        """Without its cost, which is no float."""
+        names = ("tool_calls", "model_calls", "tokens", "active_time")
+        return {name: getattr(self, name) for name in names}
+
+    @property
+    def unpriced_tokens(self) -> int:
+        return self.tokens - self.priced_tokens
 
     @property
     def has_ended(self) -> bool:
@@ -172,7 +200,10 @@ class Message(Record):
     namespace = AnyText()
     role = AnyText()
     name = AnyText()
+    # Of a long text, this is only the start. `runs/long_texts.py` reads and writes these three.
     text = AnyText()
+    long_text = LargeJson(default=None, db_default=models.Value("null"))
+    long_length = models.PositiveIntegerField(null=True)
     is_error = models.BooleanField()
     tool_calls = ExactJson()
     # Its blocks that hold an image or a file, with markers for their content.

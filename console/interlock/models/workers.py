@@ -11,6 +11,9 @@ class Worker(Record):
     # Those of its agents that did not load.
     failed = ArrayField(models.TextField(), default=list)
     warnings = ExactJson(default=list)
+    policy_warnings = ExactJson(null=True)
+    # Why its `interlock.toml` is not in force.
+    policy_error = AnyText(default="", db_default="")
     heartbeat_at = models.DateTimeField(db_default=Now())
     slots = models.PositiveIntegerField()
     ready = models.BooleanField(default=False)
@@ -24,17 +27,22 @@ class Agent(models.Model):
     description = AnyText()
     revision = models.TextField()
     error = AnyText()
+    # As its code declares them. The policy may declare otherwise.
     tools = ExactJson()
     compensable = ExactJson()
-    budgets = ExactJson()
-    masks = ExactJson()
-    rulebook = models.TextField(default="")
     outline = ExactJson()
     takes_messages = models.BooleanField()
     examples = ExactJson()
     notice = AnyText()
     schemas = ExactJson(default=dict)
     versions = ExactJson(default=dict)
+
+    # The digest of the `PolicyVersion` in force, and what queries need of that version.
+    policy = models.TextField(default="", db_default="")
+    rulebook = models.TextField(default="")
+    budgets = ExactJson(default=dict)
+    max_runs = models.PositiveIntegerField(null=True, db_default=None)
+    masks = ExactJson(default=dict)
 
     def __str__(self) -> str:
         return self.name
@@ -46,7 +54,31 @@ class Stop(Record):
     agent = models.TextField(unique=True)
     actor = models.TextField()
     reason = AnyText()
+    # How many unfinished runs it found.
+    runs = models.PositiveIntegerField(default=0, db_default=0)
+
+    # Set by `runs.agents.stops`: how many of those it has yet to cancel.
+    runs_left = 0
 
     @property
     def scope(self) -> str:
         return self.agent or "all agents"
+
+    @property
+    def runs_done(self) -> int:
+        return max(0, self.runs - self.runs_left)
+
+
+class PendingCancel(models.Model):
+    """A cancel of many runs that has not got to this one yet: see `runs.pending_cancels`."""
+
+    # No foreign key, whose check would wait for a run that is locked.
+    run_id = models.UUIDField(primary_key=True)
+    actor = models.TextField()
+    reason = AnyText()
+    # How the person's request came in. Empty for the stop switch, whose own entry says that.
+    via = models.TextField()
+    token_id = models.UUIDField(null=True)
+
+    def __str__(self) -> str:
+        return f"Cancel of {self.run_id}"

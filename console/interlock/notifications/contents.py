@@ -2,9 +2,9 @@
 
 from interlock.accounts import access
 from interlock.governance.masks import masked_values
-from interlock.models import Delivery, Person, Review
+from interlock.models import Delivery, Handover, Person, Review
 from interlock.protocol import masks
-from interlock.protocol.notices import Channel, Destination, Event, Notice, Subject
+from interlock.protocol.notices import CLOSINGS, Channel, Destination, Event, Notice, Subject
 
 
 class Needless(Exception):
@@ -14,8 +14,13 @@ class Needless(Exception):
 def compose(delivery: Delivery, destination: Destination, console_url: str) -> Notice:
     run, review = delivery.run, delivery.review
     # A program may be keeping count, while a person would only find a closed card.
-    if review and not review.is_pending and destination.channel != Channel.WEBHOOK:
+    is_outdated = review and not review.is_pending and delivery.event not in CLOSINGS
+    if is_outdated and destination.channel != Channel.WEBHOOK:
         raise Needless("The review was closed before this was sent.")
+    if delivery.handed_to and destination.channel != Channel.WEBHOOK:
+        still_theirs = Handover.objects.filter(review=review, holder__username=delivery.handed_to)
+        if not still_theirs.exists():
+            raise Needless("The card was no longer with this person.")
     return Notice(
         id=delivery.pk.hex,
         event=Event(delivery.event),
@@ -31,7 +36,9 @@ def compose(delivery: Delivery, destination: Destination, console_url: str) -> N
 
 def _subject(review: Review, delivery: Delivery) -> Subject:
     tool = masked_values.of_thread(delivery.run.thread_id).hide(review.tool)
+    is_decision = delivery.event == Event.REVIEW_DECIDED
     edit = review.votes.filter(version=delivery.version, edited=True)
+    editor = edit.values_list("person__username", flat=True).first()
     return Subject(
         id=str(review.pk),
         kind=review.kind,
@@ -41,7 +48,12 @@ def _subject(review: Review, delivery: Delivery) -> Subject:
         rules=[terms.rule for terms in review.rules],
         groups=review.groups,
         expires_at=review.expires_at,
-        edited_by=edit.values_list("person__username", flat=True).first(),
+        # Without a rule, an edit is no vote.
+        edited_by=review.edited_by if is_decision else editor,
+        handed_to=delivery.handed_to,
+        handed_by=delivery.handed_by,
+        decision=review.closing_decision if is_decision else "",
+        decided_by=review.closed_by if is_decision else "",
     )
 
 
@@ -56,6 +68,7 @@ def _address(delivery: Delivery, destination: Destination) -> str:
         raise Needless("This person no longer has an address.")
     if not (access.may_decide(person, review) if review else access.may_operate(person)):
         raise Needless("This person may no longer act on it.")
-    if review and review.votes.filter(version=review.version, person=person).exists():
+    is_asked = review and delivery.event not in CLOSINGS
+    if review and is_asked and review.votes.filter(version=review.version, person=person).exists():
         raise Needless("This person has already approved it.")
     return person.email

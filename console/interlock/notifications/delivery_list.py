@@ -7,8 +7,9 @@ from django.db.models import Q, QuerySet
 from interlock.accounts import access
 from interlock.models import Delivery, Person, Subscription
 from interlock.models.deliveries import FAILED, FAILING, PENDING
+from interlock.notifications.feeds import feed_list
 from interlock.protocol.errors import Invalid
-from interlock.protocol.notices import Channel, DeliveryStatus
+from interlock.protocol.notices import AUDIT, Channel, DeliveryStatus
 from interlock.protocol.states import Role
 
 STATES = {
@@ -34,11 +35,14 @@ def matching(person: Person, filters: Mapping[str, str]) -> QuerySet[Delivery]:
 
 
 def trouble_count(person: Person) -> int:
-    return matching(person, {"state": "trouble"}).count() if access.may_manage(person) else 0
+    if not access.may_manage(person):
+        return 0
+    return matching(person, {"state": "trouble"}).count() + feed_list.failing_count()
 
 
 def destinations() -> list[str]:
-    names = Subscription.objects.values_list("destination", flat=True)
+    """Those that get deliveries, which a feed does not."""
+    names = Subscription.objects.exclude(events=[AUDIT]).values_list("destination", flat=True)
     return list(names.order_by("destination").distinct())
 
 

@@ -18,15 +18,15 @@ _PUBLISHING_LOCK = 0x1E7E7107
 
 def review_opened(review: Review) -> None:
     is_unknown = review.kind == ReviewKind.UNKNOWN_OUTCOME
-    _write(Event.OUTCOME_UNKNOWN if is_unknown else Event.REVIEW_OPENED, review.run, review)
+    write(Event.OUTCOME_UNKNOWN if is_unknown else Event.REVIEW_OPENED, review.run, review)
 
 
 def review_escalated(review: Review) -> None:
-    _write(Event.REVIEW_ESCALATED, review.run, review)
+    write(Event.REVIEW_ESCALATED, review.run, review)
 
 
-def run_failed(run: Run) -> None:
-    _write(Event.RUN_FAILED, run, None)
+def review_handed_over(review: Review, *, to: str, by: str) -> None:
+    write(Event.REVIEW_HANDED_OVER, review.run, review, handed_to=to, handed_by=by)
 
 
 @transaction.atomic
@@ -56,7 +56,9 @@ def _subscriptions(agent: str) -> QuerySet[Subscription]:
     return Subscription.objects.filter(agent=agent)
 
 
-def _write(event: Event, run: Run, review: Review | None) -> None:
+def write(
+    event: Event, run: Run, review: Review | None, handed_to: str = "", handed_by: str = ""
+) -> None:
     if not connection.in_atomic_block:
         raise RuntimeError("A delivery must commit together with its change.")
     groups = set(review.groups if review else ())
@@ -69,23 +71,28 @@ def _write(event: Event, run: Run, review: Review | None) -> None:
             agent=run.agent,
             destination=each.destination,
             channel=each.channel,
+            handed_to=handed_to,
+            handed_by=handed_by,
             **recipient,
         )
         for each in _subscriptions(run.agent)
         if event in each.events and (not each.groups or groups.intersection(each.groups))
-        for recipient in _recipients(each, review)
+        for recipient in _recipients(each, review, handed_to)
     ]
     if deliveries:
         Delivery.objects.bulk_create(deliveries)
 
 
-def _recipients(subscription: Subscription, review: Review | None) -> list[dict[str, str]]:
+def _recipients(
+    subscription: Subscription, review: Review | None, only: str
+) -> list[dict[str, str]]:
     if subscription.channel != Channel.EMAIL:
         return [{}]
     if subscription.addresses:
         return [{"address": address} for address in subscription.addresses]
+    people = Person.objects.filter(is_active=True).exclude(email="")
     return [
         {"username": person.username}
-        for person in Person.objects.filter(is_active=True).exclude(email="")
+        for person in (people.filter(username=only) if only else people)
         if (access.may_decide(person, review) if review else access.may_operate(person))
     ]

@@ -25,6 +25,11 @@ _VARIABLES = {
 # A use of `args`, with the name of the argument if it reads just one.
 _ARGS = re.compile(r"""\bargs\b(?:\.([A-Za-z_]\w*)\b(?!\s*\()|\[["'](\w+)["']\])?""")
 _NUMBER = re.compile(r"0x[0-9a-f]+|\d*\.?\d+(?:e[+-]?\d+)?", re.IGNORECASE)
+# The type checker's complaint, with the line and the column of the operator.
+_MIXED_COMPARISON = re.compile(
+    r"<input>:(\d+):(\d+): found no matching overload for '_([<>]=?|[=!]=)_' "
+    r"applied to '\((?:u?int|double), (?:u?int|double)\)'"
+)
 # The library does not say that an expression may be shared between threads.
 _lock = threading.Lock()
 
@@ -125,7 +130,31 @@ def presence_tests_in(source: str) -> set[str]:
 
 @functools.cache
 def _compiled(source: str) -> cel.Expression:
-    return cel.NewEnv(variables=_VARIABLES, extensions=[ext_strings.ExtStrings()]).compile(source)
+    environment = cel.NewEnv(variables=_VARIABLES, extensions=[ext_strings.ExtStrings()])
+    try:
+        return environment.compile(source)
+    except RuntimeError as error:
+        if loosened := _with_untyped_number(source, str(error)):
+            return _compiled(loosened)
+        raise
+
+
+def _with_untyped_number(source: str, complaint: str) -> str | None:
+    """CEL compares an int with a double, but this library's type checker has no setting to let it.
+    So the number beside such an operator is put in `dyn()`, which the checker takes as any type."""
+    found = _MIXED_COMPARISON.search(complaint)
+    if found is None:
+        return None
+    line, column, operator = int(found[1]), int(found[2]), found[3]
+    start = sum(len(text) + 1 for text in source.split("\n")[: line - 1]) + column - 1
+    if not source.startswith(operator, start):
+        return None
+    number = rf"(?<![\w.])((?:{_NUMBER.pattern})u?)"
+    after = re.compile(rf"\s*(-?{number})", re.IGNORECASE).match(source, start + len(operator))
+    beside = after or re.search(rf"(-?{number})\s*\Z", source[:start], re.IGNORECASE)
+    if beside is None:
+        return None
+    return f"{source[: beside.start(2)]}dyn({beside[2]}){source[beside.end(2) :]}"
 
 
 def _without_codes(message: str) -> str:

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from interlock.policy import tables
 from interlock.policy.tables import Mistake, Settings
-from interlock.protocol.notices import Channel, Destination, Event
+from interlock.protocol.notices import AUDIT, ENDINGS, USUAL_EVENTS, Channel, Destination, Event
 
 VARIABLE = re.compile(r"INTERLOCK_NOTIFY_[A-Z0-9_]+")
 ADDRESS = re.compile(r"[\w.!#$%&'*+/=?^`{|}~-]+@[\w-]+(\.[\w-]+)*", re.ASCII)
@@ -37,9 +37,16 @@ def _destination(index: int, given: Settings) -> Destination:
         raise Mistake(place, "A webhook needs a 'secret' to sign with.")
     if channel != Channel.WEBHOOK and "secret" in given:
         raise Mistake((*place, "secret"), "This goes only with a webhook.")
-    if "group" in given and {Event.RUN_FAILED, Event.OUTCOME_UNKNOWN} & {*given.get("event", [])}:
-        problem = "Failed runs and unknown outcomes have no group. Give them an entry of their own."
+    if "group" in given and {*ENDINGS, Event.OUTCOME_UNKNOWN} & {*given.get("event", [])}:
+        problem = "Runs and unknown outcomes have no group. Give them an entry of their own."
         raise Mistake((*place, "group"), problem)
+    if AUDIT in given.get("event", []):
+        _check_feed(place, channel, given)
+    if given.get("email") == []:
+        # Only the one who is handed a card gets that mail.
+        given = {
+            "event": [each.value for each in (*USUAL_EVENTS, Event.REVIEW_HANDED_OVER)]
+        } | given
     return Destination(
         name=given["name"],
         channel=channel,
@@ -48,6 +55,15 @@ def _destination(index: int, given: Settings) -> Destination:
         secret=given.get("secret", ""),
         **{f"{key}s": given[key] for key in ("event", "agent", "group") if key in given},
     )
+
+
+def _check_feed(place: tuple[str, int], channel: Channel, given: Settings) -> None:
+    if channel != Channel.WEBHOOK:
+        raise Mistake((*place, "event"), "Only a webhook can get the audit trail.")
+    for key in ("agent", "group"):
+        if key in given:
+            problem = "The audit trail is sent whole, since a part of it could not be verified."
+            raise Mistake((*place, key), problem)
 
 
 def _addresses(given: Any) -> list[str]:
@@ -78,7 +94,7 @@ def _webhook(given: Any) -> str:
 
 
 def _events(given: Any) -> list[str]:
-    known, names = [event.value for event in Event], tables.patterns(given)
+    known, names = [*(event.value for event in Event), AUDIT], tables.patterns(given)
     for name in names:
         if name not in known:
             raise ValueError(f"There is no such event. {tables.suggestion(name, known)}")

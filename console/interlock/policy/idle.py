@@ -7,6 +7,7 @@ from interlock.policy import conditions
 from interlock.policy.model import Policy
 from interlock.policy.rules import COMPENSATE, matches
 from interlock.policy.tables import suggestion
+from interlock.protocol.rules import Rule
 
 _NO_EFFECT = ", so it has no effect."
 _UNGUARDED = ". If a model proposes such a call and the rule denies or holds it, the run stops."
@@ -16,6 +17,7 @@ def warnings(policy: Policy, agents: list[str], arguments: dict[str, set[str]]) 
     """`arguments` has the argument names of each tool."""
     found = [*_names(policy, agents, sorted(arguments)), *_arguments(policy, arguments)]
     found += _presence_tests(policy, arguments)
+    found += _destinations(policy, agents)
     return [f"interlock.toml: {warning}" for warning in found]
 
 
@@ -33,12 +35,19 @@ def _names(policy: Policy, agents: list[str], tools: list[str]) -> Iterator[str]
             yield f"{place} matches no {what}{effect} {suggestion(pattern, known)}"
 
 
+def _destinations(policy: Policy, agents: list[str]) -> Iterator[str]:
+    for each in policy.destinations:
+        for pattern in each.agents:
+            if not any(matches([pattern], name) for name in agents):
+                yield f'notify["{each.name}"]: no agent is {pattern!r}.'
+
+
 def _arguments(policy: Policy, arguments: dict[str, set[str]]) -> Iterator[str]:
     """A misspelt mask would show the very value that it was meant to hide."""
     used = [
         (f"[tools.{pattern}] masks", [pattern], paths) for pattern, paths in policy.masks.items()
     ] + [
-        (f'the rule "{rule.name}" reads', rule.tools, sorted(conditions.arguments_in(rule.when)))
+        (f'the rule "{rule.name}" reads', rule.tools, sorted(_read_by(rule)))
         for rule in policy.rules
     ]
     for place, patterns, paths in used:
@@ -47,6 +56,11 @@ def _arguments(policy: Policy, arguments: dict[str, set[str]]) -> Iterator[str]:
         for path in paths:
             if known and path.partition(".")[0] not in known:
                 yield f"{place} {path!r}, which is not an argument. {suggestion(path, known)}"
+
+
+def _read_by(rule: Rule) -> set[str]:
+    limited = [rule.limit.sum, rule.limit.by.partition("args.")[2]] if rule.limit else []
+    return conditions.arguments_in(rule.when) | set(filter(None, limited))
 
 
 def _presence_tests(policy: Policy, arguments: dict[str, set[str]]) -> Iterator[str]:

@@ -2,9 +2,12 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from interlock.policy.tables import Settings
+from interlock.protocol import durations, masks
 from interlock.protocol.budgets import Budgets
 from interlock.protocol.notices import Destination
+from interlock.protocol.prices import Prices
 from interlock.protocol.rules import Rule
+from interlock.protocol.values import Json
 
 
 @dataclass(frozen=True)
@@ -14,6 +17,8 @@ class Policy:
     tools: dict[str, Settings] = field(default_factory=dict)
     budgets: Settings = field(default_factory=dict)
     agent_budgets: dict[str, Settings] = field(default_factory=dict)
+    agent_limits: dict[str, Settings] = field(default_factory=dict)
+    prices: Prices = field(default_factory=Prices)
     rules: list[Rule] = field(default_factory=list)
     destinations: list[Destination] = field(default_factory=list)
     # Its author knows that the `auth` section of `langgraph.json` is not enforced.
@@ -23,11 +28,39 @@ class Policy:
     def masks(self) -> dict[str, list[str]]:
         return {name: tool["mask"] for name, tool in self.tools.items() if tool.get("mask")}
 
+    @property
+    def handlers(self) -> dict[str, str]:
+        """The functions that it names, by their places, such as "tools.pay.reconcile"."""
+        return {
+            f"tools.{pattern}.{key}": settings[key]
+            for pattern, settings in self.tools.items()
+            for key in ("reconcile", "compensate", "preview")
+            if key in settings
+        }
+
+    def applied_to(self, tools: list[Json]) -> list[Json]:
+        """An agent's table of tools, with what the policy declares in place of what code does."""
+        return [row | self._declared(row) for row in tools]
+
+    def _declared(self, row: Json) -> Json:
+        settings = self.for_tool(row["name"])
+        timeout = settings.get("timeout")
+        return {
+            "kind": str(settings.get("effect", row["kind"])),
+            "timeout": durations.words(timeout) if timeout else row["timeout"],
+            "reconciles": row["reconciles"] or "reconcile" in settings,
+            "compensates": row["compensates"] or "compensate" in settings,
+            "masked": masks.paths_of(self.masks, row["name"]),
+        }
+
     def for_tool(self, name: str) -> Settings:
         return _merged(self.tools, name)
 
     def budgets_of(self, agent: str) -> Budgets:
         return Budgets(**self.budgets | _merged(self.agent_budgets, agent))
+
+    def max_runs_of(self, agent: str) -> int | None:
+        return _merged(self.agent_limits, agent).get("max_runs")
 
 
 def _merged(tables: dict[str, Settings], name: str) -> Settings:

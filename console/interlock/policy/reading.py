@@ -4,13 +4,15 @@ import re
 import tomllib
 from typing import Any
 
-from interlock.policy import destinations, rules, tables
+from interlock.policy import destinations, prices, rules, tables
 from interlock.policy.model import Policy
 from interlock.policy.tables import Place, Settings
 from interlock.protocol.errors import SetupError
+from interlock.protocol.prices import exact
 from interlock.protocol.states import EffectKind
 
-_KEYS = ("tools", "budgets", "agents", "rules", "notify", "ignore_auth")
+_KEYS = ("tools", "budgets", "agents", "prices", "rules", "notify", "ignore_auth")
+_MOST_RUNS = 100_000
 
 
 def parse(text: str, source: str) -> Policy:
@@ -19,23 +21,46 @@ def parse(text: str, source: str) -> Policy:
         tools = tables.table(document.get("tools", {}), ("tools",))
         agents = tables.table(document.get("agents", {}), ("agents",))
         switches = {"ignore_auth": document.get("ignore_auth", False)}
-        return Policy(
+        policy = Policy(
             tools={name: tables.settings(tools[name], ("tools", name), _TOOL) for name in tools},
             budgets=tables.settings(document.get("budgets", {}), ("budgets",), _BUDGETS),
             agent_budgets={name: _agent(agents[name], ("agents", name)) for name in agents},
+            agent_limits={name: _limits(agents[name], ("agents", name)) for name in agents},
+            prices=prices.read(document.get("prices", {})),
             rules=rules.read(document.get("rules", [])),
             destinations=destinations.read(document.get("notify", [])),
             **tables.settings(switches, (), {"ignore_auth": tables.switch}),
         )
+        _require_prices(policy)
+        return policy
     except tomllib.TOMLDecodeError as error:
         raise SetupError(f"{source} is not valid TOML: {error}.") from None
     except tables.Mistake as mistake:
         raise SetupError(f"{source}, {mistake.words(text)}") from None
 
 
+def _require_prices(policy: Policy) -> None:
+    places: dict[Place, Settings] = {("budgets",): policy.budgets}
+    places |= {("agents", name, "budgets"): each for name, each in policy.agent_budgets.items()}
+    for place, budgets in places.items():
+        if "cost" in budgets and not policy.prices.models:
+            problem = "A cost budget needs [prices], with a price for each model that it covers."
+            raise tables.Mistake((*place, "cost"), problem)
+
+
 def _agent(value: Any, place: Place) -> Settings:
-    budgets = tables.table(value, place, ("budgets",)).get("budgets", {})
+    budgets = tables.table(value, place, ("budgets", *_LIMITS)).get("budgets", {})
     return tables.settings(budgets, (*place, "budgets"), _BUDGETS)
+
+
+def _limits(agent: Settings, place: Place) -> Settings:
+    return tables.settings({key: agent[key] for key in _LIMITS if key in agent}, place, _LIMITS)
+
+
+def _max_runs(given: Any) -> int:
+    if not 1 <= tables.count(given) <= _MOST_RUNS:
+        raise ValueError(f"Write a number from 1 to {_MOST_RUNS}. For no runs, stop the agent.")
+    return int(given)
 
 
 def _kind(given: Any) -> EffectKind:
@@ -62,10 +87,13 @@ _TOOL: tables.Readers = {
     "mask": _names,
     "reconcile": _function,
     "compensate": _function,
+    "preview": _function,
 }
+_LIMITS: tables.Readers = {"max_runs": _max_runs}
 _BUDGETS: tables.Readers = {
     "tool_calls": tables.count,
     "model_calls": tables.count,
     "tokens": tables.count,
     "active_time": tables.duration,
+    "cost": lambda given: exact(prices.amount(given)),
 }

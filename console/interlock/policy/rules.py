@@ -1,19 +1,17 @@
 """Reads the `[[rules]]`, and finds what they say about a call."""
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
-from interlock.policy import conditions, tables
+from interlock.policy import conditions, limits, tables
 from interlock.policy.conditions import Facts
 from interlock.policy.tables import Mistake, Settings
 from interlock.protocol import values
 from interlock.protocol.rules import Judgement, Rule, Terms, Then, stricter
 
 COMPENSATE = "compensate:"
-# A later moment might not fit in a date.
-_LONGEST_WAIT = 3650 * 86400
 
 
 def read(value: Any) -> list[Rule]:
@@ -40,17 +38,49 @@ def about(rules: Iterable[Rule], agent: str, tool: str) -> list[Rule]:
     ]
 
 
-def judge(rules: Sequence[Rule], facts: Facts) -> Judgement | None:
+def judge(
+    rules: Sequence[Rule], facts: Facts, spent: Mapping[str, str] | None = None
+) -> Judgement | None:
+    """`spent` names the rules whose limit has no room for this call, each with the reason."""
     undone = dataclasses.replace(facts, tool=facts.tool.removeprefix(COMPENSATE))
-    return stricter(_first(rules, facts), _first(rules, undone) if undone != facts else None)
+    own = _first(rules, facts, spent or {})
+    return stricter(own, _first(rules, undone, {}) if undone != facts else None)
 
 
-def _first(rules: Iterable[Rule], facts: Facts) -> Judgement | None:
+def judge_in_memory(
+    rules: Sequence[Rule], facts: Facts, owners: dict[str, str], tally: limits.Tally, moment: float
+) -> Judgement | None:
+    """As `judge`, with the limits that `tally` keeps."""
+    judgement = judge(rules, facts)
+    rule = limiting(rules, judgement, facts.tool)
+    if not (rule and rule.limit):
+        return judgement
+    try:
+        why = tally.take(
+            rule.limit, limits.use_of(rule.name, rule.limit, facts.args, owners), moment
+        )
+    except limits.Uncountable as error:
+        why = str(error)
+    return (
+        judge(rules, facts, {rule.name: rule.limit.refusal(rule.name, why)}) if why else judgement
+    )
+
+
+def limiting(rules: Iterable[Rule], judgement: Judgement | None, tool: str) -> Rule | None:
+    """The rule that allows a call only within a limit. Undoing a call uses none of that call's."""
+    if judgement is None or judgement.then != Then.ALLOW:
+        return None
+    named = (rule for rule in rules if rule.name == judgement.rule)
+    return next((rule for rule in named if rule.limit and matches(rule.tools, tool)), None)
+
+
+def _first(rules: Iterable[Rule], facts: Facts, spent: Mapping[str, str]) -> Judgement | None:
     """Nobody knows whether a rule whose condition fails matches. So the call goes to a review that
-    would do for that rule, and for those that would apply in its place."""
+    would do for that rule, and for those that would apply in its place. So does a call that its
+    rule's limit has no room for."""
     unsure: list[Rule] = []
     matching: list[Rule] = []
-    errors = []
+    errors, excesses = [], []
     for rule in rules:
         if not (matches(rule.agents, facts.agent) and matches(rule.tools, facts.tool)):
             continue
@@ -60,6 +90,10 @@ def _first(rules: Iterable[Rule], facts: Facts) -> Judgement | None:
         except conditions.Unanswerable as error:
             unsure.append(rule)
             errors.append(f'The condition of the rule "{rule.name}" failed: {error}.')
+            continue
+        if rule.name in spent:
+            unsure.append(rule)
+            excesses.append(spent[rule.name])
             continue
         if not matching and all(each.then == rule.then == Then.DENY for each in unsure):
             terms = [rule.terms] if rule.then == Then.REVIEW else []
@@ -71,7 +105,7 @@ def _first(rules: Iterable[Rule], facts: Facts) -> Judgement | None:
         return None
     terms = [rule.terms for rule in (*unsure, *matching) if rule.then == Then.REVIEW]
     if matching and matching[0].then == Then.DENY:
-        errors.append(f'Otherwise the rule "{matching[0].name}" would deny it.')
+        (errors or excesses).append(f'Otherwise the rule "{matching[0].name}" would deny it.')
         terms = [
             dataclasses.replace(each, allow_requester=False)
             for each in terms or [matching[0].terms]
@@ -81,6 +115,7 @@ def _first(rules: Iterable[Rule], facts: Facts) -> Judgement | None:
         rule=unsure[0].name,
         terms=terms or [unsure[0].terms],
         error=" ".join(errors),
+        over_limit=" ".join(excesses),
     )
 
 
@@ -92,6 +127,8 @@ def _rule(index: int, given: Settings) -> Rule:
     terms = Terms(rule=given["name"], **asked)
     if asked and given["then"] != Then.REVIEW:
         raise refuse(next(iter(asked)), 'This goes only with then = "review".')
+    if "limit" in given and given["then"] != Then.ALLOW:
+        raise refuse("limit", 'This goes only with then = "allow".')
     for key, needs in (
         ("escalate_after", "escalate_to"),
         ("escalate_to", "escalate_after"),
@@ -108,6 +145,7 @@ def _rule(index: int, given: Settings) -> Rule:
         when=given.get("when", ""),
         then=given["then"],
         terms=terms,
+        limit=given.get("limit"),
     )
 
 
@@ -124,24 +162,20 @@ def _approvals(given: Any) -> int:
     return given
 
 
-def _wait(given: Any) -> float:
-    if (seconds := tables.duration(given)) > _LONGEST_WAIT:
-        raise ValueError("This is over ten years. Leave it out for no limit.")
-    return seconds
-
-
 _CALLS: tables.Readers = {
     "tool": tables.patterns,
     "agent": tables.patterns,
     "when": conditions.checked,
     "then": _then,
+    "limit": limits.read,
 }
 _TERMS: tables.Readers = {
     "approvals": _approvals,
     "group": tables.words,
     "allow_requester": tables.switch,
     "require_reason": tables.switch,
-    "expires_after": _wait,
-    "escalate_after": _wait,
+    "allow_grants": tables.switch,
+    "expires_after": tables.wait,
+    "escalate_after": tables.wait,
     "escalate_to": tables.words,
 }

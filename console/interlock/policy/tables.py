@@ -11,6 +11,8 @@ from interlock.protocol import durations, values
 Place: TypeAlias = tuple[str | int, ...]
 Settings: TypeAlias = dict[str, Any]
 Readers: TypeAlias = dict[str, Callable[[Any], Any]]
+# A later moment might not fit in a date.
+_LONGEST_WAIT = 3650 * 86400
 
 
 class Mistake(Exception):
@@ -58,6 +60,14 @@ def settings(value: Any, place: Place, readers: Readers) -> Settings:
     return found
 
 
+def inline(given: dict[str, Any], readers: Readers) -> Settings:
+    """For the reader of a key whose value is a table."""
+    try:
+        return settings(given, (), readers)
+    except Mistake as mistake:
+        raise ValueError(f"{mistake.place[0]}: {mistake.problem}") from None
+
+
 def entries(value: Any, key: str, readers: Readers, required: Iterable[str]) -> list[Settings]:
     """An array of tables, each with a name of its own."""
     if not (isinstance(value, list) and all(isinstance(entry, dict) for entry in value)):
@@ -95,6 +105,12 @@ def duration(given: Any) -> float:
     if isinstance(given, int | float) and not isinstance(given, bool):
         raise ValueError(f'{given} has no unit. Write it like "{abs(given)}s" or "{abs(given)}m".')
     return durations.seconds(given)
+
+
+def wait(given: Any) -> float:
+    if (seconds := duration(given)) > _LONGEST_WAIT:
+        raise ValueError("This is over ten years. Leave it out for no limit.")
+    return seconds
 
 
 def count(given: Any) -> int:

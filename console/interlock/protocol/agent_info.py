@@ -1,9 +1,7 @@
-"""What a worker publishes about one agent. Each field is a column of the `Agent` table."""
+"""What a worker finds in the code of one agent. Each field is a column of the `Agent` table."""
 
 from dataclasses import dataclass, field
 
-from interlock.protocol.budgets import Budgets
-from interlock.protocol.rules import Rule
 from interlock.protocol.values import Json
 
 
@@ -15,11 +13,6 @@ class AgentInfo:
     error: str = ""
     tools: list[Json] = field(default_factory=list)
     compensable: list[str] = field(default_factory=list)
-    budgets: Budgets = field(default_factory=Budgets)
-    masks: dict[str, list[str]] = field(default_factory=dict)
-    # All of the project's, and their digest.
-    rules: list[Rule] = field(default_factory=list)
-    rulebook: str = ""
     outline: Json = None
     takes_messages: bool = False
     examples: list[str] = field(default_factory=list)

@@ -5,7 +5,7 @@ only Interlock's own classes and built-in values: a `Path`, for one, is pickled 
 """
 
 import signal
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from interlock.protocol.agent_info import AgentInfo
 
@@ -20,6 +20,9 @@ class Setup:
     command: tuple[str, ...]
     database_url: str = ""
     grace_seconds: float = 0
+    # What an executor and its processes may hold, and print in one attempt. Zero is no limit.
+    memory_mb: int = 0
+    output_mb: int = 0
     # Under `up --reload`, the file in which to list what the agents import.
     imports_listing: str = ""
 
@@ -29,12 +32,24 @@ class Catalogue:
     agents: list[AgentInfo]
     versions: dict[str, str]
     warnings: list[str]
+    # The argument names of each tool.
+    arguments: dict[str, set[str]] = field(default_factory=dict)
+    # Why a function that the project's `interlock.toml` names cannot be used.
+    handler_problem: str = ""
+
+
+@dataclass(frozen=True)
+class CheckHandlers:
+    """Has an executor import a policy's functions. It answers with the first problem, or ""."""
+
+    handlers: dict[str, str]
 
 
 @dataclass(frozen=True)
 class Hold:
     """Stop this attempt's executor at `deadline` (on the monotonic clock), unless held again."""
 
+    run_id: str
     attempt_id: str
     deadline: float
 
@@ -46,7 +61,8 @@ class Drain:
 
 @dataclass(frozen=True)
 class Release:
-    """The attempt is over. The answer is `Clean`, or `Stopped` if it left a process behind."""
+    """The attempt is over. The answer is `Clean`, or `Stopped` if the executor is not fit
+    for another: it has left a process behind, or has grown."""
 
 
 @dataclass(frozen=True)
@@ -76,3 +92,5 @@ class Stopped:
     reason: str
     crash: bool = False
     confirmed: bool = True
+    # The run has passed a limit, and would only do so again.
+    is_final: bool = False

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
+from interlock.protocol import long_errors
 from interlock.protocol.interrupts import Question
 from interlock.protocol.states import Owner
 from interlock.protocol.values import Json
@@ -19,6 +20,10 @@ class Failed:
     error: str
     owner: Owner = Owner.WORKFLOW
     trace: str = ""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "error", long_errors.shortened(self.error))
+        object.__setattr__(self, "trace", long_errors.shortened(self.trace))
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,8 @@ from interlock.protocol.errors import Invalid
 from interlock.protocol.values import Json
 
 FORMAT = 1
+# The same, but it may hold erased entries, which a reader of format 1 would take for tampering.
+FORMAT_WITH_ERASURES = 2
 
 
 def signed(record: Json, key: Ed25519PrivateKey) -> Json:
@@ -42,12 +44,29 @@ def public_text(key: Ed25519PublicKey) -> str:
     return base64.b64encode(key.public_bytes_raw()).decode()
 
 
+def entry_record(link: chain.Link, correction: Json = None) -> dict[str, Json]:
+    header = values.plain(vars(link.header))
+    record = {
+        "type": "entry",
+        **header,
+        "detail": link.detail,
+        "salt": link.salt,
+        "hash": link.hash,
+    }
+    if link.erased_by is not None:
+        record["erased_by"] = link.erased_by
+    if correction:
+        record["correction"] = correction
+    return record
+
+
 def lines(
     links: Iterable[tuple[chain.Link, Json]],
     *,
     filters: Json,
     last_seal: Json,
     key: Ed25519PrivateKey,
+    has_erasures: bool = False,
 ) -> Iterator[str]:
     """An opening record, the entries, and a closing record that signs all before it.
 
@@ -62,7 +81,7 @@ def lines(
     yield line(
         {
             "type": "opening",
-            "format": FORMAT,
+            "format": FORMAT_WITH_ERASURES if has_erasures else FORMAT,
             "partial": bool(filters),
             "filters": filters,
             "public_key": public_text(key.public_key()),
@@ -71,23 +90,14 @@ def lines(
     )
     for link, correction in links:
         count += 1
-        header = values.plain(vars(link.header))
-        record = {
-            "type": "entry",
-            **header,
-            "detail": link.detail,
-            "salt": link.salt,
-            "hash": link.hash,
-        }
-        if correction:
-            record["correction"] = correction
-        yield line(record)
+        yield line(entry_record(link, correction))
     yield line(signed({"type": "closing", "entries": count, "sha256": digest.hexdigest()}, key))
 
 
 @dataclass(frozen=True)
 class Checked:
     entries: int
+    erased: int
     partial: bool
     filters: Json
     public_key: str
@@ -116,19 +126,21 @@ def check(text: Iterable[bytes], trusted: Ed25519PublicKey | None) -> Checked:
                 if not is_signed(record, key) or record["sha256"] != digest.hexdigest():
                     raise Broken("The closing record's signature does not cover these lines.")
             else:
-                walk.step(_link(record))
+                walk.step(link_of(record))
             digest.update(values.canonical(record).encode() + b"\n")
     except (AttributeError, KeyError, TypeError, ValueError, RecursionError, Invalid):
         raise Broken(f"Line {number} is not a record of an audit export.") from None
     if not closed:
         raise Broken("The export is cut short: it has no closing record.")
-    return Checked(walk.count, opening["partial"], opening["filters"], opening["public_key"])
+    return Checked(
+        walk.count, walk.erased, opening["partial"], opening["filters"], opening["public_key"]
+    )
 
 
 def _key_of(opening: Json, trusted: Ed25519PublicKey | None) -> Ed25519PublicKey:
     if opening["type"] != "opening":
         raise Broken("The export has no opening record.")
-    if opening["format"] != FORMAT:
+    if opening["format"] not in (FORMAT, FORMAT_WITH_ERASURES):
         raise Broken(f"This export has format {opening['format']!r}. Use a newer Interlock.")
     if trusted and public_text(trusted) != opening["public_key"]:
         raise Broken("The export was signed with another key than the one that you gave.")
@@ -142,7 +154,8 @@ def _sealed(opening: Json, key: Ed25519PublicKey) -> tuple[int, str] | None:
     return (found["seq"], found["hash"]) if found else None
 
 
-def _link(record: Json) -> chain.Link:
+def link_of(record: Json) -> chain.Link:
     fields = {field.name: record[field.name] for field in dataclasses.fields(chain.Header)}
     fields["at"] = datetime.fromisoformat(record["at"])
-    return chain.Link(chain.Header(**fields), record["detail"], record["salt"], record["hash"])
+    header, erased_by = chain.Header(**fields), record.get("erased_by")
+    return chain.Link(header, record["detail"], record["salt"], record["hash"], erased_by)

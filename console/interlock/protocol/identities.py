@@ -29,6 +29,8 @@ class Identity:
     email: str
     groups: list[str]
     roles: list[Role]
+    # The provider says that there are groups, and has not sent them.
+    groups_left_out: bool = False
 
     @property
     def key(self) -> str:
@@ -42,15 +44,17 @@ def read(issuer: str, mapping: Mapping, *, id_token: Claims, userinfo: Claims) -
         raise ValueError("There is no ID token, or it names no subject.")
     if userinfo and userinfo.get("sub") != subject:
         raise ValueError("The ID token and userinfo name different subjects.")
-    claims = id_token | userinfo
-    if str(claims.get("email_verified")).lower() == "false":
-        claims.pop("email", None)
+    sources = [dict(id_token), dict(userinfo)]
+    if str((id_token | userinfo).get("email_verified")).lower() == "false":
+        # From both, since the address may also serve as the group.
+        for each in sources:
+            each.pop("email", None)
+    claims = sources[0] | sources[1]
     email = claims.get("email")
     paths = [mapping.name_claim] if mapping.name_claim else ["preferred_username", "email", "sub"]
     names = (_at(claims, path) for path in paths)
-    groups = {
-        group for each in (id_token, userinfo) for group in _texts(_at(each, mapping.groups_claim))
-    }
+    groups = {group for each in sources for group in _texts(_at(each, mapping.groups_claim))}
+    left_out = any(_leaves_out(each, mapping.groups_claim) for each in sources)
     return Identity(
         issuer=issuer,
         subject=subject,
@@ -58,7 +62,18 @@ def read(issuer: str, mapping: Mapping, *, id_token: Claims, userinfo: Claims) -
         email=email if isinstance(email, str) else "",
         groups=sorted(groups),
         roles=[role for role, granting in mapping.grants.items() if granting & groups],
+        groups_left_out=left_out and not groups,
     )
+
+
+def _leaves_out(claims: Claims, path: str) -> bool:
+    """OpenID Connect lists the claims that are to be fetched elsewhere in `_claim_names`. Entra ID
+    does so for somebody in over 200 groups, or sends `hasgroups`."""
+    elsewhere = claims.get("_claim_names")
+    names = list(elsewhere) if isinstance(elsewhere, dict) else []
+    if str(claims.get("hasgroups")).lower() == "true":
+        names.append("groups")
+    return any(path == name or path.startswith(f"{name}.") for name in names)
 
 
 def _at(claims: object, path: str) -> object:

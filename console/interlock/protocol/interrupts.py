@@ -7,6 +7,7 @@ from enum import StrEnum
 
 from interlock.protocol import forms, values
 from interlock.protocol.decisions import SETTLEMENTS, Decision, DecisionType
+from interlock.protocol.previews import Previewed
 from interlock.protocol.states import ReviewKind
 from interlock.protocol.values import Json
 
@@ -64,6 +65,7 @@ class Question:
     problem: str = ""
     # For a tool call: the `value` and `response_schema` of its interrupt.
     raised: Json = None
+    preview: Previewed | None = None
 
     @property
     def kind(self) -> ReviewKind:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from interlock.protocol import durations
+from interlock.protocol.limits import Limit
 from interlock.protocol.values import Json
 
 
@@ -27,6 +28,7 @@ class Terms:
     group: str = ""
     allow_requester: bool = True
     require_reason: bool = False
+    allow_grants: bool = True
     expires_after: float | None = None
     escalate_after: float | None = None
     escalate_to: str = ""
@@ -69,6 +71,8 @@ class Terms:
             parts.append(f"{self.escalate_to} too after {durations.words(self.escalate_after)}")
         if self.expires_after:
             parts.append(f"expires after {durations.words(self.expires_after)}")
+        if not self.allow_grants:
+            parts.append("no grants")
         return "; ".join(parts)
 
 
@@ -82,13 +86,18 @@ class Rule:
     when: str
     then: Then
     terms: Terms
+    limit: Limit | None = None
 
     @classmethod
     def from_json(cls, stored: Json) -> "Rule":
-        return cls(**stored | {"then": Then(stored["then"]), "terms": Terms(**stored["terms"])})
+        parts = {"then": Then(stored["then"]), "terms": Terms(**stored["terms"])}
+        limit = Limit(**stored["limit"]) if stored.get("limit") else None
+        return cls(**stored | parts | {"limit": limit})
 
     @property
     def words(self) -> str:
+        if self.limit:
+            return f"allow up to {self.limit.words}, and then review"
         return f"review: {self.terms.words}" if self.then == Then.REVIEW else self.then.value
 
 
@@ -101,13 +110,18 @@ class Judgement:
     terms: list[Terms] = field(default_factory=list)
     # Why a condition could not be evaluated.
     error: str = ""
+    # What a limit allows, and why this call does not fit.
+    over_limit: str = ""
 
     @property
     def words(self) -> str:
         if self.then != Then.REVIEW:
             return self.then.value
         needs = " and ".join(terms.words for terms in self.terms)
-        return f"review: {needs}{' (a condition fails)' * bool(self.error)}"
+        notes = " (a condition fails)" * bool(self.error) + " (over its limit)" * bool(
+            self.over_limit
+        )
+        return f"review: {needs}{notes}"
 
     @property
     def denial(self) -> str:
@@ -120,7 +134,8 @@ def stricter(one: Judgement | None, other: Judgement | None) -> Judgement | None
         return one or other
     if one.then == other.then == Then.REVIEW:
         terms = [*one.terms, *(each for each in other.terms if not is_among(each, one.terms))]
-        return dataclasses.replace(one, terms=terms, error=one.error or other.error)
+        error, over_limit = one.error or other.error, one.over_limit or other.over_limit
+        return dataclasses.replace(one, terms=terms, error=error, over_limit=over_limit)
     return max(one, other, key=lambda judgement: list(Then).index(judgement.then))
 
 

@@ -20,6 +20,12 @@ def of(input: Json) -> str:
 
 
 def _said_last(messages: Json) -> str:
+    content = last_content(messages)
+    return text_of(content).strip() or _attached(content)
+
+
+def last_content(messages: Json) -> Json:
+    """Of the last message that has a text or an attachment. None if there is no such message."""
     for message in reversed(messages if isinstance(messages, list) else [messages]):
         match message:
             case {"content": content} | {"kwargs": {"content": content}} | [str(), content]:
@@ -28,17 +34,17 @@ def _said_last(messages: Json) -> str:
                 pass
             case _:
                 continue
-        if text := _text_of(content).strip() or _attached(content):
-            return text
-    return ""
+        if text_of(content).strip() or _attached(content):
+            return content
+    return None
 
 
-def _text_of(content: Json) -> str:
+def text_of(content: Json) -> str:
     match content:
         case str(text) | {"type": "text" | "input_text", "text": str(text)}:
             return text
         case list():
-            return " ".join(map(_text_of, content))
+            return " ".join(map(text_of, content))
     return ""
 
 

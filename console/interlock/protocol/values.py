@@ -18,6 +18,8 @@ from interlock.protocol.errors import Invalid
 Json: TypeAlias = Any
 
 MAX_BODY = 1024 * 1024
+# As the limits in MB count it.
+MEGABYTE = 1024 * 1024
 MAX_DEPTH = 100
 _TOO_DEEP = f"The JSON is nested deeper than {MAX_DEPTH} levels. Send a flatter value."
 _ADDRESS = re.compile(" at 0x[0-9a-f]+>")

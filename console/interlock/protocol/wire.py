@@ -6,10 +6,13 @@ of a transaction, holding the locks that a cancel needs. It asks its worker inst
 
 import uuid
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import Generic, Protocol, TypeAlias, TypeVar
 
-from interlock.protocol.interrupts import Question
+from interlock.protocol.interrupts import Question, Shape
 from interlock.protocol.options import Options
+from interlock.protocol.pieces import Piece, Reference
+from interlock.protocol.prices import Prices, Used
 from interlock.protocol.states import EffectKind, EffectStatus, Owner
 from interlock.protocol.values import Json
 
@@ -70,11 +73,12 @@ class Job:
     stream_modes: list[str]
     stream_subgraphs: bool
     answers: dict[str, Json] | None
-    tokens_left: int
-    # False if neither an earlier decision nor a rule could answer an interrupt.
-    may_be_decided: bool
+    # The run's first attempt, so that no earlier decision could answer an interrupt.
+    is_first: bool
     passed_breakpoints: frozenset[str]
     noted: frozenset[str]
+    # The digests of the pieces that the thread has.
+    pieces: frozenset[bytes]
     rewind: Rewind | None
     compensates: Past | None
 
@@ -159,6 +163,15 @@ class Barred:
     reason: str
 
 
+@dataclass(frozen=True)
+class Allowance:
+    """What the run has left to spend. `cost` and `prices` come only under a cost budget."""
+
+    tokens: int
+    cost: Decimal | None = None
+    prices: Prices = field(default_factory=Prices)
+
+
 Verdict: TypeAlias = (
     Proceed | Replay | Duplicate | Tell | TimedOut | Wait | Reconcile | Held | Amend | Halt
 )
@@ -199,6 +212,21 @@ class Begin(Request[Verdict]):
     forged: tuple[str, ...] = ()
     # The root graph's checkpoint, from which this step has started.
     checkpoint_id: str = ""
+
+    def question(self, *allowed: str) -> Question:
+        """For a review of this call that the guard asks for itself."""
+        return Question(
+            interrupt_id="",
+            shape=Shape.RULE,
+            allowed=allowed,
+            namespace=self.namespace,
+            call_key=self.call_key,
+            tool=self.tool,
+            args=self.args,
+            facts=self.facts,
+            call_digest=self.digest,
+            effect_kind=self.kind.value,
+        )
 
 
 @dataclass(frozen=True)
@@ -242,6 +270,8 @@ class Finish(Request[EffectStatus]):
     status: EffectStatus
     result: Stored | None = None
     error: str = ""
+    # Of what the result says, without the ids that differ from call to call.
+    result_digest: str = ""
 
 
 @dataclass(frozen=True)
@@ -260,12 +290,18 @@ class RunsSubagent(Request[None]):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Spend(Request[Halt | None]):
-    """The attempt's totals, with the model call that is about to start if `starting`."""
+class Spend(Request[Halt | Allowance]):
+    """A model call is about to start. `model_calls` is the attempt's total, with this one."""
 
     model_calls: int
-    tokens: int
-    starting: bool
+    model: str = ""
+
+
+@dataclass(frozen=True)
+class Overspent(Request[Halt | None]):
+    """This reply was more than the last allowance, or has no price under a cost budget."""
+
+    used: Used
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -288,14 +324,13 @@ class Said:
 
 @dataclass(frozen=True, kw_only=True)
 class Step:
-    """The root graph's state at a checkpoint: `whole`, or as its change from the one before."""
+    """The root graph's state at a checkpoint."""
 
     checkpoint_id: str
     source: str
     number: int
     tasks: list[Json]
-    whole: bool
-    state: Json
+    state: Json | Reference
     key: str = field(default_factory=lambda: uuid.uuid4().hex)
 
 
@@ -316,12 +351,16 @@ class Note(Request[str]):
     """
 
     items: list[list[Said] | Step]
-    events: list[tuple[str, Json]] = field(default_factory=list)
-    # The attempt's total, if that has grown within the budget.
-    tokens: int = 0
+    events: list[tuple[str, Json | Reference]] = field(default_factory=list)
+    # What models have used, in order. Each comes with the attempt's total of tokens up to it.
+    replies: list[tuple[int, Used]] = field(default_factory=list)
     # The keys of messages that the root graph's state no longer holds.
     dropped: list[str] = field(default_factory=list)
     saves: list[Save] = field(default_factory=list)
+    # What the saves, steps and events refer to, and the thread does not have yet.
+    pieces: dict[bytes, Piece] = field(default_factory=dict)
+    # For an agent with masks: the tool calls in the steps and events, as names and arguments.
+    calls: list[tuple[str, Json]] = field(default_factory=list)
     key: str = field(default_factory=lambda: uuid.uuid4().hex)
 
 
@@ -368,6 +407,17 @@ class Answers(Request[dict[str, Json] | Halt]):
     """Which of these need no person? The reply maps interrupt ids to resume values."""
 
     questions: list[Question]
+
+
+@dataclass(frozen=True)
+class Previewing(Request[set[str]]):
+    """The attempt ends in this pause, even if the `preview` functions never let it say so.
+
+    The reply has the keys of the questions that get no card.
+    """
+
+    questions: list[Question]
+    held: list[Held]
 
 
 class Host(Protocol):

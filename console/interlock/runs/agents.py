@@ -9,9 +9,11 @@ from django.db.models.functions import Now
 
 from interlock.accounts import access
 from interlock.database import prepared
-from interlock.governance.rules import rulebooks
-from interlock.models import Agent, Attempt, Person, Stop, Worker
+from interlock.governance.rules import rulebooks, versions
+from interlock.models import Agent, Attempt, Person, Run, Stop, Worker
+from interlock.models.workers import PendingCancel
 from interlock.protocol.errors import Conflict, NotFound
+from interlock.protocol.values import Json
 
 # A worker beats every second.
 _ALIVE = timedelta(seconds=4)
@@ -57,23 +59,36 @@ def require_runnable(name: str) -> None:
         raise Conflict(f"The agent {name!r} failed to load. Fix it and restart the worker. {why}")
 
 
-@prepared.query
-def revision_of(name: str) -> QuerySet[Agent, str]:
-    return Agent.objects.filter(name=name).values_list("revision", flat=True)
-
-
 def workers_for(name: str) -> QuerySet[Worker]:
     return _that_loaded(ready_workers(), [name])
 
 
-def has_ready_worker(name: str) -> bool:
-    return workers_for(name).exists()
+def are_served(names: list[str]) -> bool:
+    return ready_workers().filter(agents__overlap=names).exists()
 
 
 def warnings() -> list[str]:
-    found = ready_workers().order_by("created_at").values_list("warnings", flat=True)
-    loading = dict.fromkeys(warning for warnings in found for warning in warnings)
-    return [*loading, *rulebooks.shortfalls(offered().values_list("rulebook", flat=True))]
+    return [*_of_workers("warnings"), *policy_warnings()]
+
+
+def policy_warnings() -> list[str]:
+    broken = [f"{error} The last good version stays in force." for error in policy_errors()]
+    shortfalls = rulebooks.shortfalls(offered().values_list("rulebook", flat=True))
+    return [*broken, *_of_workers("policy_warnings"), *shortfalls]
+
+
+def _of_workers(column: str) -> list[str]:
+    found = ready_workers().order_by("created_at").values_list(column, flat=True)
+    return list(dict.fromkeys(warning for warnings in found for warning in warnings or ()))
+
+
+def policy_errors() -> list[str]:
+    found = ready_workers().exclude(policy_error="").order_by("created_at")
+    return list(dict.fromkeys(found.values_list("policy_error", flat=True)))
+
+
+def tools_of(agent: Agent) -> list[Json]:
+    return versions.parsed(agent.policy).policy.applied_to(agent.tools)
 
 
 def get_agent(name: str) -> Agent:
@@ -84,7 +99,14 @@ def get_agent(name: str) -> Agent:
 
 
 def stops() -> list[Stop]:
-    return list(Stop.objects.order_by("agent"))
+    """Each with its `runs_left`."""
+    found = list(Stop.objects.order_by("agent"))
+    if found:
+        pending = Run.objects.filter(pk__in=PendingCancel.objects.values("run_id"))
+        left = dict(pending.values_list("agent").annotate(Count("pk")))
+        for stop in found:
+            stop.runs_left = left.get(stop.agent, 0) if stop.agent else sum(left.values())
+    return found
 
 
 @prepared.query

@@ -14,6 +14,7 @@ from interlock.protocol import attachments
 from interlock.protocol.errors import NotFound
 from interlock.protocol.masks import Secrets
 from interlock.protocol.values import Json
+from interlock.runs import long_texts
 
 
 def set_apart(thread_id: UUID, value: Json) -> Json:
@@ -34,12 +35,13 @@ def put_back(thread_id: UUID, value: Json) -> Json:
 
 def output_of(run: Run) -> Json:
     """With its attachments, for a caller who has been allowed to read the run."""
-    contents = _contents(run.thread_id, attachments.digests_in(run.output))
+    output = long_texts.output(run)
+    contents = _contents(run.thread_id, attachments.digests_in(output))
     if not contents:
-        return run.output
+        return output
     secrets = masked_values.of_thread(run.thread_id)
     shown = {digest: _masked(content, secrets) for digest, content in contents.items()}
-    return attachments.joined(run.output, shown)
+    return attachments.joined(output, shown)
 
 
 def read(person: Person, run_id: UUID, digest: str) -> bytes:

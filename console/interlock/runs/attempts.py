@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Collection
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from django.db import transaction
@@ -11,20 +11,24 @@ from django.db.models.functions import Now
 
 from interlock import live
 from interlock.database import prepared
+from interlock.database.sweeps import Sweep
 from interlock.governance.calls import call_history, journal
 from interlock.governance.masks import masked_values, masking
 from interlock.governance.reviews import cards, review_list, stored_answers
+from interlock.governance.rules import versions
 from interlock.models import Attempt, Message, Run, Thread
 from interlock.protocol.clock import LEASE, worked_until
 from interlock.protocol.control import Catalogue
 from interlock.protocol.endings import Ending, Failed, Lost, Paused, Succeeded
 from interlock.protocol.states import Owner, RunStatus
 from interlock.protocol.wire import Job, Rewind
-from interlock.runs import attachments, legs, lifecycle, queue
-from interlock.runs.transitions import lock_run, move
+from interlock.runs import attachments, large_values, legs, lifecycle, queue
+from interlock.runs.transitions import lock_run, lock_run_for, move
 
 # A run that takes its executor down this often would do so for ever.
 MAX_CRASHES = 3
+
+_lapses = Sweep[UUID]("Recovering attempt")
 
 _add_attempt = prepared.Write("""
     INSERT INTO interlock_attempt (
@@ -66,8 +70,7 @@ def claim(run_id: UUID | str, *, worker: str, catalogue: Catalogue) -> tuple[Att
     revision = agent.revision
     if run.pk not in queue.claimable_on(run.thread_id):
         return None
-    limits_before = run.budgets, run.masks
-    run.budgets, run.masks = dataclasses.asdict(agent.budgets), run.masks | agent.masks
+    _copy_policy(run)
     last = call_history.last_attempt(run)
     [(now, *rewind_to)] = _now_and_rewind(run.thread_id)
     attempt = Attempt(
@@ -75,7 +78,7 @@ def claim(run_id: UUID | str, *, worker: str, catalogue: Catalogue) -> tuple[Att
         number=last.number + 1 if last else 1,
         worker=worker,
         revision=revision,
-        rulebook=agent.rulebook,
+        rulebook=versions.of_run(run).rulebook,
         versions=catalogue.versions,
         created_at=now,
         lease_expires_at=now + LEASE,
@@ -96,19 +99,33 @@ def claim(run_id: UUID | str, *, worker: str, catalogue: Catalogue) -> tuple[Att
         stream_modes=leg.stream_modes,
         stream_subgraphs=leg.stream_subgraphs,
         answers=reveal(stored_answers.to_pause(last)) if last and same_pause else None,
-        tokens_left=run.limits.tokens - run.tokens,
-        may_be_decided=last is not None or bool(agent.rules),
+        is_first=last is None,
         passed_breakpoints=stored_answers.passed_breakpoints(run) if last else frozenset(),
         noted=frozenset(_noted(run.thread_id)),
+        pieces=frozenset(large_values.digests_of(run.thread_id)),
         rewind=_rewind(*rewind_to),
         compensates=call_history.past(run.compensates) if run.compensates else None,
     )
-    if (run.budgets, run.masks) != limits_before:
-        run.save(update_fields=["budgets", "masks"])
     _add_attempt(attempt)
     detail = {"attempt": attempt.number, "worker": worker, "revision": revision}
     move(run, RunStatus.RUNNING, owner=Owner.EXECUTOR, actor=None, **detail)
     return attempt, job
+
+
+@transaction.atomic
+def take_policy(attempt: Attempt) -> Run:
+    """For an attempt that began under another version."""
+    run = lock_run_for(attempt)
+    _copy_policy(run)
+    return run
+
+
+def _copy_policy(run: Run) -> None:
+    policy = versions.of_run(run).policy
+    wanted = dataclasses.asdict(policy.budgets_of(run.agent)), run.masks | policy.masks
+    if (run.budgets, run.masks) != wanted:
+        run.budgets, run.masks = wanted
+        run.save(update_fields=["budgets", "masks"])
 
 
 def _rewind(message_id: UUID | None, checkpoint_id: str) -> Rewind | None:
@@ -118,30 +135,61 @@ def _rewind(message_id: UUID | None, checkpoint_id: str) -> Rewind | None:
     return Rewind(checkpoint_id=checkpoint_id) if checkpoint_id else None
 
 
-def renew(attempt_ids: Collection[UUID]) -> dict[UUID, str]:
-    """Extends the leases that still hold, and returns the status of each one's run."""
+@transaction.atomic
+def fail_queued(run_id: UUID, error: str) -> None:
+    run = lock_run(run_id)
+    if run.status == RunStatus.QUEUED:
+        _fail(run, Failed(error, Owner.EXECUTOR))
+
+
+class Lease(NamedTuple):
+    run_status: str
+    is_renewed: bool
+
+
+def renew(attempt_ids: Collection[UUID]) -> dict[UUID, Lease]:
+    """Extends the leases that still hold, and returns those.
+
+    It passes over a row that is locked: one attempt's long write must not cost the others theirs.
+    """
     held = prepared.execute(
-        "UPDATE interlock_attempt AS attempt SET lease_expires_at = statement_timestamp() + %s "
-        "FROM interlock_run AS run WHERE run.id = attempt.run_id AND attempt.id = ANY(%s) "
-        "AND ended_at IS NULL AND lease_expires_at > statement_timestamp() "
-        "RETURNING attempt.id, run.status",
-        [LEASE, list(attempt_ids)],
+        """
+        WITH free AS (
+            SELECT id FROM interlock_attempt
+            WHERE id = ANY(%s) AND ended_at IS NULL AND lease_expires_at > statement_timestamp()
+            FOR NO KEY UPDATE SKIP LOCKED
+        ), renewed AS (
+            UPDATE interlock_attempt SET lease_expires_at = statement_timestamp() + %s
+            WHERE id IN (SELECT id FROM free) RETURNING id
+        )
+        SELECT attempt.id, run.status, attempt.id IN (SELECT id FROM renewed)
+        FROM interlock_attempt AS attempt JOIN interlock_run AS run ON run.id = attempt.run_id
+        WHERE attempt.id = ANY(%s) AND ended_at IS NULL AND lease_expires_at > statement_timestamp()
+        """,
+        [list(attempt_ids), LEASE, list(attempt_ids)],
     )
-    return dict(held)
+    return {attempt_id: Lease(*lease) for attempt_id, *lease in held}
 
 
-def note_terminating(attempt_id: UUID) -> None:
-    _note_progress(attempt_id, "terminating_at")
+def note_terminating(attempt_ids: Collection[UUID]) -> None:
+    """It passes over a row that is locked, which the next heartbeat or the ending then notes."""
+    for (run_id,) in prepared.execute(
+        """
+        UPDATE interlock_attempt SET terminating_at = coalesce(killing_at, statement_timestamp())
+        WHERE id IN (
+            SELECT id FROM interlock_attempt WHERE id = ANY(%s) AND terminating_at IS NULL
+            FOR NO KEY UPDATE SKIP LOCKED
+        ) RETURNING run_id
+        """,
+        [list(attempt_ids)],
+    ):
+        live.run_changed(run_id)
 
 
 def note_killing(attempt_id: UUID) -> None:
-    _note_progress(attempt_id, "killing_at")
-
-
-def _note_progress(attempt_id: UUID, field: str) -> None:
     for (run_id,) in prepared.execute(
-        f"UPDATE interlock_attempt SET {field} = statement_timestamp() "
-        f"WHERE id = %s AND {field} IS NULL RETURNING run_id",
+        "UPDATE interlock_attempt SET killing_at = statement_timestamp() "
+        "WHERE id = %s AND killing_at IS NULL RETURNING run_id",
         [attempt_id],
     ):
         live.run_changed(run_id)
@@ -163,17 +211,20 @@ def end(
     run = lock_run(attempt.run_id)
     if not _lock_if_open(attempt.pk):
         return True
-    if run.status == RunStatus.CANCELLING and executor_alive:
-        return False
+    if run.status == RunStatus.CANCELLING:
+        if executor_alive:
+            return False
+        note_terminating([attempt.pk])
     _end(run, attempt, ending, stop_confirmed, worked)
     return True
 
 
-def recover_lapsed() -> None:
-    """Ends the attempts whose worker no longer renews their lease."""
+def recover_lapsed(spared: Collection[UUID] = ()) -> None:
+    """Ends the attempts whose worker no longer renews their lease, except the `spared`."""
     lapsed = Attempt.objects.filter(ended_at=None, lease_expires_at__lte=Now())
-    for attempt_id, run_id in lapsed.values_list("pk", "run_id"):
-        with transaction.atomic():
+    due = lapsed.exclude(pk__in=[*spared, *_lapses.resting()])
+    for attempt_id, run_id in due.values_list("pk", "run_id"):
+        with _lapses.row(attempt_id), transaction.atomic():
             run = lock_run(run_id)
             if attempt := lapsed.select_for_update(skip_locked=True).filter(pk=attempt_id).first():
                 lost = Lost(f"The worker {attempt.worker} was lost.")
@@ -201,7 +252,8 @@ def _end(
     match ending:
         case Succeeded(output):
             journal.lose_started(run, "The run ended while the tool was running.")
-            run.output = masking.hide(run, attachments.set_apart(run.thread_id, output))
+            shown = masking.hide(run, attachments.set_apart(run.thread_id, output))
+            run.output = large_values.shrunk(run.thread_id, shown)
             lifecycle.close(run, RunStatus.SUCCEEDED, owner=Owner.WORKFLOW)
         case Paused():
             journal.lose_started(run, "The run paused while the tool was running.")

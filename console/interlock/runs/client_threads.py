@@ -18,6 +18,7 @@ from interlock.protocol.values import Json
 from interlock.runs import (
     agents,
     client_rewinds,
+    holds,
     legs,
     lifecycle,
     queue,
@@ -114,6 +115,8 @@ def resolve(*, person: Person, thread_id: UUID, following: Following) -> Leg:
 def update(*, person: Person, thread_id: UUID, metadata: dict[str, Json]) -> None:
     """Keys that are not named keep their values."""
     thread = _lock_own(person, thread_id)
+    if thread.erased_at:
+        raise Conflict("This thread was erased, and takes no more metadata. Start a new thread.")
     values.check(metadata, allow_nul=False)
     thread.metadata |= metadata
     if len(values.canonical(thread.metadata)) > values.MAX_BODY:
@@ -131,8 +134,10 @@ def update(*, person: Person, thread_id: UUID, metadata: dict[str, Json]) -> Non
 
 @transaction.atomic
 def delete(*, person: Person, thread_id: UUID) -> None:
-    """Erases the conversation, as retention does. What was decided and done stays on record."""
+    """Deletes the conversation, as retention does. What was decided and done stays on record."""
     thread = _lock_own(person, thread_id)
+    if holds.on(thread_id):
+        raise Conflict("An admin has asked for this thread to be kept, so it cannot be deleted.")
     if busy := undo_previews.unfinished(thread_id).first():
         raise Conflict(f"Run {busy.pk} of this thread is {busy.status}. Cancel it first.")
     unknown = thread.effects.filter(status=EffectStatus.UNKNOWN)
@@ -144,7 +149,7 @@ def delete(*, person: Person, thread_id: UUID) -> None:
     if lasting.exists() or client_rewinds.unguarded_calls(thread_id, thread.created_at):
         needs = "deleting a thread whose calls had effects needs the operator role"
         access.require(access.may_operate(person), needs)
-    messages = retention.erase(thread_id)
+    messages = retention.forget_conversation(thread_id)
     Thread.objects.filter(pk=thread_id).update(deleted_at=Now(), metadata={})
     last = Run.objects.filter(thread=thread_id).order_by("created_at").last()
     trail.record(

@@ -4,11 +4,11 @@ import logging
 from uuid import UUID
 
 from celery import Celery
-from django.conf import settings
-from django.db import transaction
-from kombu.exceptions import OperationalError
+from django.db import connection, transaction
+from kombu.exceptions import LimitExceeded, OperationalError
 from redis import RedisError
 
+from interlock.conf import redis_address
 from interlock.database import prepared
 
 TASK = "interlock.attempt"
@@ -16,17 +16,21 @@ CANCEL_CHANNEL = "interlock_cancel"
 
 logger = logging.getLogger(__name__)
 
+_address = redis_address.options()
 app = Celery("interlock", set_as_current=False, fixups=[])
 app.conf.update(
-    broker_url=settings.REDIS_URL.replace("unix://", "redis+socket://", 1).replace(
-        "?db=", "?virtual_host="
-    ),
+    # It reads the address itself. The host and the port are for Celery's log.
+    broker_transport="interlock.runs.broker:Transport",
+    broker_host=_address.get("path") or _address.get("host", "localhost"),
+    broker_port=_address.get("port"),
     broker_connection_max_retries=None,
     # Redis need keep no copy until a message is acknowledged, since the sweep sends it again.
     broker_transport_options={
         "ack_emulation": False,
         "socket_connect_timeout": 1,
         "socket_timeout": 2,
+        # A worker drops a connection on which its wait for a task is this much overdue.
+        "health_check_interval": 5,
     },
     # Late acknowledgement starts a long task a second time. The lease does that job instead.
     task_acks_late=False,
@@ -46,14 +50,18 @@ def queue_of(agent: str) -> str:
 def send(run_id: UUID, agent: str) -> None:
     def publish() -> None:
         try:
-            with app.pool.acquire(block=True) as broker:
+            with app.pool.acquire(block=True, timeout=1) as broker:
                 # Left to itself, kombu keeps the caller waiting while it tries to reconnect.
                 broker.ensure_connection(max_retries=0)
                 app.send_task(TASK, [str(run_id)], queue=queue_of(agent), connection=broker)
-        except (OperationalError, RedisError) as error:
+        except (LimitExceeded, OperationalError, RedisError) as error:
             logger.info("Run %s stays queued until Redis is back: %s", run_id, error)
 
-    transaction.on_commit(publish, robust=True)
+    if connection.in_atomic_block:
+        transaction.on_commit(publish, robust=True)
+    else:
+        # `on_commit` would take a connection from the pool, only to find no transaction on it.
+        publish()
 
 
 def announce_cancel() -> None:

@@ -10,7 +10,8 @@ from interlock.protocol.states import ENDED, EffectStatus, ReviewStatus
 
 
 def prunable(days: int) -> QuerySet[Thread]:
-    """Oldest first: those with nothing open, on which nothing has happened for so many days."""
+    """Oldest first: those with nothing open and no hold, on which nothing has
+    happened for so many days."""
     cutoff = Now() - timedelta(days=days)
     runs = Run.objects.filter(thread=OuterRef("pk"))
     reviews = Review.objects.filter(run__thread=OuterRef("pk"))
@@ -22,5 +23,6 @@ def prunable(days: int) -> QuerySet[Thread]:
         ~Exists(reviews.filter(Q(status=ReviewStatus.PENDING) | Q(closed_at__gte=cutoff))),
         ~Exists(effects.filter(status__in=[EffectStatus.STARTED, EffectStatus.UNKNOWN])),
         pruned_at=None,
+        hold=None,
         created_at__lt=cutoff,
     ).order_by("created_at")

@@ -14,13 +14,16 @@ from interlock.governance.calls import call_history, journal
 from interlock.governance.masks import masking
 from interlock.governance.reviews import cards, selections
 from interlock.models import Agent, Effect, Person, Run, Thread
-from interlock.protocol import masks, titles, values
+from interlock.models.workers import PendingCancel
+from interlock.protocol import masks, origins, titles, values
 from interlock.protocol.errors import Conflict, Invalid, NotFound, Refusal, TooMany
 from interlock.protocol.options import Options
 from interlock.protocol.states import Owner, RunStatus
 from interlock.protocol.values import Json
-from interlock.runs import agents, attachments, dispatch, legs, queue, threads
+from interlock.runs import agents, attachments, dispatch, legs, pending_cancels, queue, threads
 from interlock.runs.transitions import lock_run, move
+
+CANCELLABLE = (RunStatus.RUNNING, RunStatus.QUEUED, RunStatus.WAITING)
 
 
 def start(
@@ -109,7 +112,7 @@ def create(
         detail["setting_names"] = sorted(options.settings)
     trail.record("run.created", owner=Owner.HUMAN, actor=person.username, run=run, detail=detail)
     dispatch.send(run.pk, run.agent)
-    live.run_changed(run.pk)
+    live.run_started(run.pk, thread.pk)
     return run
 
 
@@ -119,7 +122,9 @@ def lock_open_thread(person: Person, agent: str, thread_id: UUID) -> Thread:
         raise NotFound(f"There is no thread {thread_id}. Leave thread_id out to start a new one.")
     access.require(access.may_start(person, thread), "only an operator may use others' threads")
     if thread.pruned_at:
-        raise Conflict("This thread was pruned, and its conversation is gone. Start a new thread.")
+        raise Conflict(
+            f"This thread was {thread.fate}, and its conversation is gone. Start a new thread."
+        )
     if not thread.agent:
         agents.require_runnable(agent)
         thread.agent = agent
@@ -137,16 +142,48 @@ def lock_open_thread(person: Person, agent: str, thread_id: UUID) -> Thread:
 @transaction.atomic
 def cancel_run(*, person: Person, run_id: UUID, reason: str = "") -> Run:
     run = lock_run(run_id)
-    access.require(access.may_cancel(person, run), "only an operator may cancel others' runs")
-    if run.status in (RunStatus.SUCCEEDED, RunStatus.FAILED):
-        raise Conflict(f"This run has already {run.status}, so there is nothing to cancel.")
-    if run.status not in (RunStatus.CANCELLING, RunStatus.CANCELLED):
+    _require_cancellable(person, run)
+    if run.status in CANCELLABLE:
         cancel_locked(run, owner=Owner.HUMAN, actor=person.username, reason=reason)
     return run
 
 
+def _require_cancellable(person: Person, run: Run) -> None:
+    access.require(access.may_cancel(person, run), "only an operator may cancel others' runs")
+    if run.status in (RunStatus.SUCCEEDED, RunStatus.FAILED):
+        raise Conflict(f"This run has already {run.status}, so there is nothing to cancel.")
+
+
 def cancel_each(*, person: Person, run_ids: list[UUID], reason: str) -> dict[UUID, Run | Refusal]:
-    return selections.each(run_ids, lambda id: cancel_run(person=person, run_id=id, reason=reason))
+    """The cancel of a run that is not refused holds from now on. Its status may follow later."""
+    found = _check_each(person, run_ids).values()
+    going = [run.pk for run in found if isinstance(run, Run) and run.status in CANCELLABLE]
+    pending_cancels.note(going, actor=person.username, reason=reason)
+    pending_cancels.begin(going)
+    # Again, for a run that ended just before its cancel was noted.
+    return _check_each(person, run_ids)
+
+
+def _check_each(person: Person, run_ids: list[UUID]) -> dict[UUID, Run | Refusal]:
+    found = Run.objects.only("status", "requester").in_bulk(run_ids)
+
+    def check(run_id: UUID) -> Run:
+        if run_id not in found:
+            raise NotFound(f"There is no run {run_id}.")
+        _require_cancellable(person, found[run_id])
+        return found[run_id]
+
+    return selections.each(run_ids, check)
+
+
+def carry_out_pending_cancel(run: Run) -> None:
+    """The run is locked. The entries name the way by which the cancel came, not the caller's."""
+    for pending in PendingCancel.objects.filter(run_id=run.pk):
+        pending.delete()
+        if run.status in CANCELLABLE:
+            via = origins.Via(pending.via) if pending.via else None
+            with origins.through(via, pending.token_id):
+                cancel_locked(run, owner=Owner.HUMAN, actor=pending.actor, reason=pending.reason)
 
 
 def cancel_locked(run: Run, *, owner: Owner, actor: str | None, reason: str) -> None:

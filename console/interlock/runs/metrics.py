@@ -1,4 +1,4 @@
-"""The figures for monitoring. Each query reads only what is open or recent, by an index."""
+"""The figures for monitoring. Each query reads only what is open, recent or summed already."""
 
 from dataclasses import dataclass
 from datetime import timedelta
@@ -9,8 +9,9 @@ from django.db.models.functions import Now
 
 from interlock.accounts import access
 from interlock.models import Agent, AuditEntry, Person, Review, Run
+from interlock.notifications.feeds import feed_list
 from interlock.protocol.states import ACTIVE, Owner, ReviewStatus, RunStatus
-from interlock.runs import agents
+from interlock.runs import agents, progress, usage
 
 UNFINISHED = (RunStatus.QUEUED, *ACTIVE)
 _RECENT = timedelta(hours=1)
@@ -30,29 +31,37 @@ class Metrics:
     # By agent and status, and by agent and kind.
     runs: dict[tuple[str, str], Backlog]
     reviews: dict[tuple[str, str], Backlog]
+    runaways: dict[str, int]
+    # Over all time, by agent and model.
+    usage: list[usage.Total]
     decision_seconds: list[float]
     cancel_seconds: list[float]
     # The agents that each ready worker can run, and its slots.
     workers: list[tuple[set[str], int]]
+    feeds: list[feed_list.Lag]
 
 
 def measure(person: Person) -> Metrics:
     access.require(access.may_see_workers(person), "metrics need the operator or auditor role")
     pending = Review.objects.filter(~access.is_asked_again(), status=ReviewStatus.PENDING)
-    decided = Review.objects.filter(status=ReviewStatus.DECIDED)
+    decided = Review.objects.filter(status=ReviewStatus.DECIDED, grant=None)
     # Any other owner cancelled a run that had no process to stop.
     stopped = Run.objects.filter(status=RunStatus.CANCELLED, status_owner=Owner.EXECUTOR)
     asked = AuditEntry.objects.filter(run_id=OuterRef("pk"), action="run.cancel_requested")
     ready = agents.ready_workers().values_list("agents", "failed", "slots")
+    runaways = Run.objects.filter(progress.is_runaway())
     return Metrics(
         agents=list(Agent.objects.order_by("name").values_list("name", flat=True)),
         runs=_backlogs(Run.objects.filter(status__in=UNFINISHED), "agent", "status", "status_at"),
         reviews=_backlogs(pending, "run__agent", "kind", "created_at"),
+        runaways=dict(runaways.values_list("agent").annotate(count=Count("*"))),
+        usage=usage.totals(person, usage.Scope(), [usage.By.AGENT, usage.By.MODEL]),
         decision_seconds=_recent(decided, F("created_at"), "closed_at"),
         cancel_seconds=_recent(
             stopped, Subquery(asked.order_by("at").values("at")[:1]), "status_at"
         ),
         workers=[({*named} - {*failed}, slots) for named, failed, slots in ready],
+        feeds=feed_list.lags(person),
     )
 
 

@@ -7,11 +7,14 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.db.models.functions import Now
 
 from interlock.database import prepared
+from interlock.database.sweeps import Sweep
 from interlock.models import Run, Stop
 from interlock.protocol.states import ACTIVE, RunStatus
 
 # A delivery takes milliseconds, so a run that is still queued after this has been missed.
 MISSED = timedelta(seconds=1)
+# The runs that this worker could neither claim nor fail. They do not hold up those behind them.
+unclaimable = Sweep[UUID]("Starting run")
 
 
 def claimable() -> QuerySet[Run]:

@@ -7,20 +7,39 @@ from django.db.models.functions import Now
 
 from interlock import live
 from interlock.audit import trail
-from interlock.models import Attempt, Batch, Effect, Message, Proposal, Run, Secret, Step, Thread
+from interlock.database.sweeps import Sweep
+from interlock.governance.reviews import card_parts
+from interlock.models import (
+    Attempt,
+    Batch,
+    Comment,
+    Effect,
+    Message,
+    Preview,
+    Proposal,
+    Run,
+    Secret,
+    Step,
+    Thread,
+)
 from interlock.protocol.states import Owner
-from interlock.runs import attachments
+from interlock.runs import attachments, large_values
 from interlock.runs.idle_threads import prunable
 from interlock.runs.store import masking as store_masking
 
 _BATCH = 100
 _CHECKPOINT_TABLES = ("checkpoints", "checkpoint_blobs", "checkpoint_writes")
+sweep = Sweep[UUID]("Pruning thread")
 
 
 def prune_batch(days: int, *, owner: Owner) -> int:
     """How many threads it pruned. Each has a transaction, so the audit chain is held briefly."""
-    due = list(prunable(days).values_list("pk", flat=True)[:_BATCH])
-    return sum(prune(thread_id, days, owner=owner) for thread_id in due)
+    pruned = 0
+    due = prunable(days).exclude(pk__in=sweep.resting()).values_list("pk", flat=True)
+    for thread_id in due[:_BATCH]:
+        with sweep.row(thread_id):
+            pruned += prune(thread_id, days, owner=owner)
+    return pruned
 
 
 @transaction.atomic
@@ -32,7 +51,7 @@ def prune(thread_id: UUID, days: int, *, owner: Owner) -> bool:
     # A statement of its own, so that it sees a run that committed just before the lock was won.
     if not prunable(days).filter(pk=thread_id).exists():
         return False
-    messages = erase(thread_id)
+    messages = forget_conversation(thread_id)
     last = Run.objects.filter(thread=thread_id).latest("created_at")
     detail = {"thread_id": thread_id, "idle_days": days, "messages": messages}
     trail.record("thread.pruned", owner=owner, run=last, detail=detail)
@@ -40,7 +59,7 @@ def prune(thread_id: UUID, days: int, *, owner: Owner) -> bool:
     return True
 
 
-def erase(thread_id: UUID) -> int:
+def forget_conversation(thread_id: UUID) -> int:
     """Returns how many messages there were. The caller holds the thread's lock."""
     thread = Thread.objects.filter(pk=thread_id)
     thread.update(pruned_at=Now(), rewind_to=None, rewind_checkpoint="")
@@ -49,13 +68,19 @@ def erase(thread_id: UUID) -> int:
             cursor.execute(f"DELETE FROM {table} WHERE thread_id = %s", [str(thread_id)])
     messages, _ = Message.objects.filter(thread=thread_id).only("pk").delete()
     Proposal.objects.filter(thread=thread_id).delete()
+    Preview.objects.filter(review__run__thread=thread_id).delete()
+    # A note is part of its decision, which stays.
+    Comment.objects.filter(review__run__thread=thread_id, decision="").delete()
+    card_parts.forget_conversation(thread_id)
     Step.objects.filter(thread=thread_id).delete()
     Batch.objects.filter(leg__run__thread=thread_id).delete()
     store_masking.keep_secrets(thread_id)
     Secret.objects.filter(thread=thread_id).delete()
     attachments.forget(thread_id)
+    large_values.forget(thread_id)
     runs = Run.objects.filter(thread=thread_id)
     runs.update(title="(pruned)", input={}, output={}, config={}, context={}, trace="")
+    runs.update(exchanges={})
     Attempt.objects.filter(run__thread=thread_id).update(typing="")
     Effect.objects.filter(thread=thread_id).update(result=b"", result_format="")
     return messages

@@ -17,7 +17,17 @@ UNFINISHED = "unfinished"
 
 
 def get_run(person: Person, run_id: UUID) -> Run:
-    run = Run.objects.filter(pk=run_id).first()
+    return _readable(person, Run.objects.all(), run_id)
+
+
+def get_run_briefly(person: Person, run_id: UUID) -> Run:
+    """Its long fields are read only if they are used."""
+    brief = Run.objects.defer("input", "output", "trace", "error")
+    return _readable(person, progress.with_lease(brief), run_id)
+
+
+def _readable(person: Person, runs: QuerySet[Run], run_id: UUID) -> Run:
+    run = runs.filter(pk=run_id).first()
     if run is None:
         raise NotFound(f"There is no run {run_id}.")
     access.require(access.may_read(person, run), "this run is somebody else's")

@@ -1,30 +1,39 @@
 """The stop switch: cancels an agent's runs, or all runs, and holds until it is released."""
 
+from uuid import UUID
+
 from django.db import transaction
+from django.db.models import Exists
 
 from interlock import live
 from interlock.accounts import access
 from interlock.audit import trail
 from interlock.models import Person, Run, Stop
+from interlock.models.workers import PendingCancel
 from interlock.protocol import origins, values
 from interlock.protocol.errors import Outdated
-from interlock.protocol.states import Owner, RunStatus
-from interlock.runs import agents, lifecycle
-from interlock.runs.transitions import lock_run
-
-_STOPPABLE = (RunStatus.RUNNING, RunStatus.QUEUED, RunStatus.WAITING)
+from interlock.protocol.states import Owner
+from interlock.runs import agents, pending_cancels
+from interlock.runs.lifecycle import CANCELLABLE
 
 
 def engage(*, person: Person, agent: str, reason: str = "") -> Stop:
-    """An empty `agent` means all of them. A stop that is on already gains the new reason."""
+    """An empty `agent` means all of them. A stop that is on already gains the new reason.
+
+    It holds for every run once this returns, though most may be cancelled in the background.
+    """
     _check(person, agent)
     with transaction.atomic():
         stop, is_new = Stop.objects.select_for_update().get_or_create(
             agent=agent, defaults={"actor": person.username, "reason": reason}
         )
-        if is_new or _add_reason(stop, person, reason):
+        has_news = is_new or _add_reason(stop, person, reason)
+        if run_ids := _cancel_runs_of(stop):
+            stop.runs += len(run_ids)
+            stop.save(update_fields=["runs"])
+        if has_news:
             _record("stop.engaged", person, stop, reason)
-    enforce()
+    pending_cancels.begin(run_ids)
     return stop
 
 
@@ -62,22 +71,25 @@ def release(*, person: Person, agent: str, shown: str | None = None) -> None:
             _record("stop.released", person, stop, "")
 
 
-# These cancels follow from a stop, which may be another person's than the caller's.
-@origins.through(None)
 def enforce() -> None:
     """Workers repeat this, for a run that slipped in or a web process that died half way."""
     for stop in Stop.objects.all():
-        covered = Run.objects.filter(agent=stop.agent) if stop.agent else Run.objects.all()
-        # Running ones first: they are what does harm.
-        for status in _STOPPABLE:
-            for run_id in covered.filter(status=status).values_list("pk", flat=True):
-                with transaction.atomic():
-                    run = lock_run(run_id)
-                    if run.status in _STOPPABLE and Stop.objects.filter(pk=stop.pk).exists():
-                        reason = f"Stop switch. {stop.reason}".strip()
-                        lifecycle.cancel_locked(
-                            run, owner=Owner.HUMAN, actor=stop.actor, reason=reason
-                        )
+        _cancel_runs_of(stop)
+    pending_cancels.carry_out_batch()
+
+
+# These cancels follow from a stop, whose own entry says how it came.
+@origins.through(None)
+def _cancel_runs_of(stop: Stop) -> list[UUID]:
+    """Notes the cancel of each run that the stop covers, and returns those that had none."""
+    covered = Run.objects.filter(agent=stop.agent) if stop.agent else Run.objects.all()
+    # In one statement with the stop, so that a run which starts after a release is not among them.
+    going = covered.filter(Exists(Stop.objects.filter(pk=stop.pk)), status__in=CANCELLABLE)
+    unnoted = going.exclude(pk__in=PendingCancel.objects.values("run_id"))
+    if run_ids := list(unnoted.values_list("pk", flat=True)):
+        reason = f"Stop switch. {stop.reason}".strip()
+        pending_cancels.note(run_ids, actor=stop.actor, reason=reason)
+    return run_ids
 
 
 def _check(person: Person, agent: str) -> None:

@@ -97,8 +97,16 @@ def get_leg(person: Person, thread_id: UUID, leg_id: UUID) -> Leg:
 
 @prepared.query
 def pending(thread_id: UUID) -> QuerySet[Review]:
+    return _pending().filter(run__thread=thread_id)
+
+
+def pending_on(thread_ids: list[UUID]) -> list[Review]:
+    return list(_pending().filter(run__thread__in=thread_ids))
+
+
+def _pending() -> QuerySet[Review]:
     """An unknown outcome may outlive its run, and then holds nothing up."""
-    waiting = Review.objects.filter(run__thread=thread_id, run__status=RunStatus.WAITING)
+    waiting = Review.objects.filter(run__status=RunStatus.WAITING)
     return _in_order(waiting.filter(status=ReviewStatus.PENDING))
 
 

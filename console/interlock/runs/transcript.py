@@ -13,11 +13,12 @@ from interlock.governance.calls import budgets
 from interlock.governance.masks import masking
 from interlock.models import Attempt, Batch, Message, Run, Step
 from interlock.protocol import masks, values, wire
-from interlock.runs import attachments, legs
+from interlock.protocol.pieces import Reference
+from interlock.runs import attachments, large_values, legs, long_texts
 from interlock.runs.transitions import lock_run_for
 
 _TICK = timedelta(microseconds=1)
-_REVISED = ("text", "tool_calls", "attachments", "is_error")
+_REVISED = ("text", "long_text", "long_length", "tool_calls", "attachments", "is_error")
 
 # A note may be sent again after an outage, so these leave out a row that is there already.
 _add_step = prepared.Write("""
@@ -25,16 +26,17 @@ _add_step = prepared.Write("""
         key, created_at, thread_id, run_id, checkpoint_id, source, number, tasks, whole, state
     ) VALUES (
         %(key)s, %(created_at)s, %(thread)s, %(run)s, %(checkpoint_id)s, %(source)s, %(number)s,
-        %(tasks)s, %(whole)s, %(state)s
+        %(tasks)s, true, %(state)s
     ) ON CONFLICT DO NOTHING
 """)
 _add_message = prepared.Write("""
     INSERT INTO interlock_message (
-        id, created_at, thread_id, run_id, key, namespace, role, name, text, is_error, tool_calls,
-        attachments, step_at, active
+        id, created_at, thread_id, run_id, key, namespace, role, name, text, long_text, long_length,
+        is_error, tool_calls, attachments, step_at, active
     ) VALUES (
         %(id)s, %(created_at)s, %(thread)s, %(run)s, %(key)s, %(namespace)s, %(role)s, %(name)s,
-        %(text)s, %(is_error)s, %(tool_calls)s, %(attachments)s, %(step_at)s, true
+        %(text)s, %(long_text)s, %(long_length)s, %(is_error)s, %(tool_calls)s, %(attachments)s,
+        %(step_at)s, true
     ) ON CONFLICT DO NOTHING
 """)
 _add_events = prepared.Write("""
@@ -48,6 +50,7 @@ def note(attempt: Attempt, news: wire.Note) -> str:
     """Stores all of the news. If a checkpoint cannot be stored, it stores none, and says why."""
     try:
         # Before the run's lock, so that a cancel never waits for a large checkpoint.
+        large_values.store(attempt.run.thread_id, news.pieces)
         for save in news.saves:
             prepared.later(save.statement, save.values)
         prepared.send()
@@ -61,10 +64,8 @@ def note(attempt: Attempt, news: wire.Note) -> str:
 def _note_progress(run: Run, attempt: Attempt, news: wire.Note) -> None:
     said = [each for item in news.items if isinstance(item, list) for each in item]
     calls = [(call["name"], call["args"]) for each in said for call in each.tool_calls]
-    if run.masks:
-        # A call may show here before the transcript has it, or without ever getting there.
-        states = [[each.state, each.tasks] for each in news.items if isinstance(each, wire.Step)]
-        calls += masks.calls_in([news.events, states])
+    # A call may show in a state before the transcript has it, or without ever getting there.
+    calls += news.calls
     # The rows' times give their order.
     times = (run.locked_at + _TICK * count for count in itertools.count())
     with masking.secrets_of(run, calls) as secrets:
@@ -74,6 +75,7 @@ def _note_progress(run: Run, attempt: Attempt, news: wire.Note) -> None:
                 _add_step(step)
             else:
                 _note_messages(run, item, secrets, times)
+    _count_refusals(run, said)
     if news.dropped:
         _active(run).filter(key__in=news.dropped).update(dropped=True)
         live.run_changed(run.pk)
@@ -84,11 +86,26 @@ def _note_progress(run: Run, attempt: Attempt, news: wire.Note) -> None:
             [model and values.storable(model), attempt.pk],
         )
         live.run_changed(run.pk)
-    if news.tokens:
-        budgets.count_tokens(run, attempt, news.tokens)
+    if news.replies:
+        budgets.count(run, attempt, news.replies)
     if news.events:
-        _add_events(Batch(leg=legs.latest(run), key=news.key, events=news.events))
+        events = [
+            (name, None, data.digest.hex()) if isinstance(data, Reference) else (name, data)
+            for name, data in news.events
+        ]
+        _add_events(Batch(leg=legs.latest(run), key=news.key, events=events))
         live.leg_changed(run.pk)
+
+
+def _count_refusals(run: Run, said: list[wire.Said]) -> None:
+    """A loop on a denied call, or on a tool that does not exist, never reaches the journal."""
+    errors = [each.text for each in said if each.role == "tool" and each.is_error]
+    has_no_tool_started = run.step == "model"
+    if errors and has_no_tool_started:
+        replies = Message.objects.filter(run=run, role="ai").order_by("-created_at")
+        calls = replies.values_list("tool_calls", flat=True).first() or []
+        asked = [[call["name"], call["args"]] for call in calls]
+        budgets.count_exchange(run, values.digest([asked, errors])[:10])
 
 
 def _note_messages(
@@ -101,7 +118,8 @@ def _note_messages(
             | {"args": secrets.hide_args(call["args"], masks.paths_of(run.masks, call["name"]))}
             for call in said.tool_calls
         ]
-        fields = vars(said) | {"text": secrets.hide(said.text), "tool_calls": calls}
+        fields = vars(said) | long_texts.fields(run.thread_id, secrets.hide(said.text))
+        fields["tool_calls"] = calls
         fields["attachments"] = secrets.hide(attachments.set_apart(run.thread_id, said.attachments))
         del fields["model"], fields["is_revision"]
         if said.is_revision:

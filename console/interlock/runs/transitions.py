@@ -1,19 +1,21 @@
 """The one way to lock a run and the one way to change its status.
 
 Locks are taken in this order: thread, run, attempt, review, effect, audit chain.
+Locking a run carries out its pending cancel, if it has one: see `pending_cancels.py`.
 """
 
 from typing import Any
 from uuid import UUID
 
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Exists, OuterRef, QuerySet, Subquery
 from django.db.models.functions import Now
 
 from interlock import live
 from interlock.audit import trail
 from interlock.database import prepared
-from interlock.models import Attempt, Run, Secret, Thread
-from interlock.notifications import outbox
+from interlock.models import Agent, Attempt, Run, Secret, Thread
+from interlock.models.workers import PendingCancel
+from interlock.notifications import endings
 from interlock.protocol.errors import NotFound
 from interlock.protocol.states import ENDED, Owner, RunStatus
 from interlock.runs import dispatch, legs, queue
@@ -51,21 +53,35 @@ def _run_held_by(run_id: UUID, attempt_id: UUID) -> QuerySet[Run]:
 def _to_change() -> QuerySet[Run]:
     has_secrets = Exists(Secret.objects.filter(thread=OuterRef("thread")))
     locked = Run.objects.select_for_update(no_key=True)
-    return locked.annotate(locked_at=Now(), has_secrets=has_secrets)  # type: ignore[no-redef]
+    return locked.annotate(  # type: ignore[no-redef]
+        locked_at=Now(),
+        has_secrets=has_secrets,
+        policy_digest=Subquery(Agent.objects.filter(name=OuterRef("agent")).values("policy")),
+        has_pending_cancel=Exists(PendingCancel.objects.filter(run_id=OuterRef("pk"))),
+    )
+
+
+def _after_pending_cancel(run: Run) -> Run:
+    if run.has_pending_cancel:  # type: ignore[attr-defined]
+        # Late, since `lifecycle` is built on this module.
+        from interlock.runs import lifecycle
+
+        lifecycle.carry_out_pending_cancel(run)
+    return run
 
 
 def lock_run(run_id: UUID | str) -> Run:
     run_id = UUID(run_id) if isinstance(run_id, str) else run_id
     _thread_of.lock(run_id)
     if run := prepared.first(_run(run_id)):
-        return run
+        return _after_pending_cancel(run)
     raise NotFound(f"There is no run {run_id}.")
 
 
 def lock_run_for(attempt: Attempt) -> Run:
     _thread_of.lock(attempt.run_id)
     if run := prepared.first(_run_held_by(attempt.run_id, attempt.pk)):
-        return run
+        return _after_pending_cancel(run)
     raise Stale
 
 
@@ -80,8 +96,8 @@ def move(
     run.status, run.status_owner, run.status_at = status.value, owner.value, entry.at
     _save_status(run)
     legs.follow(run, previous)
-    if status == RunStatus.FAILED:
-        outbox.run_failed(run)
+    if status in ENDED:
+        endings.run_ended(run)
     if status == RunStatus.QUEUED:
         dispatch.send(run.pk, run.agent)
     elif status in ENDED:

@@ -4,13 +4,19 @@ from dataclasses import dataclass
 from datetime import datetime
 from uuid import UUID
 
-from django.db.models import Q, QuerySet
+from django.db.models import F, Q, QuerySet
+from django.db.models.functions import Left
 
 from interlock.accounts import access
+from interlock.governance.rules import versions
 from interlock.models import Agent, Effect, Message, Person, Review, Run
 from interlock.protocol import values
 from interlock.protocol.errors import Conflict, Invalid, NotFound
 from interlock.protocol.states import ENDED, EffectKind, EffectStatus, ReviewStatus
+from interlock.runs import long_texts
+
+# One more than a notice shows, so that it can mark a cut.
+_ERROR_CHARACTERS = 301
 
 
 @dataclass(frozen=True)
@@ -43,7 +49,8 @@ def list_messages(
 
 def get_message(person: Person, message_id: UUID) -> Message:
     access.require(access.may_operate(person), "rewinding needs the operator role")
-    message = Message.objects.filter(pk=message_id).select_related("run").first()
+    found = Message.objects.filter(pk=message_id).select_related("run")
+    message = long_texts.with_previews(found).first()
     if message is None:
         raise NotFound(f"There is no message {message_id}.")
     return message
@@ -91,7 +98,11 @@ def unfinished(thread_id: UUID) -> QuerySet[Run]:
 def compensable(run: Run) -> QuerySet[Effect]:
     """The run's effects that have succeeded, and whose tools declare how to undo them."""
     tools = Agent.objects.filter(name=run.agent).values_list("compensable", flat=True).first()
-    return run.effects.filter(status=EffectStatus.SUCCEEDED, tool__in=tools or [])
+    succeeded = run.effects.filter(status=EffectStatus.SUCCEEDED)
+    policy = versions.of_agent(run.agent).policy
+    used = succeeded.values_list("tool", flat=True).distinct() if policy.handlers else []
+    by_policy = [name for name in used if "compensate" in policy.for_tool(name)]
+    return succeeded.filter(tool__in=[*(tools or []), *by_policy])
 
 
 def why_not_compensable(effect: Effect) -> str:
@@ -99,6 +110,8 @@ def why_not_compensable(effect: Effect) -> str:
         return f"Only an effect that succeeded can be compensated. This one is {effect.status}."
     if effect.compensated:
         return "This effect has already been compensated."
+    if effect.thread.pruned_at:
+        return f"This thread was {effect.thread.fate}, so its calls can no longer be compensated."
     if not compensable(effect.run).filter(pk=effect.pk).exists():
         return f"{effect.tool} does not declare a compensate function."
     tried = effect.compensation_runs
@@ -112,6 +125,22 @@ def why_not_compensable(effect: Effect) -> str:
 def compensations(effect: Effect) -> list[Run]:
     """The runs that have tried to undo it."""
     return list(effect.compensation_runs.defer("input", "output", "trace").order_by("created_at"))
+
+
+def open_tries(run: Run, most: int) -> list[Run]:
+    """For each of its effects that somebody has tried to undo without success, the latest try.
+
+    Each has the effect's `tool` and `args`, and the `error_start`.
+    """
+    tries = Run.objects.filter(compensates__run=run, compensates__compensated=False)
+    latest = tries.order_by("compensates", "-created_at").distinct("compensates").values("pk")
+    found = Run.objects.filter(pk__in=latest).only("status", "requester_name")
+    described = found.annotate(
+        tool=F("compensates__tool"),
+        args=F("compensates__args"),
+        error_start=Left("error", _ERROR_CHARACTERS),
+    )
+    return [*reversed(described.order_by("-created_at")[:most])]
 
 
 def digest_of_compensations(tries: list[Run]) -> str:

@@ -14,11 +14,12 @@ class OutcomeUnknown(Exception):
 
 @dataclass(frozen=True, kw_only=True)
 class EffectCall:
-    """The call that a `reconcile` or `compensate` function is asked about."""
+    """The call that a `reconcile`, `compensate` or `preview` function is asked about."""
 
     name: str
     args: Mapping[str, Any]
     idempotency_key: str
+    """Empty for `preview`, whose call has not started."""
     result: Any = None
     """What the call returned. Only `compensate` gets one."""
 
@@ -38,6 +39,7 @@ class DidNotHappen:
 Finding: TypeAlias = Happened | DidNotHappen | None
 Reconciler: TypeAlias = Callable[[EffectCall], Finding | Awaitable[Finding]]
 Compensator: TypeAlias = Callable[[EffectCall], object]
+Previewer: TypeAlias = Callable[[EffectCall], object]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -46,3 +48,4 @@ class Declaration:
     timeout: float | None = None
     reconcile: Reconciler | None = None
     compensate: Compensator | None = None
+    preview: Previewer | None = None

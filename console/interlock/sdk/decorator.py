@@ -10,7 +10,7 @@ from typing import Any, Literal, Protocol, TypeVar, cast, overload
 
 from interlock.protocol import durations
 from interlock.protocol.states import EffectKind
-from interlock.sdk.declarations import Compensator, Declaration, Reconciler
+from interlock.sdk.declarations import Compensator, Declaration, Previewer, Reconciler
 
 Target = TypeVar("Target")
 Kind = Literal["irreversible", "idempotent", "read_only"]
@@ -60,6 +60,7 @@ def effect(
     timeout: str | float | timedelta | None = None,
     reconcile: Reconciler | None = None,
     compensate: Compensator | None = None,
+    preview: Previewer | None = None,
 ) -> Callable[[Target], Target]: ...
 
 
@@ -71,11 +72,13 @@ def effect(
     timeout: str | float | timedelta | None = None,
     reconcile: Reconciler | None = None,
     compensate: Compensator | None = None,
+    preview: Previewer | None = None,
 ) -> Any:
     """Declares what a tool or a function does to the world. It goes above or below `@tool`."""
     if kind is not None and kind not in EffectKind.declarable():
         raise ValueError(f"kind is {kind!r}. Choose from: {', '.join(EffectKind.declarable())}.")
-    for name, function in (("reconcile", reconcile), ("compensate", compensate)):
+    handlers = {"reconcile": reconcile, "compensate": compensate, "preview": preview}
+    for name, function in handlers.items():
         if function is not None:
             check_handler(name, function)
     declaration = Declaration(
@@ -83,6 +86,7 @@ def effect(
         timeout=None if timeout is None else durations.seconds(timeout),
         reconcile=reconcile,
         compensate=compensate,
+        preview=preview,
     )
 
     def decorate(target: Target) -> Target:

@@ -1,4 +1,4 @@
-"""Answers that are files: an export of the trail, or an attachment."""
+"""Answers that are files: an export of the trail, an attachment, or a long text."""
 
 import itertools
 import re
@@ -17,27 +17,33 @@ PICTURES = {
     "image/gif": rb"GIF8[79]a",
     "image/webp": rb"RIFF....WEBP",
 }
+_INERT = {
+    "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; sandbox",
+    "Cross-Origin-Resource-Policy": "same-origin",
+}
 
 
 def of_attachment(content: bytes) -> HttpResponse:
     """Its own first bytes say whether it is a picture. Anything else can only be saved."""
     kind = next((k for k, start in PICTURES.items() if re.match(start, content, re.DOTALL)), None)
-    headers = {
-        "Content-Disposition": "inline" if kind else "attachment",
-        "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; sandbox",
-        "Cross-Origin-Resource-Policy": "same-origin",
-    }
+    headers = _INERT | {"Content-Disposition": "inline" if kind else "attachment"}
     return HttpResponse(content, kind or "application/octet-stream", headers=headers)
 
 
-def of_audit(lines: Iterator[str], format: str) -> StreamingHttpResponse:
-    name = f"interlock-audit-{timezone.localdate()}.{format}"
+def of_text(pieces: Iterator[str], name: str) -> StreamingHttpResponse:
+    headers = _INERT | {"Content-Disposition": f'inline; filename="{name}.txt"'}
+    chunks = _chunks(pieces, 1)
+    return StreamingHttpResponse(chunks, content_type="text/plain; charset=utf-8", headers=headers)
+
+
+def of_audit(lines: Iterator[str], format: str, subject: str = "audit") -> StreamingHttpResponse:
+    name = f"interlock-{subject}-{timezone.localdate()}.{format}"
     headers = {"Content-Disposition": f'attachment; filename="{name}"'}
-    return StreamingHttpResponse(_chunks(lines), content_type=_TYPES[format], headers=headers)
+    return StreamingHttpResponse(_chunks(lines, 200), content_type=_TYPES[format], headers=headers)
 
 
-async def _chunks(lines: Iterator[str]) -> AsyncIterator[str]:
+async def _chunks(lines: Iterator[str], at_once: int) -> AsyncIterator[bytes]:
     """Given a plain iterator, Django under ASGI would read all of it into memory first."""
-    take = sync_to_async(lambda: "".join(itertools.islice(lines, 200)))
+    take = sync_to_async(lambda: "".join(itertools.islice(lines, at_once)))
     while chunk := await take():
-        yield chunk
+        yield chunk.encode(errors="backslashreplace")

@@ -7,12 +7,11 @@ from contextlib import suppress
 from typing import Any, TypeAlias
 
 from channels.db import database_sync_to_async
-from channels.layers import get_channel_layer
 from django.db import Error
 from redis import RedisError
 
 from interlock import live
-from interlock.audit import search
+from interlock.governance.reviews import sightings
 
 logger = logging.getLogger(__name__)
 
@@ -46,19 +45,14 @@ def _tell(hint: Hint) -> None:
 
 
 async def _listen() -> None:
-    layer = get_channel_layer()
     while True:
         try:
-            channel = await layer.new_channel()
-            await layer.group_add(live.GROUP, channel)
-            # Subscribe, then take a snapshot: a change between the two would be missed.
-            _tell(_ANYTHING)
-            while True:
-                for hint in (await layer.receive(channel))["hints"]:
+            async for hints in live.subscription():
+                for hint in hints:
                     _tell(hint)
                 _heard.set()
         except (RedisError, OSError) as error:
-            logger.info("Pages are polled until Redis is back: %s", error)
+            logger.info("Pages are polled until Redis is back: %r", error)
             await asyncio.sleep(_POLL_SECONDS)
 
 
@@ -72,7 +66,7 @@ async def _poll() -> None:
             _heard.clear()
             continue
         with suppress(Error):
-            head = await database_sync_to_async(search.head)() if _listeners else seen
+            head = await database_sync_to_async(sightings.last_change)() if _listeners else seen
             if head != seen or quiet >= _POLLS_PER_REFRESH:
                 seen, quiet = head, 0
                 _tell(_ANYTHING)

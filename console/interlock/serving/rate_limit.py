@@ -1,7 +1,5 @@
 """The rate at which one token may call the APIs of one web process."""
 
-import json
-import re
 import threading
 import time
 
@@ -9,10 +7,8 @@ from django.conf import settings
 from django.http import HttpRequest
 
 from interlock.protocol.errors import TooMany
-from interlock.serving import tokens
+from interlock.serving import control, tokens
 
-# What stops a run or lets one go on is never refused.
-_EXEMPT = re.compile(r"/(cancels?|decisions?|stops|stops/release)$")
 _BURST_SECONDS = 2
 _MOST_CALLERS = 10_000
 
@@ -27,7 +23,9 @@ def check(request: HttpRequest) -> None:
     # This comes before any look at the database, so each token that is offered pays.
     if _take_from_allowances({hash(secret) for secret in tokens.offered(request) or [""]}):
         return
-    if not (request.method == "POST" and (_EXEMPT.search(request.path) or _is_resume(request))):
+    method, path = request.method or "", request.path
+    # What stops a run or lets one go on is never refused.
+    if not (control.lane_of(method, path) or control.is_resume(method, path, lambda: request.body)):
         raise TooMany(
             f"This token makes over {settings.RATE_LIMIT} requests a second. Slow down.", 1
         )
@@ -45,17 +43,3 @@ def _take_from_allowances(callers: set[int]) -> bool:
             return False
         _whole_at.update(whole_at)
         return True
-
-
-def _is_resume(request: HttpRequest) -> bool:
-    if not request.path.startswith("/langgraph/threads/") or "/runs" not in request.path:
-        return False
-    try:
-        match json.loads(request.body):
-            case {"command": dict()} | {"config": {"configurable": {"__pregel_resuming": True}}}:
-                return True
-            case dict(body):
-                return body.get("input") is None
-    except (ValueError, RecursionError):
-        pass
-    return False

@@ -17,6 +17,12 @@ _STARTS = re.compile(r"/api/v1/runs|/langgraph/(threads/[^/]+/)?runs(/wait|/stre
 _START_FORM = "/agents/start"
 
 
+def largest(method: str, path: str) -> int:
+    """`check` refuses any body that declares more bytes than this."""
+    takes_input = method == "POST" and (path == _START_FORM or _STARTS.fullmatch(path))
+    return settings.MAX_INPUT_MB * MAX_BODY if takes_input else MAX_BODY
+
+
 def check(request: HttpRequest) -> None:
     """Before anything reads the body."""
     is_post = request.method == "POST"

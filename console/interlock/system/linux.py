@@ -1,8 +1,11 @@
 """The Linux process controls that the standard library lacks."""
 
 import ctypes
+import fcntl
 import os
+import signal
 import sys
+from pathlib import Path
 
 AVAILABLE = sys.platform == "linux"
 
@@ -92,3 +95,19 @@ class Strangers:
             else:
                 certain = False
         return certain
+
+
+def is_open_for_writing(path: Path) -> bool:
+    """By a process of this machine. False where that cannot be told, as for another user's file."""
+    if not AVAILABLE:
+        return False
+    try:
+        with path.open("rb") as file:
+            # The kernel refuses a lease on such a file. If a writer comes while it is held, the
+            # holder gets a signal, and the usual one would end this process.
+            fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
+            fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+            fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False

@@ -9,6 +9,7 @@ from typing import Any
 from django import forms
 from django.contrib.auth.password_validation import validate_password
 
+from interlock.protocol import group_lists
 from interlock.protocol.errors import Invalid
 from interlock.protocol.states import Role
 
@@ -42,8 +43,10 @@ class Details(forms.Form):
     groups = Text()
 
     def clean_groups(self) -> list[str]:
-        typed: str = self.cleaned_data["groups"]
-        return typed.split(",")
+        try:
+            return group_lists.read(self.cleaned_data["groups"])
+        except Invalid as error:
+            raise forms.ValidationError(error.message) from None
 
 
 class NewPerson(Details):

@@ -22,7 +22,8 @@ from interlock.governance.reviews import review_list
 from interlock.models import Person
 from interlock.notifications import delivery_list
 from interlock.protocol.errors import Conflict, Invalid, Outdated, SignedOut
-from interlock.runs import agents
+from interlock.runs import agents, timeline
+from interlock.serving import disk
 from interlock.web.middleware import repeats
 
 Route = ParamSpec("Route")
@@ -35,11 +36,16 @@ _shared: ContextVar[dict[Hashable, Any]] = ContextVar("interlock_shared")
 @dataclass(frozen=True)
 class Live:
     """The part of a page that the socket renders again. `cards` are the reviews on show: they
-    stay there once somebody else decides them, so that nothing moves and no draft is lost."""
+    stay there once somebody else decides them, so that nothing moves and no draft is lost.
+    `place` is how far a run's timeline has got. A change to one of `runs` renders it again, and
+    so does the clock if it `ticks`."""
 
     template: str
     context: dict[str, Any]
     cards: list[UUID] = field(default_factory=list)
+    place: timeline.Place | None = None
+    runs: list[UUID] = field(default_factory=list)
+    ticks: bool = False
 
 
 def signed_in(
@@ -107,11 +113,14 @@ def navigation(person: Person) -> dict[str, Any]:
         .order_by("created_at")
         .last(),
         "may_audit": access.may_audit(person),
+        "may_read_rules": access.may_read_rules(person),
+        "may_erase": access.may_erase(person),
         "may_operate": access.may_operate(person),
         "may_manage": access.may_manage(person),
         "may_see_workers": access.may_see_workers(person),
         "failing_count": delivery_list.trouble_count(person),
         "stops": agents.stops(),
+        "disk_is_full": disk.is_full(),
         "may_start": access.may_start(person),
     }
 

@@ -131,6 +131,9 @@ def test_gated_calls_run_as_approved_and_as_edited(
     assert told(provider, script)[second.id].endswith("moved 2")
     assert [bool(request.get("stream")) for request in script.requests] == [streams] * 2
     assert (run["spent"]["model_calls"], run["spent"]["tokens"]) == (2, 2 * TOKENS)
+    [used] = console.api("GET", f"runs/{run.id}/usage")["items"]
+    assert (used["model"], used["output_tokens"]) == ("local-1", 2 * OUTPUT_TOKENS)
+    assert used["cost"] == run["cost"] == {"USD": "0.00422"}
 
 
 def test_a_rejection_reaches_the_provider_as_the_calls_result(console, server, bench, provider):
@@ -159,6 +162,25 @@ def test_the_token_budget_stops_the_reply_that_passes_it(console, server, bench,
     assert (len(script.requests), run["spent"]["tokens"]) == (3, 3 * TOKENS)
     script.replies[:] = [Reply("Still here.")]
     assert answer(say(console, f"{provider}_thrifty", "Hello?", run)) == "Still here."
+
+
+def test_the_cost_budget_stops_the_reply_that_passes_it(console, server, bench, provider):
+    script = server.script(*(Reply(calls=[call(bench, "pay", n)]) for n in range(5)))
+    run = say(console, f"{provider}_frugal", script.opening)
+    assert (run.ending(), bench.read()) == ("failed", ["paid 0", "paid 1"])
+    assert "cost budget of 0.005 USD" in run["error"]
+    assert (run["cost"], run["budgets"]["cost"]) == ({"USD": "0.00633"}, "0.005")
+
+
+@pytest.mark.parametrize("usage", ["none", "output"])
+def test_under_a_cost_budget_a_reply_without_usage_ends_the_run(
+    console, server, bench, provider, usage
+):
+    script = server.script(Reply(calls=[call(bench, "pay", 1)], usage=usage))
+    run = say(console, f"{provider}_frugal", script.opening)
+    assert (run.ending(), bench.read(), run["cost"]) == ("failed", [], None)
+    assert '"local-1" did not report its usage' in run["error"]
+    assert run["unpriced_tokens"] == run["spent"]["tokens"] > 0
 
 
 @pytest.mark.parametrize("usage", ["none", "output"])

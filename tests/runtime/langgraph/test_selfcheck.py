@@ -61,4 +61,8 @@ def test_the_check_notices_the_loss_of_any_patch_and_names_it():
 def test_no_module_outside_the_patches_and_backports_replaces_a_librarys_method():
     package = Path(interlock.__file__).parent
     replacing = [file for file in package.rglob("*.py") if "method-assign" in file.read_text()]
-    assert {file.parent.name for file in replacing} == {"patches", "versions"}
+    assert {str(file.parent.relative_to(package)) for file in replacing} == {
+        "runtime/langgraph/patches",
+        "runtime/langgraph/versions",
+        "notifications/patches",
+    }

@@ -53,7 +53,7 @@ def test_a_routers_error_is_a_failure_and_the_thread_goes_on(forms, bench, work,
     assert (second.ending(), bench.read()) == ("succeeded", ["a", "a", "b"])
 
 
-@pytest.mark.parametrize("what", ["lock", "big", "nul", "nan", "surrogate"])
+@pytest.mark.parametrize("what", ["lock", "big", "nul", "nan", "surrogate", "long surrogate"])
 def test_a_value_that_cannot_be_saved_fails_its_run_before_the_next_node(forms, bench, work, what):
     first = forms.start("writing", work | {"given": what})
     assert (first.ending(), bench.read()) == ("failed", [])

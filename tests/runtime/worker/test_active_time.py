@@ -20,7 +20,8 @@ OUTAGE_SECONDS = 5
 @pytest.fixture
 def abandoned(people):
     """It worked for 10 of its 45 seconds, and nothing has been heard of it for a minute since."""
-    attempt, _ = rows.claim(rows.queued(people.otto), active_time=45)
+    rows.set_policy('[budgets]\nactive_time = "45s"')
+    attempt, _ = rows.claim(rows.queued(people.otto))
     began = timezone.now() - timedelta(seconds=70)
     lease = began + timedelta(seconds=10) + clock.LEASE
     Attempt.objects.update(created_at=began, lease_expires_at=lease)

@@ -85,6 +85,7 @@ REFUSED = {
     "nul": lambda: "a\0b",
     "nan": lambda: float("nan"),
     "surrogate": lambda: "a\ud800",
+    "long surrogate": lambda: "a" * 5000 + "\ud800",
     "fine": lambda: "fine",
 }
 

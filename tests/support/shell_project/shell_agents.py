@@ -33,6 +33,12 @@ def deep():
     return build(FilesystemMiddleware(backend=backend))
 
 
+def coder():
+    backend = backends.LocalShellBackend(root_dir=ROOT, virtual_mode=True)
+    gated_tools = dict.fromkeys(["execute", "write_file", "edit_file", "read_file"], True)
+    return build(FilesystemMiddleware(backend=backend), HumanInTheLoopMiddleware(gated_tools))
+
+
 @tool
 def hand_over(plan: str) -> str:
     """Have a subagent with a shell of its own follow a plan."""

@@ -21,6 +21,11 @@ MESSAGES = {
     "half_approved": "Refund order A-1004",
     "unknown": "Refund $50 of order A-1004",
 }
+EXPORTS = {
+    "whole.jsonl": ["export"],
+    "partial.jsonl": ["export", "--actor", "rosa"],
+    "key.pem": ["key"],
+}
 
 
 def use(console):
@@ -52,6 +57,9 @@ def make(commit, folder):
     console.up()
     try:
         runs = use(console)
+        exported = {
+            name: console.command("audit", *words).stdout for name, words in EXPORTS.items()
+        }
         pg_dump = binaries.postgres_folder(None) / "pg_dump"
         dump = subprocess.check_output([pg_dump, "--inserts", "--no-owner", console.database_url])
     finally:
@@ -62,6 +70,8 @@ def make(commit, folder):
     statements = [line for line in dump.splitlines(keepends=True) if not line.startswith(b"\\")]
     (stored / "database.sql").write_bytes(b"".join(statements))
     (stored / "ids.json").write_text(json.dumps({"tokens": console.tokens, "runs": runs}))
+    for name, text in exported.items():
+        (stored / name).write_text(text)
     with tarfile.open(Path(__file__).with_name(f"{commit}.tar.gz"), "w:gz") as archive:
         archive.add(stored, ".")
 

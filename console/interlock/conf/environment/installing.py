@@ -40,6 +40,12 @@ def install(config_path: Path, into: Path) -> None:
 def _install(config_path: Path, into: Path) -> None:
     document = values.parse(files.text(config_path) or "")
     listed = dependencies.read(config_path, document)
+    for folder in listed.missing_folders:
+        print(
+            f'Warning: "dependencies" names {folder}, which is not a folder, so it is left out. '
+            "An image sees only what is inside the project's folder.",
+            file=sys.stderr,
+        )
     # An image's suffix, as in "3.11-bookworm", is not part of the version.
     python = str(document.get("python_version") or "").partition("-")[0]
     if locked := listed.folder_with("uv.lock"):

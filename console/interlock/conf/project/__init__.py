@@ -31,7 +31,6 @@ class Project:
     dependencies: dependencies.Dependencies
     env: dict[str, str]
     env_file: Path | None
-    policy: Policy
     index: Index | None
     warnings: tuple[str, ...]
 
@@ -46,13 +45,6 @@ def find(given: str | None) -> Path:
 
 def read(path: Path) -> Project:
     document = _document(path)
-    policy = read_policy(path.with_name("interlock.toml"))
-    if document.get("auth") and not policy.ignore_auth:
-        raise SetupError(
-            f'{path} has an "auth" section, which Interlock would not enforce: it has its own '
-            "sign-in and roles. To go on without those checks, write ignore_auth = true at the "
-            f"top of {path.with_name('interlock.toml')}."
-        )
     found = dependencies.read(path, document)
     index, about_index = store_index.read(document)
     warnings = [*fields.warnings(document), *about_index, *found.warnings]
@@ -69,14 +61,37 @@ def read(path: Path) -> Project:
         dependencies=found,
         env=_checked_env(env_file or path, env),
         env_file=env_file,
-        policy=policy,
         index=index,
         warnings=tuple(f"{path.name}: {warning}" for warning in warnings),
     )
 
 
+def policy_path(config_path: Path) -> Path:
+    return config_path.with_name("interlock.toml")
+
+
+def policy_of(config_path: Path) -> Policy:
+    return parse_policy(config_path, files.text(policy_path(config_path)) or "")
+
+
+def parse_policy(config_path: Path, text: str) -> Policy:
+    """`text` is that of the project's own `interlock.toml`."""
+    policy = reading.parse(text, str(policy_path(config_path)))
+    check_auth(config_path, policy)
+    return policy
+
+
+def check_auth(config_path: Path, policy: Policy) -> None:
+    if not policy.ignore_auth and _document(config_path).get("auth"):
+        raise SetupError(
+            f'{config_path} has an "auth" section, which Interlock would not enforce: it has its '
+            "own sign-in and roles. To go on without those checks, write ignore_auth = true at "
+            f"the top of {policy_path(config_path)}."
+        )
+
+
 def read_policy(path: Path) -> Policy:
-    return reading.parse(files.text(path) or "", str(path))
+    return reading.parse(files.required_text(path), str(path))
 
 
 def _document(path: Path) -> dict[str, Json]:

@@ -25,6 +25,8 @@ class Dependencies:
     packages: tuple[str, ...]
     # Those of the packages that are not installed.
     absent: tuple[str, ...]
+    # The paths that are listed, and are no folder.
+    missing_folders: tuple[Path, ...]
     warnings: tuple[str, ...]
 
     @property
@@ -85,12 +87,13 @@ def read(config_path: Path, document: dict[str, Json]) -> Dependencies:
         raise SetupError(f'{config_path}: "dependencies" must be a list, such as ["."].')
     if isinstance(source := document.get("source"), dict):
         listed = [*listed, str(source.get("root") or ".")]
-    folders, packages, absent, warnings = [], [], [], []
+    folders, packages, absent, missing, warnings = [], [], [], [], []
     for entry in listed:
         folder, requirement = files.beside(config_path, entry), _REQUIREMENT.fullmatch(entry)
         if folder.is_dir():
             folders.append(folder)
         elif entry.startswith((".", "/")):
+            missing.append(folder)
             warnings.append(f'"dependencies" names {folder}, which is not a folder.')
         else:
             packages.append(entry)
@@ -104,7 +107,9 @@ def read(config_path: Path, document: dict[str, Json]) -> Dependencies:
                 f"The agents run on Interlock's own libraries, not on those of {lock}. "
                 f"Run: {command}"
             )
-    return Dependencies(tuple(every), tuple(packages), tuple(absent), tuple(warnings))
+    return Dependencies(
+        tuple(every), tuple(packages), tuple(absent), tuple(missing), tuple(warnings)
+    )
 
 
 def _is_installed(name: str) -> bool:

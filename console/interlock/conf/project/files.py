@@ -30,6 +30,13 @@ def text(path: Path) -> str | None:
         raise SetupError(f"{path}, line {line}: this is not UTF-8. Save it as UTF-8.") from None
 
 
+def required_text(path: Path) -> str:
+    found = text(path)
+    if found is None:
+        raise SetupError(f"There is no file {path}.")
+    return found
+
+
 def variables(content: str, source: Path) -> dict[str, str | None]:
     """python-dotenv would skip a line that it cannot read. The message leaves the secret out."""
     # Files that were joined keep each one's byte order mark.

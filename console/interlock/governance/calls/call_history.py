@@ -13,6 +13,7 @@ from interlock.protocol.interrupts import Shape
 from interlock.protocol.rules import Then
 from interlock.protocol.states import EffectStatus, ReviewKind, ReviewStatus
 from interlock.protocol.wire import Begin, Past, Replay, Tell
+from interlock.runs import large_values
 
 UNKNOWN = (
     "Outcome unknown: this tool call may or may not have taken effect. "
@@ -92,7 +93,7 @@ def past(effect: Effect) -> Past:
         tool=effect.tool,
         args=masked_values.of_thread(effect.thread_id).reveal(effect.args),
         tries=effect.tries,
-        result=effect.stored if effect.status == EffectStatus.SUCCEEDED else None,
+        result=large_values.result_of(effect) if effect.status == EffectStatus.SUCCEEDED else None,
     )
 
 
@@ -118,7 +119,7 @@ def refused(thread_id: UUID, call_key: str) -> Tell | None:
 
 def fate_of(effect: Effect) -> Replay | Tell:
     if effect.status == EffectStatus.SUCCEEDED:
-        return Replay(effect.stored)
+        return Replay(large_values.result_of(effect))
     failed = effect.status == EffectStatus.FAILED
     lines = [f"{'This tool call did not complete.' if failed else UNKNOWN} {effect.error}"]
     if inner := _inner_calls(effect):

@@ -10,7 +10,8 @@ from interlock.governance.calls import (
     proposals,
     refusals,
 )
-from interlock.governance.rules import rulings
+from interlock.governance.grants import using as grants
+from interlock.governance.rules import rulings, versions
 from interlock.models import Attempt, Effect, Run
 from interlock.protocol.decisions import DecisionType
 from interlock.protocol.states import EffectKind, EffectStatus, Owner, RunStatus
@@ -27,6 +28,7 @@ from interlock.protocol.wire import (
     Verdict,
     Wait,
 )
+from interlock.runs import large_values
 from interlock.runs.transitions import lock_run_for
 
 # How often a call may end unknown and be tried again without a person.
@@ -38,6 +40,7 @@ def begin(attempt: Attempt, call: Begin) -> Verdict:
     run = lock_run_for(attempt)
     if run.status != RunStatus.RUNNING:
         return Halt("The run is being cancelled.")
+    call = versions.tightened(run, call)
     own = prepared.first(call_history.effect_of(run.thread_id, call.call_key))
     if own and own.run_id != run.pk and own.status == EffectStatus.FAILED:
         own.doubts = 0
@@ -51,15 +54,21 @@ def begin(attempt: Attempt, call: Begin) -> Verdict:
         or refusals.check(run, call, reviews)
         or _unknown(call, own, twins)
         or _twinned(run, call, twins)
-        or rulings.at_guard(run, attempt, call, own, reviews)
+        or grants.at_guard(run, attempt, call, own, reviews)
         or (None if own else _first_try(run, call))
-        or journal.start(run, attempt, call, own)
+        or _start(run, attempt, call, own)
     )
+
+
+def _start(run: Run, attempt: Attempt, call: Begin, own: Effect | None) -> Proceed:
+    started = journal.start(run, attempt, call, own)
+    rulings.note_start(run, call, started.effect_id)
+    return started
 
 
 def _known(own: Effect, call: Begin) -> Verdict | None:
     if own.status == EffectStatus.SUCCEEDED:
-        return Replay(own.stored)
+        return Replay(large_values.result_of(own))
     if own.status == EffectStatus.STARTED and not own.paused:
         return Proceed(str(own.pk)) if own.entry == call.entry else Wait()
     # The kill also reset the agent's retry counter. Telling it of each timeout again, in
@@ -69,7 +78,7 @@ def _known(own: Effect, call: Begin) -> Verdict | None:
     if own.status == EffectStatus.FAILED and own.doubts >= MAX_DOUBTS:
         return Tell(f"This call lost its answer {own.doubts} times, and did not take effect.")
     if own.status != EffectStatus.STARTED and call.retries < own.tries and _was_passed(own):
-        return Replay(own.stored)
+        return Replay(large_values.result_of(own))
     return None
 
 
@@ -120,7 +129,7 @@ def _twinned(run: Run, call: Begin, twins: list[Effect]) -> Verdict | None:
             if held_behind or (repeats and not call_history.is_approved_repeat(run, call)):
                 reason = "ALREADY_EXECUTED: an identical call has succeeded."
                 refusals.record(run, call, reason, Owner.POLICY, repeat_of=twin.pk)
-                return Duplicate(twin.stored)
+                return Duplicate(large_values.result_of(twin))
     return None
 
 

@@ -13,8 +13,10 @@ from interlock.database import prepared
 from interlock.governance.calls import budgets, call_history
 from interlock.governance.masks import masking
 from interlock.models import Attempt, Effect, Run
+from interlock.protocol import unkept_results, values
 from interlock.protocol.states import EffectStatus, Owner
 from interlock.protocol.wire import Begin, Finish, Proceed, Stored
+from interlock.runs import large_values
 from interlock.runs.transitions import lock_run_for
 
 _add_effect = prepared.Write("""
@@ -36,8 +38,6 @@ def start(run: Run, attempt: Attempt, call: Begin, effect: Effect | None) -> Pro
     if effect is None:
         effect = Effect(thread_id=run.thread_id, call_key=call.call_key, place=call.place)
         run.tool_calls += 1
-        same = call_history.identical(run.thread_id, call.digest)
-        run.repeats = max(run.repeats, 1 + sum(each.run_id == run.pk for each in same))
     run.step, run.step_at = call.tool, run.locked_at
     budgets.save_counts(run)
     args = masking.hide_args(run, call.tool, call.args)
@@ -71,18 +71,29 @@ def _started(run: Run, *, paused: bool) -> Iterator[Effect]:
 @transaction.atomic
 def finish(attempt: Attempt, outcome: Finish) -> EffectStatus:
     """A run that is being cancelled still records this: it is the truth about the call."""
+    # Before the run's lock, so that a cancel never waits for a large result.
+    result = outcome.result and large_values.shrunk_result(attempt.run.thread_id, outcome.result)
     run = lock_run_for(attempt)
     [effect] = _effect(run.pk, UUID(outcome.effect_id))
     effect.run = run
     if effect.status == EffectStatus.STARTED and not effect.paused:
         if outcome.status == EffectStatus.STARTED:
             _pause(effect)
-        elif outcome.status == EffectStatus.SUCCEEDED and outcome.result:
-            succeed(effect, outcome.result, "effect.succeeded")
+        elif outcome.status == EffectStatus.SUCCEEDED and result:
+            succeed(effect, result, "effect.succeeded")
         else:
-            effect.result_format, effect.result = outcome.result or ("", b"")
+            effect.result_format, effect.result = result or ("", b"")
             _fall_short(effect, outcome.error, in_doubt=outcome.status == EffectStatus.UNKNOWN)
+        if not effect.paused:
+            _note_exchange(run, effect, outcome)
     return EffectStatus(effect.status)
+
+
+def _note_exchange(run: Run, effect: Effect, outcome: Finish) -> None:
+    exchange = values.digest([effect.digest, outcome.result_digest, outcome.error])[:10]
+    # The tries of one call are not a loop.
+    if effect.tries == 1 or exchange not in run.exchanges:
+        budgets.count_exchange(run, exchange)
 
 
 @transaction.atomic
@@ -93,6 +104,8 @@ def mark_container(attempt: Attempt, effect_id: str) -> None:
 def succeed(effect: Effect, result: Stored, action: str, **entry: Any) -> None:
     effect.status, effect.error, effect.in_doubt = EffectStatus.SUCCEEDED, "", False
     effect.result_format, effect.result = result
+    if words := unkept_results.words_for(result):
+        entry["reason"] = words
     record(effect, action, **entry)
     if effect.outer_id is None and (undone := effect.run.compensates):
         undone.compensated = True

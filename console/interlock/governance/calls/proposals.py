@@ -6,8 +6,9 @@ from interlock import live
 from interlock.audit import trail
 from interlock.database import prepared
 from interlock.governance.calls import approved_arguments, call_history, fates, refusals
+from interlock.governance.grants import using as grants
 from interlock.governance.masks import masked_values, masking
-from interlock.governance.rules import rulebooks, rulings
+from interlock.governance.rules import limits, rulings, versions
 from interlock.models import Attempt, Proposal, Run
 from interlock.protocol import values
 from interlock.protocol.decisions import DecisionType, could_repeat
@@ -59,7 +60,7 @@ def hand_over(attempt: Attempt, request: HandOver) -> Barred | Halt | None:
     row.is_guardable |= request.is_guardable
     could_be_repeated = not request.is_safe_to_repeat and _was_had_before(run, request)
     if not row.is_guardable:
-        ruling = rulings.on_proposal(run, attempt, call, request.facts)
+        ruling = rulings.on_proposal(run, call, request.facts)
         if ruling and ruling.then != Then.ALLOW:
             return Halt(_unguardable(call.tool, ruling.judgement), Owner.POLICY)
         if could_be_repeated:
@@ -71,7 +72,7 @@ def hand_over(attempt: Attempt, request: HandOver) -> Barred | Halt | None:
     row.save()
     if not row.is_guardable:
         return None
-    barred = _barred(run, attempt, request)
+    barred = _barred(run, request)
     return barred or (Barred(could_repeat(call.tool)) if could_be_repeated else None)
 
 
@@ -105,7 +106,7 @@ def note_unguarded(attempt: Attempt, news: Unguarded) -> None:
 def _before_middleware(
     run: Run, attempt: Attempt, request: Screen
 ) -> Tell | Held | Amend | Halt | None:
-    call = request.call
+    call = versions.tightened(run, request.call)
     reviews = call_history.standing_reviews(run, call.call_key)
     if said := call_history.said_instead(reviews):
         refusals.record(run, call, said.text, Owner.EXECUTOR)
@@ -117,26 +118,36 @@ def _before_middleware(
             run, first.args, call.args
         ):
             return Amend(masked_values.of_run(run).reveal(first.approved_args))
-        return None
+        return grants.if_ended(run, attempt, call, reviews)
     if request.is_gated or call_history.effect_of(run.thread_id, call.call_key):
         return None
     if refusal := refusals.check(run, call, []):
         return refusal
-    judgement = rulebooks.judge(rulebooks.book(attempt.rulebook), run, call.tool, call.facts)
+    judgement = _judge(run, rulings.for_limits(call), may_run=True)
     if judgement is None or judgement.then == Then.ALLOW:
         return None
-    return rulings.at_guard(run, attempt, call, None, [])
+    return grants.at_guard(run, attempt, call, None, [])
 
 
-def _barred(run: Run, attempt: Attempt, request: HandOver) -> Barred | None:
+def _barred(run: Run, request: HandOver) -> Barred | None:
     """The guard records its own verdict when the call comes to it, so this records none."""
     call = request.call
-    judgement = rulebooks.judge(rulebooks.book(attempt.rulebook), run, call.tool, request.facts)
+    judgement = _judge(
+        run, limits.Call(call.key, call.tool, request.facts, call.key), may_run=request.may_run
+    )
     if judgement is None or judgement.then == Then.ALLOW:
         return None
     reviews = call_history.standing_reviews(run, call.key)
     is_approved = reviews and reviews[-1].decision and reviews[-1].decision.lets_it_run
     return None if is_approved else Barred(_verdict(call.tool, judgement))
+
+
+def _judge(run: Run, call: limits.Call, *, may_run: bool) -> Judgement | None:
+    """If it `may_run`, the code that gets an allowed call could carry it out without the guard."""
+    judgement = limits.judge(versions.of_run(run).policy.rules, run, call)
+    if may_run and judgement and judgement.then == Then.ALLOW:
+        limits.count(run, call)
+    return judgement
 
 
 def _was_had_before(run: Run, request: HandOver) -> bool:
@@ -154,7 +165,7 @@ def _was_cut_short(row: Proposal) -> bool:
 
 def _verdict(tool: str, judgement: Judgement) -> str:
     does = "denies" if judgement.then == Then.DENY else "wants a review of"
-    return f'The rule "{judgement.rule}" {does} this call of {tool}.'
+    return f'The rule "{judgement.rule}" {does} this call of {tool}. {judgement.over_limit}'.strip()
 
 
 def _unguardable(tool: str, judgement: Judgement) -> str:

@@ -9,6 +9,7 @@ from interlock import live
 from interlock.audit import trail
 from interlock.database import prepared
 from interlock.governance.calls import approved_arguments, call_history
+from interlock.governance.grants import using as grants
 from interlock.governance.masks import masked_values, masking
 from interlock.governance.reviews import stored_answers
 from interlock.governance.rules import rulings
@@ -53,8 +54,10 @@ def answer(attempt: Attempt, questions: list[Question]) -> dict[str, Json] | Hal
                 return halt
             refused = f"{question.tool} was rejected before."
         else:
-            ruling = rulings.at_gate(run, attempt, question)
+            ruling = rulings.at_gate(run, question)
             refused = ruling.judgement.denial if ruling and ruling.then == Then.DENY else ""
+            if ruling is None or ruling.then == Then.REVIEW:
+                grants.in_place_of_card(run, attempt, question)
         if refused and not question.can_refuse:
             reason = f"{refused} Its interrupt allows no refusal."
             lifecycle.cancel_locked(run, owner=Owner.POLICY, actor=None, reason=reason)

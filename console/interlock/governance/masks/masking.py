@@ -1,22 +1,37 @@
 """Masks values before they are stored, so that no reader of a row has to remember to.
 
-Only the `Secret` table, LangGraph's own data, steps and stream events hold the real values. No
-page reads those, and `runs.thread_states` masks the last two as it reads them.
+Only the `Secret` table, LangGraph's own data, steps and stream events hold the real values, the
+last three also in their pieces. No page reads those, and `runs.thread_states` masks steps and
+events as it reads them.
 """
 
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
+from uuid import UUID
 
 import pgtrigger
 from django.db.models import QuerySet
 
 from interlock.governance.masks import masked_values
-from interlock.models import Effect, Message, Proposal, Review, Ruling, Run, Secret
+from interlock.governance.reviews import card_parts
+from interlock.models import (
+    Comment,
+    Effect,
+    Message,
+    Preview,
+    Proposal,
+    Review,
+    Ruling,
+    Run,
+    Secret,
+    Vote,
+)
 from interlock.protocol import masks, titles, values
 from interlock.protocol.masks import Secrets
 from interlock.protocol.values import Json
+from interlock.runs import large_values, long_texts
 
 
 @contextmanager
@@ -49,7 +64,7 @@ def hide_args(run: Run, tool: str, args: Json) -> Json:
 def for_audit(run: Run, typed: Json) -> Json:
     """What goes into a run may later turn out to be a secret, and entries cannot be changed."""
     if run.masks:
-        return f"[digest:{masked_values.digest(typed)}]"
+        return masked_values.stand_in(typed)
     # Nor can they be deleted, so they take no more than an ordinary request can hold.
     written = json.dumps(typed, ensure_ascii=False, separators=(",", ":"))
     is_large = len(written) > values.MAX_BODY
@@ -62,10 +77,13 @@ def _hide_in_earlier_rows(run: Run, found: Secrets) -> None:
     inputs_before = dict(Run.objects.filter(thread=thread).values_list("pk", "input"))
     shown: list[tuple[QuerySet[Any], str]] = [
         (Message.objects.filter(thread=thread), "text tool_calls attachments"),
-        (Run.objects.filter(thread=thread), "title input output error trace"),
+        (Run.objects.filter(thread=thread), "title input error trace"),
         (Ruling.objects.filter(run__thread=thread), "facts error"),
         (Effect.objects.filter(thread=thread), "args error"),
         (Proposal.objects.filter(thread=thread), "args"),
+        (Preview.objects.filter(review__run__thread=thread), "value problem"),
+        (Comment.objects.filter(review__run__thread=thread), "text"),
+        (Vote.objects.filter(review__run__thread=thread), "message"),
         (
             Review.objects.filter(run__thread=thread),
             "args description value raised problem rule_error decision_message decision_args "
@@ -78,7 +96,20 @@ def _hide_in_earlier_rows(run: Run, found: Secrets) -> None:
                 changed = {name: found.hide(row[name]) for name in names.split()}
                 if any(changed[name] != row[name] for name in changed):
                     rows.filter(pk=row["pk"]).update(**changed)
+    _hide_in_long_values(thread, found)
+    card_parts.hide(thread, found)
     # A title may hold a value that was cut short or put on one line, where no search finds it.
     for run_id, input in Run.objects.filter(thread=thread).values_list("pk", "input"):
         if input != inputs_before[run_id]:
             Run.objects.filter(pk=run_id).update(title=titles.of(input))
+
+
+def _hide_in_long_values(thread: UUID, found: Secrets) -> None:
+    for message in Message.objects.filter(thread=thread, long_length__isnull=False):
+        [text] = long_texts.texts_of([message])
+        if (hidden := found.hide(text)) != text:
+            Message.objects.filter(pk=message.pk).update(**long_texts.fields(thread, hidden))
+    for run in Run.objects.filter(thread=thread).only("thread", "output"):
+        output = long_texts.output(run)
+        if (hidden := found.hide(output)) != output:
+            Run.objects.filter(pk=run.pk).update(output=large_values.shrunk(thread, hidden))

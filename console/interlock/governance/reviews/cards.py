@@ -7,10 +7,11 @@ from interlock.audit import trail
 from interlock.database import prepared
 from interlock.governance.calls import call_history
 from interlock.governance.masks import masking
-from interlock.governance.rules import rulebooks
+from interlock.governance.reviews import previews
+from interlock.governance.rules import rulebooks, versions
 from interlock.models import Attempt, Effect, Review, Run
 from interlock.models.reviews import BY_RULE
-from interlock.notifications import outbox
+from interlock.notifications import endings, outbox
 from interlock.protocol import masks
 from interlock.protocol.decisions import SETTLEMENTS, Decision, DecisionType
 from interlock.protocol.interrupts import Question, Shape
@@ -32,6 +33,20 @@ _save_decision = prepared.Write("""
 def open_review(
     run: Run, attempt: Attempt, question: Question, effect: Effect | None = None
 ) -> None:
+    review = draft(run, attempt, question, effect)
+    review.save()
+    outbox.review_opened(review)
+    owner = Owner.POLICY if review.terms else _OPENED_BY.get(question.kind, Owner.WORKFLOW)
+    detail = _subject(review) | {"allowed": review.allowed}
+    if question.preview:
+        previews.store(review, question.preview)
+        detail["preview"] = "failed" if question.preview.problem else "shown"
+    trail.record("review.opened", owner=owner, run=run, tool=review.tool, detail=detail)
+    live.run_changed(run.pk, inbox=True)
+
+
+def draft(run: Run, attempt: Attempt, question: Question, effect: Effect | None = None) -> Review:
+    """Not saved yet."""
     is_call = question.kind == ReviewKind.TOOL_CALL
     calls_shown = [(question.tool, question.args), *masks.calls_in(question.raised)]
     with masking.secrets_of(run, calls_shown) as secrets:
@@ -44,27 +59,25 @@ def open_review(
     if effect:
         masked["args"] = effect.args
     fields = vars(question) | masked
-    del fields["facts"]
+    del fields["facts"], fields["preview"]
     review = Review(
         run=run,
         attempt=attempt,
         kind=question.kind.value,
         digest=question.digest,
         effect=effect,
+        rulebook=versions.of_run(run).rulebook,
         repeat_of=call_history.succeeded(run, question.call_digest) if is_call else None,
         **fields,
     )
-    owner = _OPENED_BY.get(question.kind, Owner.WORKFLOW)
     ruling = rulebooks.ruling_on(run.pk, question)
-    review.save()
     if ruling and ruling.then == Then.REVIEW:
-        owner, review.rerun, review.rule_error = Owner.POLICY, ruling.rerun, ruling.error
+        # Its deadlines count from here.
+        [(review.created_at,)] = prepared.execute("SELECT statement_timestamp()")
+        review.rerun, review.rule_error = ruling.rerun, ruling.error
+        review.over_limit = ruling.over_limit
         review.set_terms(ruling.judgement.terms)
-        review.save()
-    outbox.review_opened(review)
-    detail = _subject(review) | {"allowed": review.allowed}
-    trail.record("review.opened", owner=owner, run=run, tool=review.tool, detail=detail)
-    live.run_changed(run.pk, inbox=True)
+    return review
 
 
 def open_unknown(run: Run, attempt: Attempt, held: list[Held]) -> None:
@@ -99,9 +112,9 @@ def close(
     closed_by: str = "the reconcile function",
     **more: object,
 ) -> None:
-    _store(review, ReviewStatus.DECIDED, decision, actor or closed_by)
+    store(review, ReviewStatus.DECIDED, decision, actor or closed_by)
     made = review.closing_decision
-    detail = _subject(review) | {"type": made, "message": decision.message or None}
+    detail = _subject(review) | {"type": made, "message": review.decision_message or None}
     if review.kind == ReviewKind.TOOL_CALL and decision.lets_it_run:
         detail["approved_args"] = review.approved_args
     if editor := review.edited_by:
@@ -124,19 +137,21 @@ def close(
         decision=made,
         detail=detail,
     )
+    endings.review_closed(review)
     live.run_changed(review.run_id, inbox=True)
 
 
 def expire(review: Review, rejection: Decision, rule: str) -> None:
-    _store(review, ReviewStatus.EXPIRED, rejection, f'{BY_RULE}"{rule}"')
+    store(review, ReviewStatus.EXPIRED, rejection, f'{BY_RULE}"{rule}"')
     detail = _subject(review) | {"rule": rule, "reason": rejection.message}
     trail.record(
         "review.expired", owner=Owner.POLICY, run=review.run, tool=review.tool, detail=detail
     )
+    endings.review_closed(review)
     live.run_changed(review.run_id, inbox=True)
 
 
-def _store(review: Review, status: ReviewStatus, decision: Decision, closed_by: str) -> None:
+def store(review: Review, status: ReviewStatus, decision: Decision, closed_by: str) -> None:
     with masking.secrets_of(review.run) as secrets:
         message, args, value = secrets.hide([decision.message, decision.args, decision.value])
     review.status, review.decision_type = status.value, decision.type.value

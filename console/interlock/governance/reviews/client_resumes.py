@@ -51,13 +51,16 @@ def from_checkpoint_map(given: dict[str, Json] | None) -> dict[UUID, int]:
 
 
 def note_shown(token: Token, shown: Iterable[Review]) -> None:
-    for review in shown:
-        if review.is_pending and access.may_decide(token.person, review):
-            prepared.later(
-                "INSERT INTO interlock_showing (review_id, token_id, version) VALUES (%s, %s, %s) "
-                "ON CONFLICT (review_id, token_id) DO UPDATE SET version = excluded.version",
-                [review.pk, token.pk, review.version],
-            )
+    theirs = [each for each in shown if each.is_pending and access.may_decide(token.person, each)]
+    # In one order, so that two requests cannot each wait for a row of the other.
+    theirs.sort(key=lambda review: review.pk)
+    if theirs:
+        prepared.later(
+            "INSERT INTO interlock_showing (review_id, token_id, version) "
+            "SELECT unnest(%s::uuid[]), %s, unnest(%s::integer[]) "
+            "ON CONFLICT (review_id, token_id) DO UPDATE SET version = excluded.version",
+            [[each.pk for each in theirs], token.pk, [each.version for each in theirs]],
+        )
 
 
 @transaction.atomic

@@ -12,18 +12,24 @@ from interlock import live
 from interlock.accounts import access
 from interlock.database import prepared
 from interlock.governance.calls import settling
+from interlock.governance.discussions import comments, handovers
+from interlock.governance.grants import granting
 from interlock.governance.masks import masked_values
-from interlock.governance.reviews import selections, voting
+from interlock.governance.reviews import selections, sightings, voting
 from interlock.governance.reviews.review_list import waits_for_anybody
+from interlock.governance.rules import rulings
 from interlock.models import Effect, Person, Review, Run, Showing
 from interlock.protocol import decisions, forms, masks
 from interlock.protocol.decisions import DecisionType
 from interlock.protocol.errors import Conflict, Invalid, NotFound, Refusal
 from interlock.protocol.interrupts import Shape
-from interlock.protocol.states import EffectStatus, Owner, ReviewKind, RunStatus
+from interlock.protocol.states import EffectStatus, Owner, ReviewKind, ReviewStatus, RunStatus
 from interlock.protocol.values import Json
 from interlock.runs import lifecycle, threads
 from interlock.runs.transitions import lock_run, move
+
+# What may come with a decision, and is no part of the agent's answer.
+_BESIDE = ("grant", "note")
 
 
 @prepared.query
@@ -37,12 +43,14 @@ def _lock(review_id: UUID) -> QuerySet[Any]:
 
 
 @transaction.atomic
-def decide(*, person: Person, review_id: UUID, body: dict[str, Json], version: int = 1) -> Review:
+def decide(
+    *, person: Person, review_id: UUID, body: dict[str, Json], version: int = 1, **how: Json
+) -> Review:
     run_id = prepared.first(_run_of(review_id))
     if run_id is None:
         raise NotFound(f"There is no review {review_id}.")
     # Of two reviewers at once, the second waits here and then finds the review decided.
-    return decide_locked(lock_run(run_id), review_id, person, body, version)
+    return decide_locked(lock_run(run_id), review_id, person, body, version, **how)
 
 
 def decide_locked(
@@ -61,14 +69,24 @@ def decide_locked(
             f"You saw version {version} of this review, and it is at {review.version}. "
             "Read it again before you decide."
         )
-    decision = validated(review, body)
+    decision = validated(review, {name: body[name] for name in body if name not in _BESIDE})
+    asked = body.get("grant")
+    wish = None if asked is None else granting.validated(person, review, decision, asked)
+    if note := comments.checked("note", body.get("note")):
+        how |= comments.add_note(person, review, decision, note)
 
+    how |= sightings.before_deciding(person, review, review.now)
     actor = person.username
     if review.effect:
         settling.settle(review.effect, decision, owner=Owner.HUMAN, actor=actor, **how)
         review.refresh_from_db()
     else:
         voting.cast(person, review, decision, review.now, **how)
+        rulings.note_approval(review)
+    if review.is_pending:
+        handovers.end_after_vote(person, review)
+    if wish:
+        granting.give(person, review, wish)
     if review.of > 1 and not review.is_pending:
         # Clients answer a batch by position, and what they were sent no longer has these positions.
         Showing.objects.filter(review__run=run, review__interrupt_id=review.interrupt_id).delete()
@@ -107,7 +125,9 @@ def settle_effect(
     decision = decisions.validate(
         body, kind=ReviewKind.UNKNOWN_OUTCOME, allowed=allowed, proposed=None, schema=None
     )
-    settling.settle(effect, decision, owner=Owner.HUMAN, actor=person.username)
+    card = effect.reviews.filter(status=ReviewStatus.PENDING).annotate(now=Now()).first()
+    how: dict[str, Any] = sightings.before_deciding(person, card, card.now) if card else {}
+    settling.settle(effect, decision, owner=Owner.HUMAN, actor=person.username, **how)
     go_on_if_decided(run, owner=Owner.HUMAN, actor=person.username)
     live.run_changed(run.pk, inbox=True)
     return effect
@@ -128,7 +148,8 @@ def decide_each(
     versions: dict[UUID, int] | None = None,
 ) -> dict[UUID, Review | Refusal]:
     def one(id: UUID) -> Review:
-        return decide(person=person, review_id=id, body=body, version=(versions or {}).get(id, 1))
+        version = (versions or {}).get(id, 1)
+        return decide(person=person, review_id=id, body=body, version=version, bulk=True)
 
     return selections.each(review_ids, one)
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 from datetime import datetime, timedelta
+from uuid import UUID
 
 from django.db import transaction
 from django.db.models import Q
@@ -9,6 +10,7 @@ from django.db.models.functions import Now
 
 from interlock import live
 from interlock.audit import trail
+from interlock.database.sweeps import Sweep
 from interlock.governance.reviews import cards, deciding
 from interlock.models import Review, Run
 from interlock.notifications import outbox
@@ -17,13 +19,15 @@ from interlock.protocol.states import Owner, ReviewStatus
 from interlock.runs import lifecycle
 from interlock.runs.transitions import lock_run
 
+_sweep = Sweep[UUID]("Expiring or escalating review")
+
 
 def enforce() -> None:
     due = Review.objects.filter(
         Q(expires_at__lte=Now()) | Q(escalates_at__lte=Now()), status=ReviewStatus.PENDING
     )
-    for review_id, run_id in due.values_list("pk", "run_id"):
-        with transaction.atomic():
+    for review_id, run_id in due.exclude(pk__in=_sweep.resting()).values_list("pk", "run_id"):
+        with _sweep.row(review_id), transaction.atomic():
             # A decision that got this lock first has closed the review, or was refused as late.
             run = lock_run(run_id)
             if review := due.filter(pk=review_id).annotate(now=Now()).first():

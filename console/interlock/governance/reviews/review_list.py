@@ -1,5 +1,6 @@
 """Reviews, and what a card says around one."""
 
+from collections.abc import Collection
 from datetime import datetime
 from typing import Any
 from uuid import UUID
@@ -8,19 +9,19 @@ from django.db.models import Exists, OuterRef, Prefetch, Q, QuerySet, Subquery
 
 from interlock.accounts import access
 from interlock.database import prepared
-from interlock.governance.calls import call_history
-from interlock.models import Message, Person, Review, Vote
+from interlock.models import Effect, Handover, Message, Person, Preview, Review, Run, Vote
 from interlock.protocol import values
 from interlock.protocol.decisions import DecisionType
 from interlock.protocol.errors import NotFound
 from interlock.protocol.states import EffectStatus, ReviewKind, ReviewStatus
+from interlock.runs import long_texts
 
 _CONTEXT_MESSAGES = 3
 
 
 @prepared.query
 def _review(review_id: UUID) -> QuerySet[Review]:
-    return Review.objects.select_related("run", "attempt").filter(pk=review_id)
+    return _with_run(Review.objects.select_related("attempt")).filter(pk=review_id)
 
 
 def get_review(person: Person, review_id: UUID) -> Review:
@@ -31,6 +32,12 @@ def get_review(person: Person, review_id: UUID) -> Review:
     return review
 
 
+def get_preview(person: Person, review_id: UUID) -> Preview | None:
+    review = get_review(person, review_id)
+    access.require(access.may_read_other_runs(person), "a preview may hold other people's data")
+    return Preview.objects.filter(review=review).first()
+
+
 def list_reviews(
     person: Person,
     *,
@@ -39,17 +46,28 @@ def list_reviews(
     kind: str | None = None,
     agent: str | None = None,
     tool: str | None = None,
+    mine: bool = False,
 ) -> QuerySet[Review]:
     given = {"run": run, "status": status, "kind": kind, "run__agent": agent, "tool": tool}
     wanted = {k: values.storable(str(v)) for k, v in given.items() if v}
     found = Review.objects.filter(access.readable(person, "run__"), **wanted)
+    if mine:
+        found = found.filter(_is_with(person), access.decidable(person))
     return with_editors(_with_run(found))
 
 
-def inbox(person: Person, *, agent: str = "", tool: str = "", kind: str = "") -> QuerySet[Review]:
+def inbox(
+    person: Person, *, agent: str = "", tool: str = "", kind: str = "", show: str = ""
+) -> QuerySet[Review]:
     pending = Review.objects.filter(access.decidable(person), status=ReviewStatus.PENDING)
+    if show == "mine":
+        pending = pending.filter(_is_with(person))
     wanted = {"run__agent": agent, "tool__icontains": tool, "kind": kind}
     return _with_run(pending.filter(**{k: values.storable(v) for k, v in wanted.items() if v}))
+
+
+def _is_with(person: Person) -> Q:
+    return Q(handover__holder=person, status=ReviewStatus.PENDING)
 
 
 def given_up(person: Person, *, agent: str = "") -> QuerySet[Review]:
@@ -70,7 +88,8 @@ def given_up(person: Person, *, agent: str = "") -> QuerySet[Review]:
 
 
 def _with_run(reviews: QuerySet[Review]) -> QuerySet[Review]:
-    return reviews.select_related("run").defer("run__input", "run__output", "run__trace")
+    found = reviews.select_related("run", "handover__holder")
+    return found.defer("run__input", "run__output", "run__trace")
 
 
 def with_editors(reviews: QuerySet[Review]) -> QuerySet[Review]:
@@ -78,44 +97,45 @@ def with_editors(reviews: QuerySet[Review]) -> QuerySet[Review]:
     return reviews.prefetch_related(Prefetch("votes", Vote.objects.select_related("person")))
 
 
+def all_votes(review: Review) -> list[Vote]:
+    """The earliest first. It makes no query for a row of `with_editors`."""
+    return sorted(review.votes.all(), key=lambda vote: vote.created_at)
+
+
+def current_votes(review: Review) -> list[Vote]:
+    return [vote for vote in all_votes(review) if vote.version == review.version]
+
+
 @prepared.query
 def _last_said(run_id: UUID, moment: datetime) -> QuerySet[Message]:
     said = Message.objects.filter(run=run_id, created_at__lte=moment).exclude(
         text="", attachments=[]
     )
-    return said.order_by("-created_at")[:_CONTEXT_MESSAGES]
+    return long_texts.with_previews(said).order_by("-created_at")[:_CONTEXT_MESSAGES]
 
 
 def messages_before(review: Review) -> list[Message]:
     return _last_said(review.run_id, review.created_at)[::-1]
 
 
-@prepared.query
-def _last_rejection(thread_id: UUID, digest: str, before: datetime) -> QuerySet[Review]:
-    same = Review.objects.filter(run__thread=thread_id, call_digest=digest)
-    rejections = same.filter(decision_type=DecisionType.REJECT, closed_at__lt=before)
-    return rejections.order_by("-closed_at")[:1]
+def on_page_of(run: Run, person: Person, shown: list[UUID]) -> list[Review]:
+    """Its pending reviews, and those among `shown` that somebody else has closed."""
+    lost_to_others = Q(pk__in=shown) & ~Q(closed_by=person.username)
+    found = run.reviews.filter(Q(status=ReviewStatus.PENDING) | lost_to_others)
+    return _for_cards(with_editors(found))
 
 
-def earlier_rejection(review: Review) -> Review | None:
-    """Of an identical call on the same thread."""
-    thread_id, digest = review.run.thread_id, review.call_digest
-    return prepared.first(_last_rejection(thread_id, digest, review.created_at)) if digest else None
+def selected(person: Person, ids: Collection[UUID]) -> list[Review]:
+    return _for_cards(list_reviews(person).filter(pk__in=ids))
 
 
-def has_unknown_twin(review: Review) -> bool:
-    twins = (
-        call_history.identical(review.run.thread_id, review.call_digest)
-        if review.is_pending
-        else []
+def _for_cards(reviews: QuerySet[Review]) -> list[Review]:
+    effects = Effect.objects.select_related("run").only(
+        "call_key", "tries", "created_at", "run__requester_name"
     )
-    return any(twin.status == EffectStatus.UNKNOWN for twin in twins)
-
-
-@prepared.query
-def pending_of(run_id: UUID) -> QuerySet[Review, UUID]:
-    pending = Review.objects.filter(run=run_id, status=ReviewStatus.PENDING)
-    return pending.values_list("pk", flat=True)
+    found = reviews.select_related("attempt", "handover__holder").defer("attempt__typing")
+    found = found.prefetch_related(Prefetch("effect", effects), "comments")
+    return list(found.order_by("created_at"))
 
 
 @prepared.query
@@ -128,4 +148,5 @@ def people_involved() -> set[int | None]:
     pending = Review.objects.filter(status=ReviewStatus.PENDING)
     asked = pending.filter(Q(kind=ReviewKind.QUESTION) | ~Q(terms=[]))
     voted = Vote.objects.filter(review__in=pending).values_list("person", flat=True)
-    return set(asked.values_list("run__requester", flat=True).union(voted))
+    holding = Handover.objects.filter(review__in=pending).values_list("holder", flat=True)
+    return set(asked.values_list("run__requester", flat=True).union(voted, holding))

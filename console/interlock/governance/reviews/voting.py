@@ -93,8 +93,12 @@ def _vote(
         )
         review.version += not suffices or review.votes.exists()
         review.save()
-    review.votes.create(
-        person=person, version=review.version, edited=changes, counts_for=counts_for
+    vote = review.votes.create(
+        person=person,
+        version=review.version,
+        edited=changes,
+        counts_for=counts_for,
+        message=masking.hide(review.run, decision.message),
     )
     tally = rulebooks.tally(review)
     missing = max(terms.approvals - len(votes) for terms, votes in tally)
@@ -104,7 +108,7 @@ def _vote(
         "call": review.call_key,
         "version": review.version,
         "type": made,
-        "message": decision.message or None,
+        "message": vote.message or None,
         "args": review.open_args,
         "still_needed": max(missing, 0),
         **how,

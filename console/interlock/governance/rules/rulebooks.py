@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from uuid import UUID
 
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 
 from interlock.accounts import access
 from interlock.database import prepared
@@ -16,6 +16,9 @@ from interlock.protocol.interrupts import Question
 from interlock.protocol.rules import Judgement, Rule, Terms, Then
 from interlock.protocol.states import Role
 from interlock.protocol.values import Json
+
+# The groups of each person who may approve, by the person's id.
+Reviewers = dict[int, list[str]]
 
 # A rulebook never changes.
 _books: dict[str, list[Rule]] = {"": []}
@@ -31,11 +34,18 @@ def digest_of(tool: str, facts: Json) -> str:
     return values.digest([tool, facts])
 
 
-def judge(rules: list[Rule], run: Run, tool: str, args: Json) -> Judgement | None:
+def judge(
+    rules: list[Rule], run: Run, tool: str, args: Json, spent: dict[str, str] | None = None
+) -> Judgement | None:
+    """It reads no history, so it takes a limit to have room unless its rule is in `spent`."""
     if not policy.about(rules, run.agent, tool):
         return None
+    return policy.judge(rules, facts_of(run, tool, args), spent)
+
+
+def facts_of(run: Run, tool: str, args: Json) -> Facts:
     requester = run.requester
-    facts = Facts(
+    return Facts(
         args=args,
         tool=tool,
         agent=run.agent,
@@ -43,7 +53,6 @@ def judge(rules: list[Rule], run: Run, tool: str, args: Json) -> Judgement | Non
         roles=requester.roles if requester else [],
         groups=requester.groups if requester else [],
     )
-    return policy.judge(rules, facts)
 
 
 def judge_edit(review: Review, args: Json) -> tuple[Judgement | None, str]:
@@ -76,11 +85,14 @@ def votes(review: Review) -> list[Vote]:
     return list(found.order_by("created_at"))
 
 
-def tally(review: Review) -> list[tuple[Terms, list[Vote]]]:
-    """The approvals of somebody who has lost their access since count no longer."""
+def tally(review: Review, given: list[Vote] | None = None) -> list[tuple[Terms, list[Vote]]]:
+    """The approvals of somebody who has lost their access since count no longer.
+
+    `given` are its votes, from a caller that has read them already.
+    """
     cast = [
         vote
-        for vote in votes(review)
+        for vote in (votes(review) if given is None else given)
         if not review.is_pending or access.holds(vote.person, Role.REVIEWER)
     ]
     return [
@@ -89,14 +101,25 @@ def tally(review: Review) -> list[tuple[Terms, list[Vote]]]:
     ]
 
 
-def shortfall(terms: Terms, requester_id: int | None = None) -> str:
-    """Says so if too few people could ever approve, escalation included."""
+def reviewers() -> Reviewers:
     able = Person.objects.filter(is_active=True, roles__overlap=[Role.REVIEWER, Role.ADMIN])
-    groups = [name for name in (terms.group, terms.escalate_to) if name]
-    able = able.filter(Q(groups__overlap=groups) if groups else Q())
+    return dict(able.values_list("pk", "groups"))
+
+
+def shortfall(terms: Terms, requester_id: int | None = None, given: Reviewers | None = None) -> str:
+    """Says so if too few people could ever approve, escalation included.
+
+    `given` are the reviewers, from a caller that has read them already.
+    """
+    wanted = {name for name in (terms.group, terms.escalate_to) if name}
+    able = {
+        person_id
+        for person_id, groups in (reviewers() if given is None else given).items()
+        if not wanted or wanted.intersection(groups)
+    }
     if not terms.allow_requester:
-        able = able.exclude(pk=requester_id or 0)
-    if (count := able.count()) >= terms.approvals:
+        able -= {requester_id}
+    if (count := len(able)) >= terms.approvals:
         return ""
     there = {0: "nobody", 1: "only 1 person"}.get(count, f"only {count} people")
     where = f" to the group {terms.group}" if terms.group else ""
@@ -108,4 +131,6 @@ def shortfall(terms: Terms, requester_id: int | None = None) -> str:
 
 def shortfalls(digests: Iterable[str]) -> list[str]:
     reviews = [rule for digest in set(digests) for rule in book(digest) if rule.then == Then.REVIEW]
-    return [words for words in dict.fromkeys(shortfall(rule.terms) for rule in reviews) if words]
+    able = reviewers() if reviews else {}
+    found = dict.fromkeys(shortfall(rule.terms, given=able) for rule in reviews)
+    return [words for words in found if words]

@@ -8,14 +8,14 @@ from interlock import live
 from interlock.audit import trail
 from interlock.database import prepared
 from interlock.governance.masks import masked_values, masking
-from interlock.governance.rules import rulebooks
+from interlock.governance.rules import limits, rulebooks, versions
 from interlock.models import Attempt, Effect, Review, Ruling, Run
 from interlock.policy import rules as policy
-from interlock.protocol import values
+from interlock.protocol import schemas, values
 from interlock.protocol.decisions import NOT_EXECUTED, DecisionType
 from interlock.protocol.interrupts import Question, Shape
 from interlock.protocol.rules import Judgement, Terms, Then, is_among, stricter
-from interlock.protocol.states import Owner, ReviewKind
+from interlock.protocol.states import EffectStatus, Owner, ReviewKind
 from interlock.protocol.values import Json
 from interlock.protocol.wire import Begin, Held, Proposed, Tell
 
@@ -27,42 +27,64 @@ def _rulebook_of(attempt_id: UUID) -> QuerySet[Attempt, str]:
     return Attempt.objects.filter(pk=attempt_id).values_list("rulebook", flat=True)
 
 
-def at_gate(run: Run, attempt: Attempt, question: Question) -> Ruling | None:
-    earlier = rulebooks.rulings(run.pk, question.key)
-    digest = earlier[0].rulebook if earlier else attempt.rulebook
-    return _rule(run, question.key, question.tool, question.facts, digest, earlier, rerun=0)
+def at_gate(run: Run, question: Question) -> Ruling | None:
+    call = limits.Call(question.key, question.tool, question.facts, question.call_key)
+    return _before_guard(run, call, comes_to_guard=bool(question.gated_call))
 
 
-def on_proposal(run: Run, attempt: Attempt, call: Proposed, facts: Json) -> Ruling | None:
+def on_proposal(run: Run, call: Proposed, facts: Json) -> Ruling | None:
     """For a call that will not come to the guard."""
+    return _before_guard(
+        run, limits.Call(call.key, call.tool, facts, call.key), comes_to_guard=False
+    )
+
+
+def _before_guard(run: Run, call: limits.Call, *, comes_to_guard: bool) -> Ruling | None:
     earlier = rulebooks.rulings(run.pk, call.key)
-    digest = earlier[0].rulebook if earlier else attempt.rulebook
-    return _rule(run, call.key, call.tool, facts, digest, earlier, rerun=0)
+    ruling = _rule(run, call, _first_met(run, earlier, []), earlier, rerun=0)
+    if ruling and ruling.then == Then.ALLOW and not comes_to_guard:
+        limits.count(run, call)
+    return ruling
+
+
+def note_start(run: Run, call: Begin, effect_id: str) -> None:
+    if not _is_handed_on(run, call):
+        limits.count(run, for_limits(call), effect_id)
+
+
+def note_approval(review: Review) -> None:
+    """A call that is approved past a limit counts from now, since it may never meet the guard."""
+    if review.over_limit and review.decision and review.decision.lets_it_run:
+        args = masked_values.of_run(review.run).reveal(review.approved_args)
+        facts = schemas.coerced(review.schema, args)
+        limits.count(
+            review.run, limits.Call(review.question.key, review.tool, facts, review.call_key)
+        )
+
+
+def for_limits(call: Begin) -> limits.Call:
+    proposal_key = call.proposal.key if call.proposal else call.call_key
+    return limits.Call(call.call_key, call.tool, call.facts, proposal_key, is_at_guard=True)
 
 
 def at_guard(
-    run: Run, attempt: Attempt, call: Begin, own: Effect | None, reviews: list[Review]
+    run: Run, call: Begin, own: Effect | None, reviews: list[Review]
 ) -> Tell | Held | None:
     """The guard has already seen to it that a call with `reviews` has the approved arguments."""
     rerun = own.reruns if own else 0
-    if own and own.run_id == run.pk and own.digest == call.digest and own.ruled_rerun == rerun:
-        return None
-    if call.outer_id and run.effects.filter(pk=call.outer_id, digest=call.digest).exists():
-        # A wrapper of the same name hands its own call on.
+    if (own and _was_let_through(run, call, own)) or _is_handed_on(run, call):
         return None
     earlier = rulebooks.rulings(run.pk, call.call_key)
     now = [ruling for ruling in earlier if ruling.rerun == rerun]
     approvals = [review for review in reviews if review.rerun == rerun]
-    digest = attempt.rulebook
-    if now or approvals:
-        digest = now[0].rulebook if now else _rulebook_of(approvals[0].attempt_id)[0]
+    digest = _first_met(run, now, approvals)
     ruling = next((ruling for ruling in now if ruling.then == Then.DENY), None)
     floor = _floor(run, call, earlier, rerun, digest, is_reviewed=bool(approvals))
     if approvals and (edit_met := approvals[-1].edit_rulebook):
         floor = stricter(
             floor, rulebooks.judge(rulebooks.book(edit_met), run, call.tool, call.facts)
         )
-    ruling = ruling or _rule(run, call.call_key, call.tool, call.facts, digest, now, rerun, floor)
+    ruling = ruling or _rule(run, for_limits(call), digest, now, rerun, floor)
     if ruling is None or ruling.then == Then.ALLOW:
         return None
     judgement = ruling.judgement
@@ -92,8 +114,32 @@ def record(
         detail["needs"] = " and ".join(terms.words for terms in judgement.terms)
     if judgement.error:
         detail["error"] = judgement.error
+    if judgement.over_limit:
+        detail["reason"] = judgement.over_limit
     trail.record(_ACTIONS[judgement.then], owner=Owner.POLICY, run=run, tool=tool, detail=detail)
     live.run_changed(run.pk)
+
+
+def _was_let_through(run: Run, call: Begin, own: Effect) -> bool:
+    """A retry is not judged again, unless its failure has given its room in a limit back."""
+    if (own.run_id, own.digest, own.ruled_rerun) != (run.pk, call.digest, own.reruns):
+        return False
+    return not (own.status == EffectStatus.FAILED and limits.has_counted(own.pk))
+
+
+def _is_handed_on(run: Run, call: Begin) -> bool:
+    """By a wrapper of the same name, whose own call it is."""
+    return bool(call.outer_id and run.effects.filter(pk=call.outer_id, digest=call.digest).exists())
+
+
+def _first_met(run: Run, earlier: list[Ruling], reviews: list[Review]) -> str:
+    """A call keeps the rulebook that it first met. A new call gets the one in force."""
+    if earlier:
+        return earlier[0].rulebook
+    if not reviews:
+        return versions.of_run(run).rulebook
+    opened_under = reviews[0].rulebook
+    return _rulebook_of(reviews[0].attempt_id)[0] if opened_under is None else opened_under
 
 
 def _floor(
@@ -124,42 +170,44 @@ def _floor(
 
 def _rule(
     run: Run,
-    call_key: str,
-    tool: str,
-    facts: Json,
+    call: limits.Call,
     digest: str,
     earlier: list[Ruling],
     rerun: int,
     floor: Judgement | None = None,
 ) -> Ruling | None:
     book = rulebooks.book(digest)
-    if not (earlier or floor or policy.about(book, run.agent, tool)):
+    if not (earlier or floor or policy.about(book, run.agent, call.tool)):
         return None
-    wanted = (rerun, rulebooks.digest_of(tool, facts))
-    if known := next((each for each in earlier if (each.rerun, each.digest) == wanted), None):
+    wanted = (rerun, rulebooks.digest_of(call.tool, call.facts))
+    known = next((each for each in earlier if (each.rerun, each.digest) == wanted), None)
+    # Other calls may have used up a limit since this one was allowed.
+    if known and not policy.limiting(book, known.judgement, call.tool):
         return known
-    judgement = stricter(rulebooks.judge(book, run, tool, facts), floor)
-    if judgement is None:
-        return None
-    ruling = Ruling.objects.create(
+    judgement = stricter(limits.judge(book, run, call), floor)
+    if judgement is None or (known and judgement.then == Then.ALLOW):
+        return known
+    ruling = known or Ruling(
         run=run,
-        call_key=call_key,
+        call_key=call.key,
         rerun=rerun,
-        tool=tool,
-        facts=masking.hide_args(run, tool, facts),
+        tool=call.tool,
+        facts=masking.hide_args(run, call.tool, call.facts),
         digest=wanted[1],
         rulebook=digest,
-        then=judgement.then,
-        rule=judgement.rule,
-        terms=values.plain(judgement.terms),
-        error=masking.hide(run, judgement.error),
     )
-    record(run, tool, call_key, ruling.facts, judgement, digest)
+    ruling.then, ruling.rule = judgement.then, judgement.rule
+    ruling.terms = values.plain(judgement.terms)
+    ruling.error, ruling.over_limit = masking.hide(run, [judgement.error, judgement.over_limit])
+    ruling.save()
+    record(run, call.tool, call.key, ruling.facts, judgement, digest)
     return ruling
 
 
 def _meets(approval: Review, judgement: Judgement) -> bool:
-    """An approval satisfies only the rules that it was given under."""
+    """An approval satisfies only the rules that it was given under. A grant passes no limit."""
+    if approval.grant_id and (judgement.over_limit or judgement.error):
+        return False
     return all(is_among(terms, approval.rules) for terms in judgement.terms)
 
 

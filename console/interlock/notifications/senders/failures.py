@@ -3,6 +3,8 @@
 import socket
 import ssl
 
+from interlock.protocol.notices import Failure
+
 # For each step of a conversation: connecting, writing, and waiting for an answer.
 STEP_SECONDS = 10
 
@@ -17,16 +19,18 @@ _CAUSES: dict[type[BaseException], str] = {
 
 
 class Undelivered(Exception):
-    """Its message is safe to store and to show."""
+    def __init__(self, failure: Failure) -> None:
+        super().__init__(failure.reason)
+        self.failure = failure
 
 
-def explain(error: BaseException) -> str:
+def explain(error: BaseException) -> Failure:
     if isinstance(error, Undelivered):
-        return str(error)
+        return error.failure
     cause: BaseException | None = error
     while cause:
         for kind, words in _CAUSES.items():
             if isinstance(cause, kind):
-                return words
+                return Failure(words)
         cause = cause.__cause__ or cause.__context__
-    return f"Sending failed with {type(error).__name__}."
+    return Failure(f"Sending failed with {type(error).__name__}.")

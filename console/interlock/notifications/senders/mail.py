@@ -13,9 +13,12 @@ from interlock.notifications.senders.failures import STEP_SECONDS, Undelivered
 from interlock.policy.destinations import ADDRESS
 from interlock.protocol import values
 from interlock.protocol.errors import SetupError
-from interlock.protocol.notices import Notice
+from interlock.protocol.notices import Failure, Notice, Target
 
 _PORTS = {"starttls": 587, "tls": 465, "none": 25}
+# The server is closing the connection because it is busy or going down, whatever the message.
+_UNAVAILABLE = 421
+_HOLD_SECONDS = 60
 
 
 class Mail:
@@ -43,10 +46,12 @@ class Mail:
             raise SetupError(
                 "Set both INTERLOCK_EMAIL_USER and INTERLOCK_EMAIL_PASSWORD, in ASCII, or neither."
             )
+        self.target = Target(values.digest([self._host, self._port, self._user]))
 
     def send(self, notice: Notice) -> None:
         if not ADDRESS.fullmatch(notice.address):
-            raise Undelivered("The recipient's address is not a plain ASCII mail address.")
+            reason = "The recipient's address is not a plain ASCII mail address."
+            raise Undelivered(Failure(reason, most_tries=1))
         try:
             with closing(self._connect()) as server:
                 if self._security == "starttls":
@@ -57,15 +62,20 @@ class Mail:
                 # It has been accepted, and a failed goodbye must not send it twice.
                 with suppress(OSError):
                     server.quit()
-        except smtplib.SMTPAuthenticationError:
-            raise Undelivered("The mail server refused the user or the password.") from None
+        except smtplib.SMTPAuthenticationError as error:
+            reason = "The mail server refused the user or the password."
+            if error.smtp_code < 500:
+                reason = f"The mail server answered the sign-in with {error.smtp_code}."
+            raise _refusal(reason, error.smtp_code) from None
         except smtplib.SMTPRecipientsRefused as error:
             [(code, _)] = error.recipients.values()
-            raise Undelivered(f"The mail server refused the recipient with {code}.") from None
+            raise _refusal(f"The mail server refused the recipient with {code}.", code) from None
         except smtplib.SMTPResponseException as error:
-            raise Undelivered(f"The mail server answered {error.smtp_code}.") from None
+            code = error.smtp_code
+            raise _refusal(f"The mail server answered {code}.", code) from None
         except smtplib.SMTPNotSupportedError:
-            raise Undelivered("The mail server offers no STARTTLS, or no sign-in.") from None
+            reason = "The mail server offers no STARTTLS, or no sign-in."
+            raise Undelivered(Failure(reason)) from None
 
     def _connect(self) -> smtplib.SMTP:
         if self._security == "tls":
@@ -86,3 +96,10 @@ class Mail:
             f"{wording.title(notice)}\n\n{wording.body(notice)}\n", cte="quoted-printable"
         )
         return message
+
+
+def _refusal(reason: str, code: int) -> Undelivered:
+    """In SMTP, a code from 500 up is permanent, and the same request is not to be repeated."""
+    if code >= 500:
+        return Undelivered(Failure(reason, most_tries=1))
+    return Undelivered(Failure(reason, hold_seconds=_HOLD_SECONDS if code == _UNAVAILABLE else 0))

@@ -4,15 +4,16 @@ import os
 import queue
 import threading
 from collections.abc import Callable
+from functools import partial
 from importlib import import_module
-from typing import cast
+from typing import Protocol, cast
 
 from interlock.notifications.senders import failures
 from interlock.notifications.senders.mail import Mail
 from interlock.notifications.senders.webhook import Webhook
 from interlock.policy import destinations
 from interlock.protocol.errors import SetupError
-from interlock.protocol.notices import Channel, Destination, Notice
+from interlock.protocol.notices import Channel, Destination, Failure, Notice, Target
 
 # A server that drips its answer never trips a step's timeout. This ends well inside a claim.
 _TRY_SECONDS = 30
@@ -20,49 +21,70 @@ _TRY_SECONDS = 30
 _MOST_THREADS = 4
 
 
+class _Channel(Protocol):
+    target: Target
+
+    def send(self, notice: Notice) -> None: ...
+
+
 class Sender:
     def __init__(self, destination: Destination, seconds: float = _TRY_SECONDS) -> None:
         self.destination, self._seconds = destination, seconds
-        self._threads = threading.Semaphore(_MOST_THREADS)
+        self._tries = Tries()
         try:
-            self._send = _channel(destination)
+            self._channel = _channel(destination)
         except SetupError as error:
             raise SetupError(f'Cannot notify "{destination.name}". {error}') from None
+        self.target = self._channel.target
 
-    def send(self, notice: Notice) -> str:
-        """Returns what went wrong, or nothing."""
+    def send(self, notice: Notice) -> Failure | None:
+        return self._tries.make(partial(self._channel.send, notice), self._seconds)
+
+    def post(self, name: str, body: str, more_seconds: float) -> Failure | None:
+        """For a webhook only."""
+        post = partial(cast(Webhook, self._channel).post, name, body)
+        return self._tries.make(post, self._seconds + more_seconds)
+
+
+class Tries:
+    """Those to one address."""
+
+    def __init__(self) -> None:
+        self._threads = threading.Semaphore(_MOST_THREADS)
+
+    def make(self, send: Callable[[], None], seconds: float = _TRY_SECONDS) -> Failure | None:
         if not self._threads.acquire(blocking=False):
-            return "Earlier tries are still waiting for it to answer."
-        outcome: queue.SimpleQueue[str] = queue.SimpleQueue()
-        threading.Thread(target=lambda: outcome.put(self._try(notice)), daemon=True).start()
+            return Failure("Earlier tries are still waiting for it to answer.")
+        outcome: queue.SimpleQueue[Failure | None] = queue.SimpleQueue()
+        threading.Thread(target=lambda: outcome.put(self._try(send)), daemon=True).start()
         try:
-            return outcome.get(timeout=self._seconds)
+            return outcome.get(timeout=seconds)
         except queue.Empty:
             return failures.explain(TimeoutError())
 
-    def _try(self, notice: Notice) -> str:
+    def _try(self, send: Callable[[], None]) -> Failure | None:
         try:
-            self._send(notice)
+            send()
         except Exception as error:
             return failures.explain(error)
         finally:
             self._threads.release()
-        return ""
+        return None
 
 
-def _channel(destination: Destination) -> Callable[[Notice], None]:
+def _channel(destination: Destination) -> _Channel:
     url = destination.url
     if destination.channel == Channel.EMAIL:
-        return Mail().send
+        return Mail()
     if destination.channel == Channel.APPRISE:
         # Apprise is slow to import, which no process should pay for without a chat to notify.
         chat = import_module("interlock.notifications.senders.chat").Chat(url, _value_of(url))
-        return cast(Callable[[Notice], None], chat.send)
+        return cast(_Channel, chat)
     if destinations.VARIABLE.fullmatch(url):
         url = _value_of(url)
         if not destinations.is_web_address(url):
             raise SetupError(f"{destination.url} is not an http:// or https:// address.")
-    return Webhook(url, destination.secret, _value_of(destination.secret)).send
+    return Webhook(url, destination.secret, _value_of(destination.secret))
 
 
 def _value_of(variable: str) -> str:

@@ -2,30 +2,34 @@
 
 import base64
 import json
-import re
 from datetime import UTC, datetime
 
 import httpx
 from standardwebhooks.webhooks import Webhook as Signer
 
-from interlock.notifications.senders import wording
+from interlock.notifications.senders import refusals, wording
 from interlock.notifications.senders.failures import STEP_SECONDS, Undelivered
+from interlock.protocol import values
 from interlock.protocol.errors import SetupError
-from interlock.protocol.notices import Notice
+from interlock.protocol.notices import Notice, Target
 from interlock.protocol.values import Json
 
 _SHORTEST_KEY = 24
-# A receiver can match on such a name, and may pass it on to a chat.
-_TOOL_NAME = re.compile(r"[\w:-]{1,128}", re.ASCII)
+# These take about 2.5 minutes. A receiver may answer 401 or 404 while it is being deployed.
+_TRIES_IF_REFUSED = 4
 
 
 class Webhook:
     def __init__(self, url: str, variable: str, secrets: str) -> None:
         self._url = url
+        self.target = Target(values.digest(url))
         self._signers = [Signer(_key(variable, secret)) for secret in secrets.split()]
 
     def send(self, notice: Notice) -> None:
-        id_, now, body = f"msg_{notice.id}", datetime.now(UTC), json.dumps(_payload(notice))
+        self.post(notice.id, json.dumps(_payload(notice)))
+
+    def post(self, name: str, body: str) -> None:
+        id_, now = f"msg_{name}", datetime.now(UTC)
         headers = {
             "content-type": "application/json",
             "user-agent": "Interlock",
@@ -42,9 +46,16 @@ class Webhook:
             timeout=STEP_SECONDS,
             follow_redirects=False,
         ) as answer:
-            if not answer.is_success:
-                hint = " Redirects are not followed." if answer.is_redirect else ""
-                raise Undelivered(f"The receiver answered {answer.status_code}.{hint}")
+            if answer.is_success:
+                return
+        hint = " Redirects are not followed." if answer.is_redirect else ""
+        reason = f"The receiver answered {answer.status_code}.{hint}"
+        retry_after = answer.headers.get("retry-after", "")
+        raise Undelivered(
+            refusals.read(
+                reason, answer.status_code, retry_after, tries_if_refused=_TRIES_IF_REFUSED
+            )
+        )
 
 
 def _key(variable: str, secret: str) -> bytes:
@@ -69,16 +80,19 @@ def _payload(notice: Notice) -> Json:
         "url": notice.link,
     }
     if review := notice.review:
-        tool = review.tool if _TOOL_NAME.fullmatch(review.tool) else wording.inert(review.tool)
         data |= {
             "review_id": review.id,
             "kind": review.kind,
             "status": review.status,
             "version": review.version,
             "edited_by": review.edited_by,
-            "tool": tool or None,
+            "tool": wording.tool_name(review.tool) or None,
             "rules": review.rules,
             "groups": review.groups,
             "expires_at": review.expires_at and review.expires_at.isoformat(),
         }
+        if review.handed_to:
+            data |= {"handed_to": review.handed_to, "handed_by": review.handed_by}
+        if review.decision:
+            data |= {"decision": review.decision, "decided_by": review.decided_by}
     return {"type": notice.event.value, "timestamp": notice.at.isoformat(), "data": data}

@@ -17,7 +17,9 @@ def list_schedules(
     thread: UUID | None = None,
     enabled: bool | None = None,
 ) -> QuerySet[Schedule]:
-    found = Schedule.objects.filter(access.readable_schedules(person)).select_related("author")
+    masks = Agent.objects.filter(name=OuterRef("agent")).values("masks")
+    found = Schedule.objects.select_related("author").annotate(agent_masks=Subquery(masks))
+    found = found.filter(access.readable_schedules(person))
     wanted = {"agent": agent, "thread_id": thread, "enabled": enabled}
     return found.filter(**{name: value for name, value in wanted.items() if value is not None})
 
@@ -52,4 +54,6 @@ def masks_of(agent: str) -> Json:
 
 def shown_input(schedule: Schedule) -> Json:
     """None where the agent has masks: until a call is made, any part of it may be a secret."""
-    return None if masks_of(schedule.agent) else schedule.input
+    # A list has read them along with its rows.
+    masks = schedule.agent_masks if hasattr(schedule, "agent_masks") else masks_of(schedule.agent)
+    return None if masks else schedule.input

@@ -4,7 +4,10 @@ An item is masked with the secrets of the threads that wrote it. With everybody'
 put guesses into an item of their own, and see which of them come back masked.
 """
 
+import copy
 import json
+from collections.abc import Collection
+from functools import cached_property
 from uuid import UUID
 
 from django.db import connection
@@ -14,6 +17,9 @@ from interlock.models import Agent, Secret, StoreWriter
 from interlock.protocol import masks
 from interlock.protocol.values import Json
 
+# An item's namespace, with dots between its labels, and its key.
+Place = tuple[str, str]
+
 
 class Masker:
     """For the items of one answer."""
@@ -22,24 +28,57 @@ class Masker:
         self._names = masked_names()
         kept = StoreWriter.objects.exclude(secrets={})
         self.has_secrets = Secret.objects.exists() or kept.exists()
-        self._of_all_threads: masks.Secrets | None = None
 
-    def hide(self, prefix: str, key: str, value: Json) -> Json:
-        if not self.has_secrets:
-            return value
-        writers = list(StoreWriter.objects.filter(prefix=prefix, key=key))
-        if not writers:
-            # It is older than the masks, or than the note of who wrote it.
-            if self._of_all_threads is None:
-                known = Secret.objects.values_list("placeholder", "value").distinct()
-                self._of_all_threads = _secrets(dict(known), self._names)
-            return self._of_all_threads.hide(value)
-        of_threads = Secret.objects.filter(thread__in=[each.thread_id for each in writers])
-        found = dict(of_threads.values_list("placeholder", "value"))
+    def hide(self, values: dict[Place, Json]) -> dict[Place, Json]:
+        """In the same few queries, however many items there are."""
+        if not (self.has_secrets and values):
+            return values
+        writers = _writers(values)
+        threads = {each.thread_id for of_item in writers.values() for each in of_item}
+        of_thread: dict[UUID | None, dict[str, Json]] = {}
+        rows = Secret.objects.filter(thread__in=threads)
+        for thread_id, placeholder, value in rows.values_list("thread", "placeholder", "value"):
+            of_thread.setdefault(thread_id, {})[placeholder] = value
         # Read again: a thread may have been pruned between the two queries.
-        for kept in StoreWriter.objects.filter(prefix=prefix, key=key):
-            found |= kept.secrets
-        return _secrets(found, self._names).hide(value)
+        kept = _writers(values)
+
+        def secrets_of(place: Place) -> masks.Secrets:
+            if place not in writers:
+                # It is older than the masks, or than the note of who wrote it.
+                return self._of_all_threads
+            found: dict[str, Json] = {}
+            for writer in writers[place]:
+                found |= of_thread.get(writer.thread_id, {})
+            for writer in kept.get(place, []):
+                found |= writer.secrets
+            return self._secrets(found)
+
+        return {place: secrets_of(place).hide(value) for place, value in values.items()}
+
+    @cached_property
+    def _of_all_threads(self) -> masks.Secrets:
+        known = Secret.objects.values_list("placeholder", "value").distinct()
+        return self._secrets(dict(known))
+
+    def _secrets(self, known: dict[str, Json]) -> masks.Secrets:
+        found = copy.copy(self._without_secrets)
+        found.known, found.names = known, self._names
+        return found
+
+    @cached_property
+    def _without_secrets(self) -> masks.Secrets:
+        return masked_values.of_thread(UUID(int=0))
+
+
+def _writers(places: Collection[Place]) -> dict[Place, list[StoreWriter]]:
+    found: dict[Place, list[StoreWriter]] = {}
+    for writer in StoreWriter.objects.raw(
+        "SELECT interlock_storewriter.* FROM interlock_storewriter "
+        "JOIN unnest(%s::text[], %s::text[]) AS wanted (prefix, key) USING (prefix, key)",
+        [[prefix for prefix, _ in places], [key for _, key in places]],
+    ):
+        found.setdefault((writer.prefix, writer.key), []).append(writer)
+    return found
 
 
 def masked_names() -> set[str]:
@@ -49,12 +88,6 @@ def masked_names() -> set[str]:
         for each in Agent.objects.values_list("masks", flat=True)
         for name in masks.names_in(each)
     }
-
-
-def _secrets(known: dict[str, Json], names: set[str]) -> masks.Secrets:
-    found = masked_values.of_thread(UUID(int=0))
-    found.known, found.names = known, names
-    return found
 
 
 def keep_secrets(thread_id: UUID) -> None:

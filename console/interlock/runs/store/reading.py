@@ -42,7 +42,7 @@ def get(person: Person, namespace: list[str], key: str) -> Item | None:
     namespaces.check_place(namespace, key)
     query = f"SELECT {_COLUMNS} FROM store WHERE prefix = %s AND key = %s"
     found = _items(query, [".".join(namespace), key])
-    return _masked(found[0], Masker()) if found else None
+    return _masked(found, Masker())[0] if found else None
 
 
 def search(
@@ -75,9 +75,14 @@ def search(
     masker = Masker()
     if masker.has_secrets and (filter or query):
         # Whether an item matches, or how well, would tell something about its masked value.
-        plain = (item for item in _batches(statement, params) if _masked(item, masker) == item)
+        plain = (
+            item
+            for batch in _batches(statement, params)
+            for item, shown in zip(batch, _masked(batch, masker), strict=True)
+            if shown == item
+        )
         return list(itertools.islice(plain, offset, offset + limit))
-    return [_masked(item, masker) for item in _items(statement, [*params, limit, offset])]
+    return _masked(_items(statement, [*params, limit, offset]), masker)
 
 
 def list_namespaces(
@@ -139,9 +144,9 @@ def _all_of(conditions: list[Condition]) -> Condition:
     return where, [param for _, params in conditions for param in params]
 
 
-def _batches(statement: str, params: list[Any]) -> Iterator[Item]:
+def _batches(statement: str, params: list[Any]) -> Iterator[list[Item]]:
     for offset in itertools.count(0, _BATCH):
-        yield from (batch := _items(statement, [*params, _BATCH, offset]))
+        yield (batch := _items(statement, [*params, _BATCH, offset]))
         if len(batch) < _BATCH:
             return
 
@@ -155,5 +160,7 @@ def _items(statement: str, params: list[Any]) -> list[Item]:
         ]
 
 
-def _masked(item: Item, masker: Masker) -> Item:
-    return replace(item, value=masker.hide(".".join(item.namespace), item.key, item.value))
+def _masked(items: list[Item], masker: Masker) -> list[Item]:
+    places = {(".".join(item.namespace), item.key): item for item in items}
+    shown = masker.hide({place: item.value for place, item in places.items()})
+    return [replace(item, value=shown[place]) for place, item in places.items()]

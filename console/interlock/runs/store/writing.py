@@ -55,7 +55,7 @@ def put(
         StoreWriter.objects.filter(prefix=prefix, key=key).delete()
         StoreWriter.objects.create(prefix=prefix, key=key, thread_id=None)
         # As with a run's input, a call may later show that a part of it is secret.
-        shown = f"[digest:{masked_values.digest(value)}]" if masking.masked_names() else value
+        shown = masked_values.stand_in(value) if masking.masked_names() else value
         _record("store.put", person, namespace=namespace, key=key, value=shown)
 
 

@@ -35,6 +35,7 @@ from interlock.runtime.langgraph.persistence.connection_slots import Connection
 from interlock.runtime.langgraph.persistence.heal import heal
 from interlock.runtime.langgraph.persistence.rewind import rewind
 from interlock.runtime.langgraph.persistence.store import Store
+from interlock.runtime.langgraph.previewing import with_previews
 from interlock.runtime.langgraph.streaming.callbacks import Listener
 from interlock.runtime.langgraph.streaming.recording import Recorder
 from interlock.runtime.langgraph.versions import RunControl
@@ -61,7 +62,7 @@ async def drive(
 ) -> Ending:
     recorder = Recorder(host, job, has_masks=bool(loaded.declarations.policy.masks))
     saver = Saver(database, recorder, job.thread_id)
-    meter = Meter(recorder, job.tokens_left, recorder.count)
+    meter = Meter(recorder, recorder.count)
     driver = None
     try:
         store = Store(saver, job.attempt_id, loaded.embedder)
@@ -69,6 +70,9 @@ async def drive(
             driver = _Driver(graph, loaded.declarations, job, meter, recorder, saver, control)
             # It raises nothing, so the factory gets no error to swallow or replace.
             ending = await driver.ending()
+            recorder.close()
+            if isinstance(ending, Paused) and not (saver.losses or meter.failure):
+                ending = await with_previews(ending, graph, loaded.declarations, meter)
     except BaseException as error:
         if driver is None:
             ending = Failed(
@@ -180,7 +184,8 @@ class _Driver:
                 return Paused([], held) if held else await self._ending(seen)
             if problem := interrupt_answers.unanswerable(self.guard, questions):
                 return Failed(problem)
-            answers = self.host.ask(wire.Answers(questions)) if self.job.may_be_decided else {}
+            may_be_decided = self.declarations.policy.rules or not self.job.is_first
+            answers = self.host.ask(wire.Answers(questions)) if may_be_decided else {}
             if isinstance(answers, wire.Halt):
                 self.meter.halt(answers)
             if not answers:

@@ -51,7 +51,7 @@ def in_the_form_of(stored: list[Any], messages: list[Any]) -> list[Any]:
 def message_lists_in(state: Any) -> list[list[Any]]:
     """Every list that has a message, whether or not it is a whole conversation yet."""
     return [
-        [as_message(item) for item in value]
+        value
         for name, value in channels_of(state).items()
         if isinstance(value, list)
         and (name == "messages" or any(isinstance(item, BaseMessage) for item in value))

@@ -14,13 +14,14 @@ from pathlib import Path
 import psycopg
 
 from interlock.conf import logs, project
-from interlock.protocol.control import Setup
+from interlock.policy.model import Policy
+from interlock.protocol.control import CheckHandlers, Setup
 from interlock.protocol.embedding import Embed
 from interlock.protocol.endings import Done, Ending, Failed, Lost
 from interlock.protocol.wire import Job, Reply, Request
 from interlock.runtime.langgraph import drive
 from interlock.runtime.langgraph.guard import results
-from interlock.runtime.langgraph.loading import load
+from interlock.runtime.langgraph.loading import handlers, load
 from interlock.runtime.langgraph.patches import standard_output
 from interlock.runtime.langgraph.persistence import connection_slots, embedder
 from interlock.runtime.processes import import_listing
@@ -70,6 +71,11 @@ class _Executor:
                         done = self._attempt(job)
                         with self._asking:
                             self.channel.send(done)
+                    case Policy() as policy:
+                        self._follow(policy)
+                    case CheckHandlers(named):
+                        import_listing.add(named.values())
+                        self.channel.send(handlers.problem(self.loaded.project, named))
                     case Embed(wanted):
                         answering = embedder.answer(self.loaded.embedder, wanted)
                         self.channel.send(self.loop.run_until_complete(answering))
@@ -78,11 +84,19 @@ class _Executor:
         with self._asking:
             try:
                 self.channel.send(request)
-                reply: Reply = self.channel.recv()
+                reply: Reply | Policy = self.channel.recv()
+                while isinstance(reply, Policy):
+                    self._follow(reply)
+                    reply = self.channel.recv()
             except (EOFError, OSError):
                 # The worker is gone. An exception here could be taken for the tool's own.
                 os._exit(1)
             return reply
+
+    def _follow(self, policy: Policy) -> None:
+        declarations = self.loaded.declarations
+        declarations.handlers = handlers.by_target(self.loaded.project, policy.handlers)
+        declarations.policy = policy
 
     def _attempt(self, job: Job) -> Done:
         logs.whole_process_is_about(job.run_id, job.attempt_id)
@@ -122,4 +136,4 @@ if __name__ == "__main__":
     _project = project.read(Path(sys.argv[2]))
     if sys.argv[4]:
         import_listing.keep(sys.argv[4], _project)
-    _Executor(Connection(_descriptor), _database, load.load(_project)).serve()
+    _Executor(Connection(_descriptor), _database, load.load(_project, Policy())).serve()

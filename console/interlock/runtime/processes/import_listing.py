@@ -1,6 +1,7 @@
 """Under `up --reload`, lists the project's files as they are imported, for `local/reload.py`."""
 
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib.machinery import ModuleSpec
 from typing import Any
@@ -15,12 +16,15 @@ def keep(listing: str, project: Project) -> None:
     A file is listed before it is read, so it is watched even if its import fails or never ends.
     """
     sys.meta_path.insert(0, _Finder(listing, project))
-    # A file that is named by its path passes no finder, and may not be written yet.
-    targets = [graph.target for graph in project.graphs]
-    for settings in project.policy.tools.values():
-        targets += [settings[key] for key in settings.keys() & {"reconcile", "compensate"}]
-    for target in targets:
-        imported.list_in(listing, importing.files_named(project.path.parent, target))
+    add(graph.target for graph in project.graphs)
+
+
+def add(targets: Iterable[str]) -> None:
+    """A file that is named by its path passes no finder, and may not be written yet."""
+    if finder := next((each for each in sys.meta_path if isinstance(each, _Finder)), None):
+        for target in targets:
+            files = importing.files_named(finder.project.path.parent, target)
+            imported.list_in(finder.listing, files)
 
 
 @dataclass(eq=False)

@@ -16,6 +16,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from interlock.conf import project
+from interlock.policy.model import Policy
 from interlock.protocol.control import Catalogue, Setup
 from interlock.protocol.errors import SetupError
 from interlock.runtime.langgraph import versions
@@ -46,7 +47,15 @@ def main(descriptor: int) -> None:
             return
         # No longer: the signal would come when the worker's thread that started this one ends.
         linux.die_with(os.getppid(), 0)
-        worker.send(Catalogue(loaded.infos, versions.installed(), loaded.warnings))
+        worker.send(
+            Catalogue(
+                loaded.infos,
+                versions.installed(),
+                loaded.warnings,
+                loaded.arguments,
+                loaded.handler_problem,
+            )
+        )
     slots_file = tempfile.TemporaryFile()  # noqa: SIM115 - open for the life of the process
     gc.collect()
     garbage_collection.settle()
@@ -71,10 +80,16 @@ def main(descriptor: int) -> None:
 
 def _load(setup: Setup) -> load.Loaded:
     found = project.read(Path(setup.config_path))
+    try:
+        policy = project.policy_of(found.path)
+    except SetupError:
+        # The worker reports the mistake, and goes on with the last good version if there is one.
+        policy = Policy()
     if not setup.imports_listing:
-        return load.load(found)
+        return load.load(found, policy)
     import_listing.keep(setup.imports_listing, found)
-    loaded = load.load(found)
+    import_listing.add(policy.handlers.values())
+    loaded = load.load(found, policy)
     # These include the files that an import looked for in vain.
     imported.list_in(setup.imports_listing, loaded.files)
     return loaded

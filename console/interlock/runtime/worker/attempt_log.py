@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from interlock.conf import logs
 from interlock.models import Attempt
-from interlock.runtime.worker.database import through_outages
+from interlock.runtime.worker.database import STEPS
 
 # People filter their logs by this name, so it stays as it was released.
 logger = logging.getLogger("interlock.worker.logbook")
@@ -21,5 +21,5 @@ def logged(attempt: Attempt) -> Iterator[None]:
         if logger.isEnabledFor(logging.INFO):
             # Only the database knows whether a cancel came first.
             row = Attempt.objects.filter(pk=attempt.pk).values_list("ending", flat=True)
-            fields["ending"] = through_outages(row.get)
+            fields["ending"] = STEPS.run(row.get)
             logger.info("The attempt ended.", extra={"interlock_fields": fields})

@@ -4,14 +4,24 @@ import time
 from typing import Any
 
 from interlock.models import Run
-from interlock.protocol import durations
+from interlock.protocol import durations, previews
 from interlock.protocol.clock import WorkClock
-from interlock.protocol.endings import Ending, Failed, Lost
+from interlock.protocol.endings import Ending, Failed, Lost, Paused
 from interlock.protocol.states import Owner
-from interlock.protocol.wire import Begin, Finish, Proceed, Reconcile, Reconciled, Request
+from interlock.protocol.wire import (
+    Begin,
+    Finish,
+    Previewing,
+    Proceed,
+    Reconcile,
+    Reconciled,
+    Request,
+)
 
 # A `reconcile` function only looks something up, and a person can be asked instead.
 _RECONCILE_SECONDS = 60
+# The executor stops a `preview` function itself, unless that has blocked it.
+_PREVIEW_SECONDS = previews.SECONDS + 2
 # poll() takes no longer wait than about 24 days.
 _LONGEST_WAIT = 3600
 # A clock that has stopped just short of the budget must not be read without a pause.
@@ -23,7 +33,13 @@ class Deadlines:
 
     def __init__(self, run: Run, clock: WorkClock) -> None:
         self._due: dict[str, tuple[float, Ending]] = {}
-        self._clock, self._budget = clock, run.limits.active_time - run.active_time
+        self._clock = clock
+        # How the attempt ends whatever becomes of its executor, once only previews are left to run.
+        self.pause: Paused | None = None
+        self.set_budget(run)
+
+    def set_budget(self, run: Run) -> None:
+        self._budget = run.limits.active_time - run.active_time
         self._spent = Failed(run.limits.spent("active_time"), Owner.POLICY)
 
     def see(self, request: Request[Any], reply: object) -> None:
@@ -34,6 +50,9 @@ class Deadlines:
             case Begin(timeout=timeout, tool=tool), Reconcile(past):
                 lost = Lost(f"The reconcile function of {tool} took too long and was stopped.")
                 self._add(f"reconcile {past.effect_id}", timeout or _RECONCILE_SECONDS, lost)
+            case Previewing(questions, held), _:
+                self.pause = Paused(questions, held)
+                self._add("previews", _PREVIEW_SECONDS, self.pause)
             case Finish(effect_id=effect_id), _:
                 self._due.pop(effect_id, None)
             case Reconciled(past), _:
@@ -44,7 +63,7 @@ class Deadlines:
 
     def passed(self) -> Ending | None:
         left, ending = self._nearest()
-        return ending if left <= 0 else None
+        return (self.pause or ending) if left <= 0 else None
 
     def _add(self, name: str, seconds: float, ending: Ending) -> None:
         self._due[name] = time.monotonic() + seconds, ending

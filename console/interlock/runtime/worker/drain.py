@@ -5,7 +5,7 @@ import os
 import threading
 import time
 
-from interlock.runtime.worker.database import through_outages
+from interlock.runtime.worker.database import HEARTBEAT
 from interlock.runtime.worker.heartbeat import Heartbeat
 from interlock.runtime.worker.pool import Pool
 
@@ -32,7 +32,7 @@ class Drain:
 
     def _until_empty(self) -> None:
         report = self._heartbeat.report
-        goodbye = threading.Thread(target=through_outages, args=[report], daemon=True)
+        goodbye = threading.Thread(target=HEARTBEAT.run, args=[report], daemon=True)
         goodbye.start()
         while not self._pool.is_empty and time.monotonic() < self._kill_at + _LAST_SECONDS:
             for slot in self._pool.busy():

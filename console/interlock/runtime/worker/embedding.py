@@ -2,10 +2,9 @@
 
 import logging
 
-import psycopg
-
 from interlock.conf import variables
 from interlock.conf.project import store_index
+from interlock.database import connections
 from interlock.protocol import embedding
 from interlock.protocol.control import Catalogue
 from interlock.protocol.embedding import Embed, Embedded, Index, Wanted
@@ -42,9 +41,7 @@ class EmbeddingDesk:
 
     def listen(self) -> None:
         """Goes on until the connection to Postgres is lost."""
-        with psycopg.connect(
-            variables.database_url(), autocommit=True, connect_timeout=variables.CONNECT_SECONDS
-        ) as listener:
+        with connections.connect(variables.database_url()) as listener:
             listener.execute(f"LISTEN {embeddings.CHANNEL}")
             while True:
                 while not self._pool.draining and (taken := through_outages(embeddings.claim)):

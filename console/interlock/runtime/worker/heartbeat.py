@@ -1,47 +1,68 @@
-"""Once a second, and at once on a cancel: renews the leases, and stops the runs that may not go on.
+"""Once a second: renews the leases, stops the runs that may not go on, and reports the worker."""
 
-This is where a cancel reaches a worker. The kill itself is in `processes/warden.py`.
-"""
-
+import logging
+import threading
 import time
 import uuid
+from typing import NoReturn
 
-import psycopg
-
-from interlock.conf import variables
 from interlock.protocol.states import RunStatus
-from interlock.runs import attempts, dispatch, workers
-from interlock.runtime.worker.database import through_outages
+from interlock.runs import attempts, workers
+from interlock.runtime.worker.database import HEARTBEAT
+from interlock.runtime.worker.endings import Endings
+from interlock.runtime.worker.intake import Intake
+from interlock.runtime.worker.live_policy import LivePolicy
 from interlock.runtime.worker.pool import Pool
 
+logger = logging.getLogger(__name__)
+
 _BEAT_SECONDS = 1
+# For a lease that was passed over, because a write of its own attempt had the row.
+_AGAIN_SECONDS = 0.1
 
 
 class Heartbeat:
-    def __init__(self, pool: Pool, name: str) -> None:
-        self._pool, self._name, self._id = pool, name, uuid.uuid4()
+    def __init__(
+        self, pool: Pool, intake: Intake, endings: Endings, policy: LivePolicy, name: str
+    ) -> None:
+        self._pool, self._intake, self._endings = pool, intake, endings
+        self._policy = policy
+        self._name, self._id = name, uuid.uuid4()
         # Whether Celery has begun to take tasks.
         self.consuming = False
+        self._is_due = threading.Event()
+        self._stall = ""
 
-    def listen(self) -> None:
-        """Goes on until the connection to Postgres is lost."""
-        through_outages(self._beat)
-        with psycopg.connect(
-            variables.database_url(), autocommit=True, connect_timeout=variables.CONNECT_SECONDS
-        ) as listener:
-            listener.execute(f"LISTEN {dispatch.CANCEL_CHANNEL}")
-            while True:
-                through_outages(self._beat)
-                list(listener.notifies(timeout=_BEAT_SECONDS, stop_after=1))
+    def beat_forever(self) -> NoReturn:
+        while True:
+            self._is_due.clear()
+            next_at = time.monotonic() + _BEAT_SECONDS
+            passed_over = HEARTBEAT.run(self._renew, None)
+            HEARTBEAT.run(self.report)
+            self._pool.heartbeat_at = time.monotonic()
+            while passed_over and time.monotonic() < next_at:
+                time.sleep(_AGAIN_SECONDS)
+                passed_over = HEARTBEAT.run(self._renew, passed_over)
+            self._is_due.wait(next_at - time.monotonic())
+
+    def hurry(self) -> None:
+        self._is_due.set()
 
     def report(self) -> None:
         """Says that this worker is alive, and whether it takes runs."""
+        stall = self._pool.stall or self._intake.stall
+        if stall != self._stall:
+            now = f"This worker is not ready: {stall}." if stall else "This worker is ready again."
+            logger.warning("%s", now)
+            self._stall = stall
         workers.beat(
             self._id,
             name=self._name,
             catalogue=self._pool.catalogue,
-            ready=self.consuming and not self._pool.draining,
+            ready=self.consuming and not (self._pool.draining or stall),
             slots=self._pool.size,
+            policy_warnings=self._policy.warnings,
+            policy_error=self._policy.error,
         )
 
     def announce(self) -> None:
@@ -49,19 +70,20 @@ class Heartbeat:
         # Again: until now, a worker that failed to load an agent could have published over it.
         workers.publish(self._pool.catalogue.agents)
 
-    def _beat(self) -> None:
-        self._renew_leases_and_stop_cancelled_runs()
-        self.report()
-
-    def _renew_leases_and_stop_cancelled_runs(self) -> None:
-        slots = {attempt: slot for slot in self._pool.busy() if (attempt := slot.attempt_id)}
+    def _renew(self, only: list[uuid.UUID] | None) -> list[uuid.UUID]:
+        """Returns the attempts whose leases were passed over."""
+        slots = self._pool.attempts()
+        attempt_ids = only or [*slots, *self._endings.unrecorded]
         renewed_at = time.monotonic()
-        statuses = attempts.renew(slots) if slots else {}
-        for attempt_id, slot in slots.items():
-            if attempt_id not in statuses:
-                slot.ask_to_stop("The attempt lost its lease.", attempt_id)
-            elif statuses[attempt_id] == RunStatus.CANCELLING:
-                slot.ask_to_stop("The run was cancelled.", attempt_id)
-                attempts.note_terminating(attempt_id)
-            else:
+        leases = attempts.renew(attempt_ids) if attempt_ids else {}
+        for attempt_id in slots.keys() & attempt_ids:
+            slot, lease = slots[attempt_id], leases.get(attempt_id)
+            if lease is None:
+                slot.lose(attempt_id)
+            elif lease.run_status == RunStatus.CANCELLING:
+                slot.cancel(attempt_id)
+            elif lease.is_renewed:
                 slot.hold(attempt_id, renewed_at)
+        if cancelled := [id for id, slot in slots.items() if slot.cancelled.is_set()]:
+            attempts.note_terminating(cancelled)
+        return [attempt_id for attempt_id, lease in leases.items() if not lease.is_renewed]

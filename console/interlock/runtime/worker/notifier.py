@@ -3,17 +3,22 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 
-from interlock.conf import project, variables
-from interlock.notifications import deliveries, outbox
+from interlock.conf import variables
+from interlock.models import Delivery
+from interlock.notifications import deliveries
 from interlock.notifications.contents import Needless, compose
+from interlock.notifications.feeds import feed_list
+from interlock.notifications.feeds.archive import Archive
 from interlock.notifications.senders.sending import Sender
-from interlock.policy.rules import matches
+from interlock.policy.model import Policy
 from interlock.protocol.errors import SetupError
+from interlock.protocol.notices import AUDIT, Destination, Failure
 from interlock.runtime.worker.database import through_outages
+from interlock.runtime.worker.feeder import Feeder
 
 logger = logging.getLogger(__name__)
 
@@ -21,54 +26,101 @@ _POLL_SECONDS = 1
 _TIDY_SECONDS = 60
 
 
+def check_destinations(destinations: Sequence[Destination]) -> None:
+    """Refuses one that lacks a variable."""
+    for destination in destinations:
+        Sender(destination)
+    has_links = any(each.events != [AUDIT] for each in destinations)
+    # An `up` tells its address only once its worker is ready.
+    if has_links and not (variables.public_url() or (variables.data_dir() / "up.lock").exists()):
+        raise SetupError(
+            "Notifications link to the console. Set INTERLOCK_URL to where people reach it."
+        )
+
+
 class Notifier:
-    def __init__(self, config_path: Path) -> None:
-        """Refuses a destination that lacks a variable, before the worker has done anything."""
-        found = project.read(config_path)
-        self._agents = [graph.name for graph in found.graphs]
-        self._destinations = found.policy.destinations
-        self._senders = [Sender(destination) for destination in self._destinations]
-        # An `up` tells its address only once its worker is ready.
-        if self._senders and not (
-            variables.public_url() or (variables.data_dir() / "up.lock").exists()
-        ):
-            raise SetupError(
-                "Notifications link to the console. Set INTERLOCK_URL to where people reach it."
-            )
+    def __init__(self) -> None:
+        self._couriers: list[_Courier] = []
+
+    def start(self, agents: list[str]) -> None:
+        tidy = partial(through_outages, deliveries.tidy, agents)
+        repeat(tidy, _TIDY_SECONDS, threading.Event())
+        forget = partial(through_outages, feed_list.forget_sent_seals)
+        repeat(forget, _TIDY_SECONDS, threading.Event())
+
+    def follow(self, policies: dict[str, Policy]) -> list[str]:
+        """Sends to the destinations in these agents' policies. Returns why it cannot to some."""
+        listed = [each for policy in policies.values() for each in policy.destinations]
+        earlier, self._couriers = self._couriers, []
+        for destination in listed:
+            agents = [name for name in policies if destination in policies[name].destinations]
+            courier = _Courier(destination, agents)
+            if courier in earlier:
+                self._couriers.append(earlier.pop(earlier.index(courier)))
+            elif courier not in self._couriers:
+                self._couriers.append(courier)
+                courier.start()
+        for courier in earlier:
+            courier.stopped.set()
+        return [courier.problem for courier in self._couriers if courier.problem]
+
+
+@dataclass
+class _Courier:
+    """The thread of one destination, and a second one if it is a feed."""
+
+    destination: Destination
+    agents: list[str]
+    problem: str = field(default="", compare=False)
+    stopped: threading.Event = field(default_factory=threading.Event, compare=False)
 
     def start(self) -> None:
-        for each in self._destinations:
-            idle = [p for p in each.agents if not any(matches([p], name) for name in self._agents)]
-            for pattern in idle:
-                logger.warning('interlock.toml: notify["%s"]: no agent is %r.', each.name, pattern)
-        through_outages(outbox.publish, self._agents, self._destinations)
-        _repeat(partial(through_outages, deliveries.tidy, self._agents), _TIDY_SECONDS)
-        for sender in self._senders:
-            _repeat(partial(self._send_due, sender), _POLL_SECONDS)
+        try:
+            sender = Sender(self.destination)
+        except SetupError as error:
+            # The policy came from another worker, which has the variable and does the sending.
+            self.problem = str(error)
+        else:
+            repeat(partial(self._send_due, sender), _POLL_SECONDS, self.stopped)
+            if self.destination.is_feed:
+                feeder = Feeder(Archive(self.destination), self.stopped)
+                repeat(feeder.catch_up, _POLL_SECONDS, self.stopped)
 
     def _send_due(self, sender: Sender) -> None:
-        destination = sender.destination
-        while (url := variables.public_url()) and (
-            delivery := through_outages(deliveries.claim, destination, self._agents)
-        ):
-            try:
-                notice = through_outages(compose, delivery, destination, url)
-            except Needless as reason:
-                through_outages(deliveries.skip, delivery, str(reason))
-                continue
-            error = sender.send(notice)
-            if error and error != delivery.error:
-                logger.warning('A notification to "%s" failed. %s', destination.name, error)
-            through_outages(deliveries.record_try, delivery, error)
+        while (url := variables.public_url()) and not self.stopped.is_set():
+            due = through_outages(deliveries.claim, self.destination, self.agents, sender.target)
+            if due is None:
+                return
+            _send(sender, due, url)
 
 
-def _repeat(step: Callable[[], object], seconds: float) -> None:
-    def forever() -> None:
-        while True:
+def _send(sender: Sender, delivery: Delivery, console_url: str) -> None:
+    failure: Failure | None
+    try:
+        notice = through_outages(compose, delivery, sender.destination, console_url)
+    except Needless as reason:
+        through_outages(deliveries.skip, delivery, str(reason))
+        return
+    except Exception:
+        logger.exception("Writing notification %s failed", delivery.pk)
+        failure = Failure("Interlock could not write the message. The worker's log has the cause.")
+    else:
+        failure = sender.send(notice)
+    if failure and failure.reason != delivery.error:
+        name = sender.destination.name
+        logger.warning('A notification to "%s" failed. %s', name, failure.reason)
+    through_outages(deliveries.record_try, delivery, sender.target, failure)
+    # The database enforces the gap. Asking sooner would be refused, and cost a whole poll.
+    time.sleep(sender.target.gap_seconds)
+
+
+def repeat(step: Callable[[], object], seconds: float, stopped: threading.Event) -> None:
+    def until_stopped() -> None:
+        while not stopped.is_set():
             try:
                 step()
             except Exception:
                 logger.exception("Handling notifications failed, and is tried again")
-            time.sleep(seconds)
+            stopped.wait(seconds)
 
-    threading.Thread(target=forever, daemon=True).start()
+    threading.Thread(target=until_stopped, daemon=True).start()

@@ -3,6 +3,7 @@
 from typing import Any
 
 from interlock.governance.calls import budgets, fates, guard, journal, proposals, refusals, settling
+from interlock.governance.reviews import stored_answers
 from interlock.models import Attempt
 from interlock.protocol import wire
 from interlock.runs import transcript, undoing
@@ -16,8 +17,12 @@ def serve(attempt: Attempt, request: wire.Request[Any]) -> object:
             return journal.finish(attempt, request)
         case wire.Spend():
             return budgets.spend(attempt, request)
+        case wire.Overspent():
+            return budgets.judge(attempt, request)
         case wire.Answers(questions):
             return refusals.answer(attempt, questions)
+        case wire.Previewing(questions):
+            return {q.key for q in questions if stored_answers.stored_decision(attempt.run_id, q)}
         case wire.Screen():
             return proposals.screen(attempt, request)
         case wire.HandOver():

@@ -67,7 +67,7 @@ class WarmParent:
             raise answer
         versions = {"interlock-console": metadata.version("interlock-console"), **answer.versions}
         agents = [dataclasses.replace(agent, versions=versions) for agent in answer.agents]
-        return Catalogue(agents, versions, answer.warnings)
+        return dataclasses.replace(answer, agents=agents, versions=versions)
 
     def fork(self) -> tuple[Connection, Connection]:
         """The connections to a new warden and to its executor."""

@@ -7,16 +7,18 @@ from channels.generic.websocket import AsyncWebsocketConsumer
 from django.conf import settings
 from django.http.request import split_domain_port, validate_host
 
-from interlock.serving import hub
+from interlock.serving import hub, outflow
 from interlock.web.live import pushing
 
-# Heartbeats, the time budget and schedules move without any hint.
+# Heartbeats, the time budget, schedules, grants and a check of the audit chain move without a hint.
 _TICKING: dict[str | None, float] = {
     "workers": 2,
     "runs": 5,
+    "grants": 5,
     "notifications": 2,
     "schedules": 2,
     "schedule": 2,
+    "verifying": 1,
 }
 
 
@@ -36,12 +38,24 @@ class PageSocket(AsyncWebsocketConsumer):  # type: ignore[misc]
         self.page = pushing.Page(
             params=dict(parse_qsl(self.scope["query_string"].decode(errors="replace"))),
             session_key=self.scope["cookies"].get(settings.SESSION_COOKIE_NAME, ""),
-            send=lambda html: self.send(text_data=html),
+            send=self._push,
             close=self.close,
         )
         await self.accept()
         hub.join(self._hear)
         self._tick(self.page)
+
+    async def receive(self, text_data: str | None = None, bytes_data: bytes | None = None) -> None:
+        """A page can say that it lacks a part which a push left out, or that one of the cards
+        on show has a draft."""
+        if self.page is None or text_data is None:
+            return
+        word, _, review = text_data.partition(" ")
+        if word == "again":
+            self.page.wants_all = True
+            pushing.refresh(self.page)
+        elif word == "draft" and review in self.page.params.get("review", "").split(","):
+            self.page.drafts |= {review}
 
     async def disconnect(self, code: int) -> None:
         hub.leave(self._hear)
@@ -49,6 +63,12 @@ class PageSocket(AsyncWebsocketConsumer):  # type: ignore[misc]
             self.timer.cancel()
         if self.page:
             self.page.is_open = False
+
+    async def _push(self, html: str) -> None:
+        await self.send(html)
+        # The connection keeps it now, out of memory.
+        del html
+        await outflow.taken(self.scope)
 
     def _tick(self, page: pushing.Page) -> None:
         pushing.refresh(page)
@@ -76,8 +96,12 @@ class PageSocket(AsyncWebsocketConsumer):  # type: ignore[misc]
             case "person.changed":
                 concerns_us = person is None or person.pk == hint["person_id"]
             case "run.changed":
-                own_run = params.get("page") == "run" and hint["run_id"] == params.get("run")
-                concerns_us = hint["inbox"] or own_run or params.get("page") in ("runs", "results")
+                concerns_us = (
+                    hint["inbox"]
+                    or params.get("page") in ("runs", "grants", "results")
+                    or hint["run_id"] in (params.get("run"), *self.page.runs)
+                    or ("thread" in hint and hint["thread"] == params.get("thread"))
+                )
             case other:
                 concerns_us = other == "anything"
         if concerns_us:

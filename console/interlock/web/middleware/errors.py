@@ -5,14 +5,18 @@ from urllib.parse import urlencode
 
 from django.conf import settings
 from django.core.exceptions import DisallowedHost, RequestDataTooBig, TooManyFilesSent
+from django.db import Error as DatabaseError
 from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.template.loader import render_to_string
 from django.urls import reverse
+from psycopg.errors import ReadOnlySqlTransaction
+from pydantic import ValidationError
 
+from interlock.database import failures
 from interlock.protocol import values
 from interlock.protocol.errors import Refusal, TooLarge
-from interlock.serving import rate_limit, sizes
+from interlock.serving import disk, rate_limit, sizes
 from interlock.web.pages import is_htmx
 
 _EXPLAINED = (Refusal, OperationalError, InterfaceError)
@@ -32,7 +36,13 @@ class ErrorMiddleware:
         return self.get_response(request)
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
-        return _explained(request, error) if isinstance(error, _EXPLAINED) else None
+        is_explained = (
+            isinstance(error, _EXPLAINED)
+            or (isinstance(error, DatabaseError) and failures.is_outage(error))
+            or (isinstance(error, OSError) and disk.explains(error))
+            or (isinstance(error, ValidationError) and _hides_an_outage(error))
+        )
+        return _explained(request, error) if is_explained else None
 
 
 class UploadMiddleware:
@@ -49,11 +59,29 @@ class UploadMiddleware:
         return self.get_response(request)
 
 
+def _hides_an_outage(error: ValidationError) -> bool:
+    """Pydantic keeps only the text of an error that it meets while reading an answer's field."""
+    return any(
+        found["type"] == "get_attribute_error"
+        and found["ctx"]["error"].startswith(("OperationalError:", "InterfaceError:"))
+        for found in error.errors()
+    )
+
+
 def _explained(request: HttpRequest, error: Exception) -> HttpResponse:
     if isinstance(error, Refusal):
         return _refused(request, error)
-    message = "The database is not answering. Check that it is running, then try again."
-    return _answer(request, 503, message)
+    return _answer(request, 503, _why_not_available(error))
+
+
+def _why_not_available(error: Exception) -> str:
+    if disk.explains(error):
+        return "The disk is full. Make room, then try again."
+    if failures.is_timeout(error):
+        return "The database took too long. Try again, or narrow the search if this was one."
+    if isinstance(error.__cause__, ReadOnlySqlTransaction):
+        return "The database is read-only. Check that it is the primary, and that it has room."
+    return "The database is not answering. Check that it is running, then try again."
 
 
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:

@@ -5,7 +5,8 @@ Django's own handler starts a thread for each request, and passes in and out of 
 
 import asyncio
 import re
-from typing import Any
+from concurrent.futures import ThreadPoolExecutor
+from typing import IO, Any
 
 from corsheaders.middleware import CorsMiddleware
 from django.conf import settings
@@ -16,6 +17,8 @@ from django.http import HttpRequest, HttpResponseBase
 from django.middleware.security import SecurityMiddleware
 
 from interlock.database import threads
+from interlock.protocol.values import MAX_BODY
+from interlock.serving import control
 from interlock.web.middleware.errors import ErrorMiddleware
 
 PATHS = re.compile(r"/langgraph/|/api/v1/(runs|reviews|decisions|cancels)")
@@ -40,12 +43,11 @@ class LeanHandler(ASGIHandler):
             body = await self.read_body(receive)
         except RequestAborted:
             return
-        with body:
-            request, response = self.create_request(scope, body)
-            if request is not None:
-                # With an index, the store waits for a worker. That must not hold decisions up.
-                may_wait = request.path.startswith("/langgraph/store/")
-                response = await threads.run(lambda: self._respond(request), may_wait=may_wait)
+        request, response = self.create_request(scope, body)
+        if request is None:
+            body.close()
+        else:
+            response = await self._respond_in_lane(request, body)
         assert response is not None
         if not response.streaming:
             await self.send_response(response, send)
@@ -63,9 +65,38 @@ class LeanHandler(ASGIHandler):
         if not tasks[0].cancelled():
             tasks[0].result()
 
+    async def _respond_in_lane(self, request: HttpRequest, body: IO[bytes]) -> HttpResponseBase:
+        method, path = request.method or "", request.path
+        lane = control.lane_of(method, path)
+        if control.is_resume(method, path, lambda: _peek(body)):
+            lane = control.DECISIONS
+
+        def respond() -> HttpResponseBase:
+            # Closed here, since this may outlast the request of a client that has left.
+            with body:
+                return self._respond(request)
+
+        return await control.in_turn(
+            lane, method, path, lambda: threads.run(respond, lane=lane, threads=_threads_for(path))
+        )
+
     def _respond(self, request: HttpRequest) -> HttpResponseBase:
         response = self.get_response(request)
         if not response.streaming:
             # Without a length, the answer would go out in chunks.
             response["Content-Length"] = len(response.content)  # type: ignore[attr-defined]
         return response
+
+
+def _threads_for(path: str) -> ThreadPoolExecutor:
+    if path.startswith("/langgraph/store/"):
+        # With an index, the store waits for a worker.
+        return threads.PATIENT
+    return threads.HEAVY if path == "/langgraph/threads/search" else threads.ORDINARY
+
+
+def _peek(body: IO[bytes]) -> bytes:
+    """No more than the event loop can afford to parse. Only a run's input may be longer."""
+    start = body.read(MAX_BODY + 1)
+    body.seek(0)
+    return start if len(start) <= MAX_BODY else b""

@@ -13,8 +13,8 @@ from interlock.protocol import values
 from interlock.protocol.errors import Invalid
 from interlock.protocol.values import Json
 
-# A browser changes or drops these, so text that holds one is edited as JSON.
-_UNTYPEABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff]")
+# A browser changes or drops these, or lets them reorder a field, so their text is edited as JSON.
+_UNTYPEABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff\u202a-\u202e\u2066-\u2069]")
 _ONE_LINE = 70
 _LEFT_OUT = object()
 _ANSWER = "answer"

@@ -7,18 +7,18 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from interlock.accounts import access
-from interlock.governance.reviews import review_list
 from interlock.governance.reviews.deciding import validated
+from interlock.governance.reviews.surroundings import Surroundings
 from interlock.governance.rules import rulebooks
-from interlock.models import Message, Person, Review, Vote
+from interlock.models import Person, Review, Vote
 from interlock.protocol import masks
 from interlock.protocol.decisions import NOT_EXECUTED, DecisionType
 from interlock.protocol.errors import Invalid, Refusal
 from interlock.protocol.rules import Terms, Then, is_among
 from interlock.protocol.states import EffectKind, ReviewKind, RunStatus
 from interlock.protocol.values import Json
-from interlock.runs import agents
 from interlock.web.presenters import answer_forms, argument_fields, diffs
+from interlock.web.presenters.background import Background
 
 # A field, its text and its problem.
 Row = tuple[argument_fields.Field, str, str]
@@ -32,6 +32,8 @@ class Card:
     review: Review
     draft: Mapping[str, str] = field(default_factory=dict)
     refusal: Refusal | None = None
+    # Given by a page that has several cards.
+    shared: Surroundings | None = None
 
     not_executed = NOT_EXECUTED
 
@@ -40,8 +42,12 @@ class Card:
             self.draft = argument_fields.carried_over(self.fields, self.draft)
 
     @cached_property
+    def around(self) -> Surroundings:
+        return self.shared or Surroundings([self.review])
+
+    @cached_property
     def has_voted(self) -> bool:
-        return any(vote.person_id == self.person.pk for vote in rulebooks.votes(self.review))
+        return any(vote.person_id == self.person.pk for vote in self.around.votes(self.review))
 
     @cached_property
     def obstacle(self) -> str:
@@ -62,13 +68,15 @@ class Card:
     @property
     def edition(self) -> str:
         """Empty at first, and different each time that its forms come to mean something else."""
+        if self.review.is_erased:
+            return "erased"
         if self.review.effect_id and self.run_is_over:
             return "ended"
         return f"v{self.review.version}" if self.review.version > 1 else ""
 
     @cached_property
     def tally(self) -> list[tuple[Terms, list[Vote]]]:
-        return rulebooks.tally(self.review)
+        return rulebooks.tally(self.review, self.around.votes(self.review))
 
     @property
     def needs_reason(self) -> bool:
@@ -99,9 +107,9 @@ class Card:
         parts = self.review.namespace.split("|")
         return " / ".join(part.partition(":")[0] for part in parts if not part.isdigit())
 
-    @property
-    def messages(self) -> list[Message]:
-        return review_list.messages_before(self.review)
+    @cached_property
+    def background(self) -> Background:
+        return Background(self.person, self.review, self.around)
 
     @cached_property
     def warnings(self) -> list[str]:
@@ -109,37 +117,36 @@ class Card:
         found: list[str] = []
         if review.effect:
             return found
-        if review.rule_error:
-            found.append(review.rule_error)
+        found += filter(None, [review.rule_error])
         if review.is_pending and review.edited_by:
             found.append(f"This call was {review.outcome_words}. An approval is for it as edited.")
         if review.rerun:
             found.append("An earlier try of this call was lost, and was settled as not done.")
         for terms in review.rules if review.is_pending else ():
-            found += filter(None, [rulebooks.shortfall(terms, review.run.requester_id)])
+            found += filter(None, [self.around.shortfall(review, terms)])
         if review.problem:
             found.append(f"The agent refused the last answer to this. {review.problem}")
         if review.effect_kind == EffectKind.IRREVERSIBLE:
             found.append("This tool is declared irreversible.")
         if review.repeat_of_id:
             found.append("An identical call has already succeeded. Approving this runs it again.")
-        if review_list.has_unknown_twin(review):
+        if self.around.has_unknown_twin(review):
             found.append("An identical call may have happened. This waits until that is settled.")
-        if earlier := review_list.earlier_rejection(review):
+        if earlier := self.around.earlier_rejection(review):
             reason = f": {earlier.decision_message}" if earlier.decision_message else "."
             how = f"{earlier.verdict} by {earlier.closed_by}"
             found.append(f"An identical call on this thread was {how}{reason}")
-        if review.is_pending and agents.revision_of(review.run.agent) != [review.attempt.revision]:
+        if review.is_pending and self.around.code_has_changed(review):
             found.append("The agent's code has changed since it asked.")
         return found
 
     @cached_property
     def others_pending(self) -> int:
-        return len(set(review_list.pending_of(self.review.run_id)) - {self.review.pk})
+        return self.around.others_pending(self.review)
 
     @cached_property
     def fields(self) -> list[argument_fields.Field]:
-        if DecisionType.EDIT not in self.review.allowed:
+        if DecisionType.EDIT not in self.review.allowed or self.review.is_erased:
             return []
         return argument_fields.fields(self.review.schema, self.review.open_args, self.masked)
 

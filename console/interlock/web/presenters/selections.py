@@ -4,8 +4,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from interlock.accounts import access
-from interlock.governance.reviews import selection_results
-from interlock.governance.rules import rulebooks
 from interlock.models import Review
 from interlock.protocol import values
 from interlock.protocol.decisions import DecisionType
@@ -57,7 +55,7 @@ class Selected:
         if self.type == DecisionType.REJECT and ends_run:
             return "This cancels the run."
         if self.type == DecisionType.DID_NOT_HAPPEN:
-            waiting = selection_results.runs_waiting_on_effect(review)
+            waiting = self.card.around.runs_waiting_on_effect(review)
             if review.run_id in waiting:
                 return "The call runs again."
             if waiting:
@@ -76,12 +74,12 @@ class Selected:
     def digest(self) -> str:
         """Of all that the confirmation says about the card. Its version covers the arguments."""
         asked = [[terms.rule, terms.approvals] for terms in self.review.rules]
-        said = [self.obstacle, self.consequence, self.card.warnings]
+        said = [self.obstacle, self.consequence, self.card.warnings, self.review.over_limit]
         return values.digest([self.review.version, asked, said])
 
-    @cached_property
+    @property
     def has_own_vote(self) -> bool:
-        return any(vote.person_id == self.card.person.pk for vote in rulebooks.votes(self.review))
+        return self.card.has_voted
 
     @property
     def problem(self) -> str:

@@ -2,32 +2,31 @@
 
 import json
 import mimetypes
-import re
-import unicodedata
+from collections.abc import Callable
 from datetime import datetime
+from urllib.parse import urlencode
 
 from django import template
 from django.conf import settings
 from django.templatetags.static import static
+from django.urls import reverse
 from django.utils import timezone
-from django.utils.html import escape, format_html
+from django.utils.html import format_html
 from django.utils.safestring import SafeString, mark_safe
 
-from interlock.models import Agent
-from interlock.protocol import attachments, forms, values
+from interlock.models import Agent, Message
+from interlock.protocol import attachments, values
 from interlock.protocol.attachments import Attached
 from interlock.protocol.values import Json
-from interlock.runs import stops
+from interlock.runs import long_texts, stops
+from interlock.runs.long_texts import PREVIEW_CHARACTERS, Preview
 from interlock.serving import downloads
-from interlock.web.presenters import markdown
+from interlock.web.presenters import arguments, characters, markdown, parts, previews, summaries
+from interlock.web.presenters.characters import visible
 from interlock.web.presenters.start_forms import StartForm
 
 register = template.Library()
 
-_NOT_PLAIN_ASCII = re.compile(r"[^\t\n\r -~]")
-# Control, format, surrogate and separator characters; and letters and marks that show nothing.
-_HIDDEN_CATEGORIES = {"Cc", "Cf", "Cs", "Zl", "Zp"}
-_HIDDEN = re.compile("[\u034f\u115f\u1160\u2800\u3164\uffa0\ufe00-\ufe0d\U000e0100-\U000e01ef]")
 _FOLD_CHARACTERS = 600
 _FOLD_LINES = 12
 _LONGEST_DESCRIPTION = 10_000
@@ -42,50 +41,102 @@ _STATUS_ICONS = {
 }
 
 
-@register.filter
-def visible(text: object) -> SafeString:
-    """Escaped text, in which invisible and direction-changing characters are shown."""
-    return mark_safe(_NOT_PLAIN_ASCII.sub(_reveal, escape(text)))
-
-
-def _reveal(found: re.Match[str]) -> str:
-    character = found[0]
-    if unicodedata.category(character) not in _HIDDEN_CATEGORIES and not _HIDDEN.match(character):
-        return character
-    name = unicodedata.name(character, "control character").capitalize()
-    return f'<span class="unseen" title="{name}">U+{ord(character):04X}</span>'
+register.filter(visible)
+register.filter(characters.exact)
+register.filter(characters.address)
+register.filter("exact_lines", characters.line)
+register.filter("argument_rows", arguments.rows)
+register.filter(arguments.is_prose)
+register.filter(summaries.gist)
+register.filter(summaries.in_brief)
 
 
 @register.filter
 def value(thing: Json) -> SafeString:
     """Any JSON value. A long one folds, and is never cut."""
-    is_text = isinstance(thing, str) and thing.strip() != ""
-    text = thing if is_text else json.dumps(thing, indent=2, ensure_ascii=False)
-    body = format_html(
-        '<div class="{}">{}</div>', "text" if is_text else "text json", visible(text)
-    )
+    return _value(thing, visible)
+
+
+@register.filter
+def argument(thing: Json) -> SafeString:
+    """As `value`, with its white space shown, and quotation marks where "5" could pass for 5."""
+    return _value(thing, characters.exact, is_quoted=previews.reads_as_json(thing))
+
+
+@register.filter
+def as_json(thing: Json) -> str:
+    """Only ASCII, in which no character can pass for another."""
+    return json.dumps(thing, indent=2)
+
+
+def _value(thing: Json, escape: Callable[[str], SafeString], is_quoted: bool = False) -> SafeString:
+    text = previews.as_text(thing)
+    style = "text" if previews.is_text(thing) else "text json"
+    if is_quoted:
+        style += " quoted"
+    body = format_html('<div class="{}">{}</div>', style, escape(text))
     if len(text) <= _FOLD_CHARACTERS and text.count("\n") < _FOLD_LINES:
         return body
+    return _folded(text, f"All {len(text):,} characters", body)
+
+
+def _folded(text: str, label: str, body: SafeString) -> SafeString:
     return format_html(
         '<details class="fold"><summary><span class="text preview">{}…</span>'
-        '<span class="more">All {} characters</span></summary>{}</details>',
+        '<span class="more">{}</span></summary>{}</details>',
         visible("\n".join(text[: _FOLD_CHARACTERS // 2].split("\n")[:4])),
-        f"{len(text):,}",
+        label,
         body,
     )
 
 
-@register.filter
-def excerpt(thing: Json) -> SafeString:
-    """As `value`, for what a run was told or said. A page cannot carry megabytes at each push."""
-    text = thing if isinstance(thing, str) else json.dumps(thing, ensure_ascii=False)
-    if len(text) <= values.MAX_BODY:
-        return value(thing)
+@register.simple_tag
+def excerpt(thing: Json | Preview, address: str, member: str = "") -> SafeString:
+    """As `value`, but a very long one is cut. The whole is at `address`, or is a member of that."""
+    shown = thing if isinstance(thing, Preview) else previews.shortened(thing)
+    if not isinstance(shown, Preview):
+        return value(shown)
+    if not shown.is_cut:
+        return value(shown.start)
+    if member:
+        address += "?" + urlencode({"member": values.storable(member)})
+    start = format_html('<div class="text">{}…</div>', visible(shown.start))
+    folded = _folded(shown.start, f"The first {len(shown.start):,} characters", start)
+    return folded + _way_to_whole("start", shown.length, address)
+
+
+@register.simple_tag
+def traceback(text: str, address: str) -> SafeString:
+    """A long one is cut to its end, which says what was raised."""
+    end = format_html('<div class="text json">{}</div>', visible(text[-PREVIEW_CHARACTERS:]))
+    return end + _way_to_whole("end", len(text), address) if len(text) > PREVIEW_CHARACTERS else end
+
+
+def _way_to_whole(part: str, length: int, address: str) -> SafeString:
     return format_html(
-        '<div class="text">{}…</div><p class="hint">This is the start of {} characters.</p>',
-        visible(text[:_FOLD_CHARACTERS]),
-        f"{len(text):,}",
+        '<p class="whole"><span>This is the {0} of {1} characters.</span> '
+        '<a href="{2}" target="_blank" rel="noopener">Open the whole</a> '
+        '<a href="{2}" download>Download</a></p>',
+        part,
+        f"{length:,}",
+        address,
     )
+
+
+@register.simple_tag
+def message_text(message: Message) -> SafeString:
+    if not (preview := long_texts.preview_of(message)):
+        return SafeString()
+    return excerpt(preview, reverse("message_text", args=[message.run_id, message.pk]))
+
+
+register.filter(previews.members)
+
+
+@register.simple_block_tag
+def part(content: str) -> SafeString:
+    """Around an element that a push need not send again while it stays the same."""
+    return parts.marked(content)
 
 
 @register.filter
@@ -93,14 +144,14 @@ def description(text: str) -> SafeString:
     """It may hold the very thing to judge, such as an email, so only a very long one folds."""
     if len(text) > _LONGEST_DESCRIPTION:
         return value(text)
-    exact = format_html('<div class="text">{}</div>', visible(text.strip("\n")))
+    written = format_html('<div class="text">{}</div>', visible(text.strip("\n")))
     if (html := markdown.rendered(text, visible)) is None:
-        return exact
+        return written
     return format_html(
         '<div class="markdown">{}</div>'
         '<details class="raw"><summary>As written</summary>{}</details>',
         mark_safe(html),
-        exact,
+        written,
     )
 
 
@@ -125,18 +176,6 @@ def file_name(attachment: Attached) -> str:
 def pairs(thing: Json) -> list[tuple[str, Json]]:
     """A template's `thing.items` would find an argument that is called "items"."""
     return list(thing.items()) if isinstance(thing, dict) else []
-
-
-@register.filter
-def gist(thing: Json) -> str:
-    """One line, for a list."""
-    parts = [part for _, part in pairs(thing)] or [thing]
-    if forms.is_ask_user(thing):
-        parts = [each["question"] for each in thing["questions"]]
-    elif forms.is_elicitation(thing):
-        parts = [each["message"] for each in thing["requests"]]
-    words = (part if isinstance(part, str) else json.dumps(part) for part in parts[:8])
-    return " · ".join(" ".join(word[:120].split()) for word in words)
 
 
 @register.filter

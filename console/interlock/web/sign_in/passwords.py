@@ -6,12 +6,14 @@ from allauth.account.views import LoginView
 from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.http import HttpRequest
+from django.urls import reverse
 
 from interlock import live
 from interlock.accounts.directory import is_from_provider, named
 from interlock.accounts.people import record_session
 from interlock.models import Person
 from interlock.web.sign_in import throttling
+from interlock.web.views import conversations
 
 _METHODS = {"totp": "totp", "webauthn": "passkey", "recovery_codes": "recovery_code"}
 
@@ -49,6 +51,12 @@ class Adapter(DefaultAccountAdapter):  # type: ignore[misc]
         method = "oidc" if is_from_provider(user) else _METHODS.get(factor, "password")
         self._record(request, "person.signed_in", user, user.username, method=method)
         super().login(request, user)
+
+    def post_login(self, request: HttpRequest, user: Person, **kwargs: Any) -> Any:
+        # Whoever opens the console's bare address comes here with the inbox as their next page.
+        if kwargs["redirect_url"] in (None, "", reverse("inbox")):
+            kwargs["redirect_url"] = conversations.landing(user)
+        return super().post_login(request, user, **kwargs)
 
     def respond_user_inactive(self, request: HttpRequest, user: Person) -> Any:
         reason = "The account is deactivated."

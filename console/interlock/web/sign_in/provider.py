@@ -1,11 +1,14 @@
 """Where we part from allauth's OpenID Connect client. `sso.py` has the views."""
 
+import string
 from typing import Any
+from urllib.parse import quote
 
 from allauth.account.adapter import get_adapter
 from allauth.socialaccount.adapter import DefaultSocialAccountAdapter
 from allauth.socialaccount.models import SocialAccount, SocialLogin
 from allauth.socialaccount.providers.base import AuthError
+from allauth.socialaccount.providers.oauth2.client import OAuth2Client
 from allauth.socialaccount.providers.openid_connect.provider import OpenIDConnectProvider
 from allauth.socialaccount.providers.openid_connect.views import OpenIDConnectOAuth2Adapter
 from django.conf import settings
@@ -16,6 +19,10 @@ from interlock.accounts.sign_on import admit
 from interlock.conf import oidc
 from interlock.protocol import identities
 from interlock.protocol.errors import NotFound
+
+# OAuth has both parts of a Basic header form-encoded, which allauth omits. Only what would be
+# misread is encoded, for the sake of providers that do not decode.
+_LEFT_PLAIN = "".join(mark for mark in string.punctuation if mark not in "%+:")
 
 
 class Stale(Exception):
@@ -42,6 +49,22 @@ class Client(OpenIDConnectOAuth2Adapter):  # type: ignore[misc]
             if name in found and not oidc.is_protected(found[name]):
                 raise ValueError(f"Its {name} is not an https address.")
         return found
+
+    @property
+    def basic_auth(self) -> bool:
+        if chosen := configured().client_auth:
+            return chosen == oidc.BASIC
+        # The default is that of OpenID Connect Discovery.
+        offered = self.openid_config.get("token_endpoint_auth_methods_supported") or [oidc.BASIC]
+        return oidc.BASIC in offered and oidc.POST not in offered
+
+    def get_access_token_data(
+        self, request: HttpRequest, app: object, client: OAuth2Client, **options: object
+    ) -> Any:
+        if client.basic_auth:
+            client.consumer_key = quote(client.consumer_key, safe=_LEFT_PLAIN)
+            client.consumer_secret = quote(client.consumer_secret, safe=_LEFT_PLAIN)
+        return super().get_access_token_data(request, app, client, **options)
 
     def get_callback_url(self, request: HttpRequest, app: object) -> str:
         path = reverse("sso_callback")

@@ -5,7 +5,7 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
 from interlock.governance.calls.refusals import MAX_REPEATS
-from interlock.governance.rules import rulebooks
+from interlock.governance.rules import rulebooks, versions
 from interlock.models import Person
 from interlock.policy.rules import matches
 from interlock.protocol import coverage, durations
@@ -23,7 +23,8 @@ from interlock.web.presenters.start_forms import StartForm
 @require_safe
 @pages.signed_in
 def index(request: HttpRequest, person: Person) -> HttpResponse:
-    context = {"agents": agents.offered(), "warnings": agents.warnings()}
+    offered = [(agent, agents.tools_of(agent)) for agent in agents.offered()]
+    context = {"agents": offered, "warnings": agents.warnings()}
     return pages.show(request, person, "agents/index.html", context)
 
 
@@ -40,22 +41,27 @@ def start(request: HttpRequest, person: Person) -> HttpResponse:
     earlier = last_options(person, thread_id) if thread_id else Options()
     options = Options(earlier.config, earlier.context | context)
     run = start_run(person=person, agent=name, input=input, thread_id=thread_id, options=options)
-    return pages.go(request, reverse("run", args=[run.pk]))
+    return pages.go(request, reverse("conversation", args=[run.thread_id]))
 
 
 @require_safe
 @pages.signed_in
 def show(request: HttpRequest, person: Person, name: str) -> HttpResponse:
     agent = agents.get_agent(name)
-    budgets = Budgets(**agent.budgets)
+    budgets, tools = Budgets(**agent.budgets), agents.tools_of(agent)
+    policy = versions.parsed(agent.policy).policy
+    functions = policy.applied_to((agent.outline or {}).get("functions", []))
+    acting = [each for each in (*tools, *functions) if each["kind"] != "read_only"]
     context = {
         "agent": agent,
+        "tools": tools,
+        "functions": functions,
         "drawing": drawing.draw((agent.outline or {}).get("edges", [])),
         "rules": [rule for rule in rulebooks.book(agent.rulebook) if matches(rule.agents, name)],
         "coverage": coverage.of(agent.outline),
         "budgets": budgets,
         "active_time": durations.words(budgets.active_time),
-        "lasting": [t for t in agent.tools if t["kind"] != "read_only" and not t["compensates"]],
+        "lasting": [each for each in acting if not each["compensates"]],
         "max_repeats": MAX_REPEATS,
         "max_crashes": MAX_CRASHES,
     }

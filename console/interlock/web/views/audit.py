@@ -1,72 +1,147 @@
-"""The audit table: search, charts, one call's evidence, verifying and exporting."""
+"""The tables of decisions and of events: search, charts, verifying and exporting."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import date
+from typing import Any, TypeVar
 from urllib.parse import urlencode
 
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.urls import reverse
-from django.utils.text import get_text_list
+from django.utils import timezone
 from django.views.decorators.http import require_POST, require_safe
 
-from interlock.audit import charts, exporting, search, verifying
+from interlock.audit import (
+    background_checks,
+    charts,
+    decision_rows,
+    decisions,
+    erasures,
+    exporting,
+    headlines,
+    search,
+    verifying,
+)
 from interlock.database import paging
 from interlock.models import AuditEntry, Person, Verification
-from interlock.protocol import values
+from interlock.notifications.feeds import feed_list
 from interlock.protocol.decisions import DecisionType
 from interlock.protocol.errors import Invalid
-from interlock.protocol.origins import Via
 from interlock.protocol.states import Owner
-from interlock.protocol.values import Json
 from interlock.serving import downloads
 from interlock.web import pages
-from interlock.web.presenters import diffs, timeline_steps
+from interlock.web.presenters import decision_words, timeline_steps
 
-_WAYS: dict[str, str] = {
-    Via.WEB: "The console's pages",
-    Via.API: "The API",
-    Via.LANGGRAPH: "The Agent Server API",
-    Via.CLI: "The command line",
-    Via.SCHEDULE: "A schedule",
+Chosen = TypeVar("Chosen", bound=search.Filters)
+_OWNERS = {owner.value: owner.value for owner in Owner}
+_SHOWN = {
+    "reviews": "Reviews",
+    "grants": "Calls under a grant",
+    "rules": "Calls that a rule allowed",
+    "all": "All of these",
 }
 
 
+def _table_of(params: Mapping[str, str]) -> str:
+    """The page that sent these filters. Only that of decisions has `show`, and always sends it."""
+    return "decisions" if params.get("show") else "audit"
+
+
 def _filters(params: Mapping[str, str]) -> search.Filters:
+    if _table_of(params) == "decisions":
+        return decisions.Filters(**pages.filters_in(params, "show", *search.FILTER_NAMES))
     return search.Filters(**pages.filters_in(params, *search.FILTER_NAMES))
 
 
 @require_safe
 @pages.signed_in
+def decision_table(request: HttpRequest, person: Person) -> HttpResponse:
+    filters = decisions.Filters(
+        **pages.filters_in(request.GET.dict(), "show", *search.FILTER_NAMES)
+    )
+
+    def listed(entries: list[AuditEntry]) -> list[decision_words.Shown]:
+        rows = decision_rows.of(entries)
+        _note_damage(row.damaged for row in rows)
+        return [decision_words.Shown(row) for row in rows]
+
+    choices = {"show": _SHOWN, "decision": decisions.VERDICTS, "owner": _OWNERS}
+    return _show(
+        request, person, "audit/decisions.html", filters, choices, listed, charts.of_decisions
+    )
+
+
+@require_safe
+@pages.signed_in
 def index(request: HttpRequest, person: Person) -> HttpResponse:
-    filters, cursor = _filters(request.GET.dict()), request.GET.get("cursor")
+    filters = search.Filters(**pages.filters_in(request.GET.dict(), *search.FILTER_NAMES))
+
+    def listed(entries: list[AuditEntry]) -> list[tuple[AuditEntry, str, str]]:
+        erasures.prefetch(entries)
+        _note_damage(entry for entry in entries if entry.damage)
+        return timeline_steps.worded(entries)
+
+    choices = {
+        "action": {action: action for action in headlines.ACTIONS},
+        "decision": {each.value: decisions.VERDICTS[each] for each in DecisionType},
+        "owner": _OWNERS,
+    }
+    return _show(request, person, "audit/index.html", filters, choices, listed, charts.of_events)
+
+
+def _show(
+    request: HttpRequest,
+    person: Person,
+    template: str,
+    filters: Chosen,
+    choices: Mapping[str, Mapping[str, str]],
+    listed: Callable[[list[AuditEntry]], Sequence[object]],
+    charted: Callable[[Chosen], object],
+) -> HttpResponse:
     search.require_auditor(person)
+    cursor, status = request.GET.get("cursor"), 200
     context: dict[str, Any] = {
         "filters": filters.given,
-        "query": urlencode(filters.given),
-        "choices": {
-            "action": timeline_steps.ACTIONS,
-            "decision": list(DecisionType),
-            "owner": list(Owner),
-        },
+        "is_filtered": filters != type(filters)(),
+        "choices": choices,
+        "suggestions": search.names_on_record(),
+        "days": [name for name in ("since", "until") if _suits_date_field(getattr(filters, name))],
+        "zone": timezone.get_current_timezone_name(),
+        "lags": [lag for lag in feed_list.lags(person) if not lag.feed.is_traces],
     }
     try:
-        found = search.list_entries(person, filters)
+        found = filters.apply()
         page = paging.page(found, cursor=cursor, limit=pages.PAGE_SIZE, newest_first=True)
     except Invalid as error:
-        context |= _chain(person) | {"problems": error.fields}
-        return pages.show(request, person, "audit/index.html", context, status=422)
-    if damaged := next((entry for entry in reversed(page.items) if entry.damage), None):
-        verifying.note_damage(damaged.seq, damaged.damage)
-    context |= _chain(person) | {
-        "rows": [
-            (entry, timeline_steps.headline(entry), timeline_steps.remark(entry))
-            for entry in page.items
-        ],
-        "pager": pages.pager(filters.given, cursor, page.next_cursor),
-        "charts": None if cursor else _charts(charts.figures(found)),
-    }
-    return pages.show(request, person, "audit/index.html", context)
+        context["problems"], status = error.fields, 422
+    else:
+        context["rows"] = listed(page.items)
+        context["pager"] = pages.pager(filters.given, cursor, page.next_cursor)
+        context["charts"] = charted(filters) if page.items and not cursor else None
+    params = {"page": "verifying", **filters.given}
+    context |= live_chain(person, params).context
+    socket = params if context["check"] and context["check"].is_alive else None
+    return pages.show(request, person, template, context, socket=socket, status=status)
+
+
+def _suits_date_field(text: str) -> bool:
+    """Such a field would drop any other text, and with it the filter."""
+    try:
+        return not text or date.fromisoformat(text).isoformat() == text
+    except ValueError:
+        return False
+
+
+def _note_damage(entries: Iterable[AuditEntry | None]) -> None:
+    if first := min(filter(None, entries), key=lambda entry: entry.seq, default=None):
+        verifying.note_damage(first.seq, first.damage)
+
+
+def live_chain(person: Person, params: Mapping[str, str]) -> pages.Live:
+    # The check first: once it is gone, its result is there.
+    check = background_checks.progress()
+    context = _chain(person) | {"check": check, "query": urlencode(_filters(params).given)}
+    return pages.Live("audit/chain.html", context | {"tab": _table_of(params)})
 
 
 def _chain(person: Person) -> dict[str, Verification | None]:
@@ -78,87 +153,14 @@ def _chain(person: Person) -> dict[str, Verification | None]:
     }
 
 
-def _charts(found: charts.Figures) -> dict[str, Any] | None:
-    total = sum(count for _, count in found.per_day)
-    if not (total or found.by_tool):
-        return None
-    return {
-        "figures": found,
-        "total": total,
-        "is_cut": total >= charts.MOST,
-        "busiest_day": max(count for _, count in found.per_day),
-        "most_changed": max((sum(counts) for _, *counts in found.by_tool), default=1),
-    }
-
-
-@require_safe
-@pages.signed_in
-def show(request: HttpRequest, person: Person, seq: int) -> HttpResponse:
-    entry = search.get_entry(person, seq)
-    if damage := search.damage_of(entry):
-        verifying.note_damage(entry.seq, damage)
-    related = search.evidence(entry)
-    search.fill_in_arguments(related)
-    proposed, approved = _first(related, "proposed_args"), _first(related, "approved_args")
-    proposing = ("policy.", "call.")
-    proposed = proposed or _first([e for e in related if e.action.startswith(proposing)], "args")
-    endings = ("effect.", "call.", "policy.denied", "review.expired")
-    outcomes = [each for each in related if each.action.startswith(endings)]
-    token = search.token_used(entry)
-    way = _WAYS.get(str(entry.facts.get("via")))
-    shown_apart = {
-        "proposed_args": related,
-        "approved_args": related,
-        "via": way,
-        "token_id": token,
-    }
-    edits = [each for each in related if each.decision_made == DecisionType.EDIT]
-    context = {
-        "entry": entry,
-        "headline": timeline_steps.headline(entry),
-        "damage": damage,
-        "broken": _chain(person)["broken"],
-        "way": way,
-        "token": token,
-        "editors": get_text_list(list(dict.fromkeys(str(each.actor) for each in edits)), "and"),
-        "related": [
-            (each, timeline_steps.headline(each), timeline_steps.remark(each)) for each in related
-        ],
-        "proposed": proposed,
-        "changes": _changes(proposed, approved),
-        "executed": _first([e for e in related if e.action == "effect.started"], "args"),
-        "outcome": timeline_steps.headline(outcomes[-1]) if outcomes else "",
-        "rest": {
-            k: v
-            for k, v in _members(entry).items()
-            if v not in (None, "") and not shown_apart.get(k)
-        },
-    }
-    return pages.show(request, person, "audit/show.html", context)
-
-
-def _members(entry: AuditEntry) -> dict[str, Json]:
-    if isinstance(entry.detail, dict):
-        return entry.facts
-    return {"unreadable": values.canonical(values.plain(entry.detail))}
-
-
-def _changes(proposed: Json, approved: Json) -> list[diffs.Change]:
-    comparable = isinstance(proposed, dict) and isinstance(approved, dict)
-    return diffs.changes(proposed, approved) if comparable else []
-
-
-def _first(entries: list[AuditEntry], name: str) -> Any:
-    return next((e.facts[name] for e in entries if e.facts.get(name) is not None), None)
-
-
 @require_POST
 @pages.signed_in
 def verify(request: HttpRequest, person: Person) -> HttpResponse:
     search.require_auditor(person)
-    if not (found := verifying.verify()).problem:
+    if (found := background_checks.begin()) and not found.problem:
         messages.success(request, f"All {found.entries:,} entries hold.")
-    return pages.go(request, reverse("audit"))
+    given = _filters(request.GET.dict()).given
+    return pages.go(request, f"{reverse(_table_of(given))}?{urlencode(given)}".rstrip("?"))
 
 
 @require_POST

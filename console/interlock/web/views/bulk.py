@@ -18,6 +18,7 @@ from interlock.accounts import access
 from interlock.governance.reviews import review_list, selection_results
 from interlock.governance.reviews.deciding import decide_each
 from interlock.governance.reviews.selections import keep_result
+from interlock.governance.reviews.surroundings import Surroundings
 from interlock.models import Person, Run
 from interlock.protocol.decisions import SETTLEMENTS, DecisionType
 from interlock.protocol.errors import Invalid, Outdated
@@ -106,7 +107,9 @@ def live_results(person: Person, params: Mapping[str, str]) -> pages.Live:
     refusals = {UUID(id): refusal for id, refusal in result.refusals.items()}
     if result.action == _CANCEL:
         rows = [(run, refusals[run.pk]) for run in _runs(person, list(refusals))]
-        return pages.Live("bulk/cancelled.html", {"rows": rows})
+        accepted = [run for run, refusal in rows if not refusal]
+        progress = {"total": len(accepted), "done": sum(run.has_ended for run in accepted)}
+        return pages.Live("bulk/cancelled.html", {"rows": rows, **progress})
     context = {
         "rows": _cards(person, result.action, refusals),
         "settling": result.action in SETTLEMENTS,
@@ -155,8 +158,12 @@ def _chosen(request: HttpRequest) -> list[UUID]:
 
 
 def _cards(person: Person, type_: str, refusals: dict[UUID, str]) -> list[Selected]:
-    found = review_list.list_reviews(person).filter(pk__in=refusals).order_by("created_at")
-    return [Selected(Card(person, review), type_, refusals[review.pk]) for review in found]
+    found = review_list.selected(person, refusals)
+    around = Surroundings(found)
+    return [
+        Selected(Card(person, review, shared=around), type_, refusals[review.pk])
+        for review in found
+    ]
 
 
 def _runs(person: Person, ids: list[UUID]) -> QuerySet[Run]:

@@ -16,17 +16,22 @@ from django.views.decorators.vary import vary_on_headers
 
 from interlock.accounts import access
 from interlock.database import paging
+from interlock.governance.discussions import comments
 from interlock.governance.reviews import deciding, review_list
-from interlock.models import Person, Review
+from interlock.models import Grant, Person, Review
 from interlock.protocol import values
 from interlock.protocol.decisions import DecisionType
 from interlock.protocol.errors import Conflict, Invalid
 from interlock.protocol.states import ReviewKind, Role
+from interlock.protocol.values import Json
 from interlock.runs import agents
 from interlock.web import pages
+from interlock.web.presenters import grants, shown_cards
 from interlock.web.presenters.cards import Card
 
-_FILTERS = ("agent", "tool", "kind")
+_FILTERS = ("agent", "tool", "kind", "show")
+# The forms whose decision is an approval, with something beside it.
+_APPROVING = (grants.FORM, "noted")
 _LONGEST_VERSION = 9
 
 
@@ -78,7 +83,7 @@ def _address_after(person: Person, params: Mapping[str, str], left: Review) -> s
 @pages.signed_in
 def show(request: HttpRequest, person: Person) -> HttpResponse:
     if not access.has_inbox(person) and "review" not in request.GET:
-        return redirect("audit")
+        return redirect("decisions")
     params = request.GET.dict()
     if after := pages.id_in(params, "after"):
         return redirect(_address_after(person, params, review_list.get_review(person, after)))
@@ -105,7 +110,7 @@ def decide(request: HttpRequest, person: Person, review_id: UUID) -> HttpRespons
         refusal = error
     else:
         if back:
-            messages.success(request, _receipt(person, review))
+            messages.success(request, _receipt(person, review, draft))
         if back or not pages.is_htmx(request):
             return pages.go(request, back or reverse("run", args=[review.run_id]))
     card = Card(
@@ -119,23 +124,40 @@ def decide(request: HttpRequest, person: Person, review_id: UUID) -> HttpRespons
 
 def _decided(person: Person, review_id: UUID, draft: Mapping[str, str]) -> Review:
     """Carries out a card's form. The same form from the same person again is no conflict."""
+    with_grant = draft.get("type") == grants.FORM
+    if draft.get("type") in _APPROVING:
+        draft = {**draft, "type": DecisionType.APPROVE.value}
     card = Card(person, review_list.get_review(person, review_id), draft)
+    if card.review.is_erased:
+        raise Conflict("This card was closed, and its thread has been erased since.")
     version = draft.get("version", "1")
     if not version.isdecimal() or len(version) > _LONGEST_VERSION:
         raise Invalid("This form is damaged. Reload the page.")
     if draft.get("runs_again") and card.review.is_pending and card.run_is_over:
         raise Conflict("The run has ended meanwhile, so the call would not run again.")
-    body = card.decision()
+    if stamp := draft.get("stamp"):
+        shown_cards.hand_back(person, card.review, stamp, with_decision=True)
+    body = card.decision() | {"note": draft.get("note")}
+    if with_grant:
+        body["grant"] = grants.asked_for(card.review, draft)
     try:
         return deciding.decide(person=person, review_id=review_id, body=body, version=int(version))
     except Conflict:
         card = Card(person, review_list.get_review(person, review_id), draft)
-        if card.repeats_own_decision():
+        if card.repeats_own_decision() and _has_the_rest(person, card.review, body):
             return card.review
         raise
 
 
-def _receipt(person: Person, review: Review) -> str:
+def _has_the_rest(person: Person, review: Review, body: dict[str, Json]) -> bool:
+    """Whether the person's earlier decision came with this one's note and grant."""
+    note, asked = comments.checked("note", body["note"]), body.get("grant")
+    if note and not comments.has_noted(person, review, note):
+        return False
+    return not asked or Grant.objects.filter(review=review, pinned=asked["pinned"]).exists()
+
+
+def _receipt(person: Person, review: Review, form: Mapping[str, str]) -> str:
     """What a person is told of their decision once its card has gone."""
     subject = values.storable(review.tool or f"the {review.kind} of {review.run.agent}")
     if review.is_pending:
@@ -143,6 +165,8 @@ def _receipt(person: Person, review: Review) -> str:
     if review.closed_by != person.username or review.editors not in ([], [person.username]):
         return f"{capfirst(review.outcome_words)}: {subject}"
     said = f"{review.verdict.capitalize()}: {subject}"
+    if form.get("type") == grants.FORM:
+        return f"{said}, with a grant for the rest of its run."
     if review.decision_type == DecisionType.DID_NOT_HAPPEN and review.run.has_ended:
         return f"{said}. Its run has ended, so nothing runs."
     return said

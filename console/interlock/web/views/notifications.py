@@ -11,6 +11,7 @@ from django.views.decorators.http import require_POST, require_safe
 from interlock.database import paging
 from interlock.models import Person
 from interlock.notifications import deliveries, delivery_list
+from interlock.notifications.feeds import feed_list
 from interlock.protocol.notices import Event
 from interlock.web import pages
 
@@ -25,11 +26,13 @@ def live(person: Person, params: Mapping[str, str]) -> pages.Live:
         "deliveries": page.items,
         "troubled": found.filter(delivery_list.STATES["trouble"]).count(),
         "destinations": delivery_list.destinations(),
+        "lags": feed_list.lags(person),
         "filters": filters,
         "query": urlencode(filters),
         "pager": pages.pager(filters, cursor, page.next_cursor),
     }
-    return pages.Live("notifications/live.html", context)
+    # A cursor that moves sends no hint.
+    return pages.Live("notifications/live.html", context, ticks=bool(context["lags"]))
 
 
 @require_safe

@@ -1,86 +1,65 @@
-"""The list of runs, and one run's timeline."""
+"""One run's timeline."""
 
 from collections.abc import Mapping
 from uuid import UUID
 
-from django.db.models import Q
 from django.http import HttpRequest, HttpResponse
 from django.urls import reverse
 from django.views.decorators.http import require_POST, require_safe
 
 from interlock.accounts import access
-from interlock.database import paging
-from interlock.models import Agent, Person, Run
+from interlock.governance.reviews import review_list
+from interlock.governance.reviews.surroundings import Surroundings
+from interlock.models import Agent, Effect, Person, Run
 from interlock.protocol import durations
 from interlock.protocol.errors import Invalid
-from interlock.protocol.states import ReviewStatus, RunStatus
-from interlock.protocol.values import Json
-from interlock.runs import agents, attachments, progress, queue, run_list, undo_previews
+from interlock.protocol.states import RunStatus
+from interlock.runs import (
+    attachments,
+    progress,
+    run_list,
+    timeline,
+    undo_previews,
+)
 from interlock.runs.lifecycle import cancel_run
-from interlock.runs.timeline import timeline
 from interlock.serving import downloads
 from interlock.web import pages
-from interlock.web.presenters import timeline_steps
+from interlock.web.presenters import run_delays, run_sections, timeline_steps
 from interlock.web.presenters.cards import Card
 
 _STEPS = 200
+_EFFECTS = 20
 _MOST_STEPS = 20_000
 
 
-def live_list(person: Person, params: Mapping[str, str]) -> pages.Live:
-    filters = pages.filters_in(params, "status", "agent", "thread")
-    found = run_list.list_runs(
-        person,
-        thread=pages.id_in(filters, "thread"),
-        status=filters.get("status"),
-        agent=filters.get("agent"),
-    ).defer("input", "output", "trace")
-    cursor = params.get("cursor")
-    page = paging.page(found, cursor=cursor, limit=pages.PAGE_SIZE, newest_first=True)
-    unknown = run_list.unknown_tools(page.items)
-    context = {
-        "rows": [
-            (run, progress.fullest_budget(run), progress.runaway_signs(run), unknown.get(run.pk))
-            for run in page.items
-        ],
-        "cancellable": {run.pk for run in page.items if _may_cancel(person, run)},
-        "filters": filters,
-        "pager": pages.pager(filters, cursor, page.next_cursor),
-    }
-    return pages.Live("runs/table.html", context)
-
-
-@require_safe
-@pages.signed_in
-def index(request: HttpRequest, person: Person) -> HttpResponse:
-    params = request.GET.dict()
-    context = live_list(person, params).context
-    context |= {
-        "agents": agents.offered().only("name"),
-        "statuses": [run_list.UNFINISHED, *RunStatus],
-    }
-    return pages.show(request, person, "runs/index.html", context, socket=params | {"page": "runs"})
-
-
-def live_run(person: Person, params: Mapping[str, str]) -> pages.Live:
+def live_run(
+    person: Person, params: Mapping[str, str], place: timeline.Place | None = None
+) -> pages.Live:
+    """Of the timeline, it has what a page lacks that is at `place` or names its mark."""
     run_id = pages.id_in(params, "run")
     if run_id is None:
         raise Invalid("No run is named.")
-    run = run_list.get_run(person, run_id)
-    lost_to_others = Q(pk__in=pages.ids_in(params, "review")) & ~Q(closed_by=person.username)
-    shown = run.reviews.filter(Q(status=ReviewStatus.PENDING) | lost_to_others)
-    cards = [Card(person, review) for review in shown.order_by("created_at")]
+    run = run_list.get_run_briefly(person, run_id)
+    reviews = review_list.on_page_of(run, person, pages.ids_in(params, "review"))
+    around = Surroundings(reviews)
     wanted = params.get("steps", "")
     limit = min(int(wanted[:9]), _MOST_STEPS) if wanted.isdecimal() else _STEPS
-    history = timeline(run, max(limit, 1))
+    history = timeline.after(run, place, params.get("timeline", ""), max(limit, 1))
+    mark = history.place.mark
     thread = run_list.list_runs(person, thread=run.thread_id).only("title", "status", "created_at")
     agent = Agent.objects.filter(name=run.agent).first()
     may_operate = access.may_operate(person)
+    most_effects = _MOST_STEPS if params.get("effects") == "all" else _EFFECTS
+    compensable = _latest_compensable(run, most_effects + 1) if may_operate else []
+    undoings = undo_previews.open_tries(run, _EFFECTS)
     context = {
         "run": run,
         "agent": agent,
-        "input": _beside_messages(run.input) if agent and agent.takes_messages else run.input,
-        "cards": cards,
+        "sections": run_sections.of(run, agent),
+        "cards": [Card(person, review, shared=around) for review in reviews],
+        "history": history,
+        "mark": mark,
+        "timeline_moved": history.is_whole or mark != params.get("timeline"),
         "steps": timeline_steps.of(history.items, run.rewound_from),
         "budgets": _budgets(run),
         "signs": progress.runaway_signs(run),
@@ -88,20 +67,33 @@ def live_run(person: Person, params: Mapping[str, str]) -> pages.Live:
         "stages": progress.cancel_stages(run),
         "typing": progress.typing(run),
         "may_rewind": may_operate and not undo_previews.unfinished(run.thread_id).exists(),
-        "compensable": undo_previews.compensable(run).order_by("created_at") if may_operate else [],
-        "more_steps": history.has_earlier and limit < _MOST_STEPS and limit * 5,
+        "compensable": compensable[-most_effects:],
+        "has_more_compensable": len(compensable) > most_effects,
+        "more_steps": history.place.has_earlier and limit < _MOST_STEPS and limit * 5,
         "before": thread.filter(created_at__lt=run.created_at).order_by("created_at").last(),
         "after": thread.filter(created_at__gt=run.created_at).order_by("created_at").first(),
-        "held_up": _held_up(run),
+        "held_up": run_delays.held_up(run),
+        "silent_since": run_delays.silent_since(run),
+        "undoings": undoings,
+        # The timeline has the request only once a worker has begun, and only at its very start.
+        "shows_request": history.place.has_earlier or not history.place.messages,
         "may_cancel": _may_cancel(person, run),
+        "may_read_thread": access.may_read_thread(person, run.thread),
         "may_continue": access.may_start(person, run.thread),
     }
-    return pages.Live("runs/live.html", context, [card.review.pk for card in cards])
+    return pages.Live(
+        "runs/live.html",
+        context,
+        [review.pk for review in reviews],
+        history.place,
+        runs=[each.pk for each in undoings],
+        ticks=run.status == RunStatus.CANCELLING,
+    )
 
 
-def _beside_messages(input: Json) -> Json:
-    """The timeline shows the messages."""
-    return {k: v for k, v in input.items() if k != "messages"} if isinstance(input, dict) else None
+def _latest_compensable(run: Run, count: int) -> list[Effect]:
+    effects = undo_previews.compensable(run).only("run", "tool", "args", "compensated")
+    return list(effects.order_by("-created_at")[:count])[::-1]
 
 
 def _may_cancel(person: Person, run: Run) -> bool:
@@ -121,20 +113,11 @@ def _budgets(run: Run) -> list[tuple[str, str]]:
     ]
 
 
-def _held_up(run: Run) -> str:
-    if run.status != RunStatus.QUEUED:
-        return ""
-    if queue.run_ahead_of(run):
-        return "It starts when the run before it on this thread has ended."
-    if not agents.has_ready_worker(run.agent):
-        return "No worker can run this agent now. It starts when one can."
-    return ""
-
-
 @require_safe
 @pages.signed_in
 def show(request: HttpRequest, person: Person, run_id: UUID) -> HttpResponse:
     params = request.GET.dict() | {"page": "run", "run": str(run_id)}
+    params.pop("timeline", None)
     context = live_run(person, params).context
     return pages.show(request, person, "runs/show.html", context, socket=params)
 

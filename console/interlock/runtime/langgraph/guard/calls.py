@@ -15,6 +15,7 @@ from langgraph.types import Interrupt
 
 from interlock.protocol import wire
 from interlock.protocol.states import EffectKind, EffectStatus
+from interlock.protocol.unkept_results import words_for
 from interlock.protocol.values import Json
 from interlock.runtime.langgraph.guard import (
     arguments,
@@ -109,6 +110,10 @@ class Call:
     def namespace(self) -> str:
         """Of the graph that its task belongs to."""
         return self.task.rpartition("|")[0]
+
+    @property
+    def _answers_a_model(self) -> bool:
+        return self.call_id is not None or self.proposal is not None
 
     def steps(self) -> Iterator[RunBody | Sleep | wire.Reconcile]:
         """What the caller must do, blocking or awaiting as it likes, until there is a `result`."""
@@ -215,6 +220,8 @@ class Call:
         match verdict:
             case wire.Duplicate(stored) if self.call_id is not None:
                 return results.told(results.already_executed(stored), self.name, self.call_id)
+            case wire.Replay(stored) | wire.Duplicate(stored) if words := words_for(stored):
+                return self._too_large(words)
             case wire.Replay(stored) | wire.Duplicate(stored) if results.is_kept(stored):
                 return results.replayed(stored, self.name, self.call_id)
             case wire.Tell() if self.call_id is not None:
@@ -227,6 +234,11 @@ class Call:
                 raise self._pause(verdict)
         lost = wire.Halt(f"{self.name} has run, and its result could not be stored.")
         return self.guard.meter.halt(verdict if isinstance(verdict, wire.Halt) else lost)
+
+    def _too_large(self, words: str) -> Any:
+        if self.call_id is not None:
+            return results.told(wire.Tell(words, is_error=False), self.name, self.call_id)
+        return words if self.proposal else self.guard.meter.halt(wire.Halt(f"{self.name}: {words}"))
 
     def _refuse(self, tell: wire.Tell) -> str:
         """Code that carries out a model's call, and has let this error through once, gets its text
@@ -294,7 +306,11 @@ class Call:
                 self._finish(outcomes.of_error(self.hidden_error, self.declaration))
             else:
                 self.result = self.with_edit_notice(self.result)
-                self._finish(outcomes.of_result(self.result, self.tool, self.call_id))
+                outcome = outcomes.of_result(self.result, self.tool, self.call_id)
+                self._finish(outcome)
+                # Code that no model waits for may go on to make its result smaller.
+                if (words := words_for(outcome.result)) and self._answers_a_model:
+                    self.result = self.with_edit_notice(self._too_large(words))
         # A call that this one made is held. Whatever the tool made of that, it has paused too.
         if isinstance(self.hidden_error, GraphInterrupt):
             raise self.hidden_error
@@ -331,13 +347,7 @@ class Call:
         leaves_no_trace = self.container or self.declaration.kind == EffectKind.READ_ONLY
         if outcome.status != EffectStatus.FAILED and not leaves_no_trace:
             self.guard.tasks.note_effect(self.task)
-        finish = wire.Finish(
-            effect_id=self.effect_id,
-            status=outcome.status,
-            result=outcome.result,
-            error=outcome.error,
-        )
-        recorded = self.guard.host.ask(finish)
+        recorded = self.guard.host.ask(outcome.as_finish(self.effect_id))
         self.done = recorded != EffectStatus.UNKNOWN or outcome.reaches_the_agent
 
     def about(self, past: wire.Past) -> EffectCall:

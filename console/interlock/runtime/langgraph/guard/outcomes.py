@@ -1,15 +1,16 @@
 """What a tool's result or error says about whether its call took effect."""
 
+import hashlib
 from dataclasses import dataclass
 from typing import Any
 
 from langchain_core.tools import BaseTool
 from langgraph.errors import GraphBubbleUp, ParentCommand
 
-from interlock.protocol import error_classes
+from interlock.protocol import error_classes, long_errors
 from interlock.protocol.error_classes import Evidence
 from interlock.protocol.states import EffectKind, EffectStatus
-from interlock.protocol.wire import Stored
+from interlock.protocol.wire import Finish, Stored
 from interlock.runtime.langgraph.guard import results, shells
 from interlock.runtime.langgraph.guard.state import Halted
 from interlock.runtime.langgraph.versions import is_invalid_resume
@@ -25,6 +26,21 @@ class Outcome:
     error: str = ""
     # The agent's code gets the error although the outcome is unknown.
     reaches_the_agent: bool = False
+    # Of the message in its result, if there is one. The whole result also has the call's id.
+    digest: str = ""
+
+    def as_finish(self, effect_id: str) -> Finish:
+        return Finish(
+            effect_id=effect_id,
+            status=self.status,
+            result=self.result,
+            error=long_errors.shortened(self.error),
+            result_digest=self.digest or _digest(self.result[1] if self.result else b""),
+        )
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
 
 
 def of_result(result: Any, tool: BaseTool | None, call_id: str | None) -> Outcome:
@@ -33,7 +49,8 @@ def of_result(result: Any, tool: BaseTool | None, call_id: str | None) -> Outcom
     message = results.message_in(result, call_id)
     if message and message.status == "error":
         return Outcome(EffectStatus.FAILED, error=str(message.text))
-    return Outcome(EffectStatus.SUCCEEDED, results.dump(result))
+    digest = _digest(str(message.content).encode(errors="replace")) if message else ""
+    return Outcome(EffectStatus.SUCCEEDED, results.dump(result), digest=digest)
 
 
 def of_error(

@@ -14,12 +14,13 @@ from langgraph.errors import ParentCommand
 from langgraph.types import Command
 from pydantic import ValidationError
 
-from interlock.protocol import values
+from interlock.conf import variables
+from interlock.protocol import unkept_results, values
+from interlock.protocol.unkept_results import NOT_KEPT, TOO_LARGE
 from interlock.protocol.wire import TYPED, Stored, Tell
 from interlock.runtime.langgraph import histories
 
 _serializer = JsonPlusSerializer()
-_NOT_KEPT: Stored = ("", b"")
 _RAISED = "raised:"
 _ERROR = "error:"
 
@@ -34,17 +35,19 @@ class Raised:
 def dump(result: Any) -> Stored:
     if isinstance(result, Raised):
         name, data = dump(result.command)
-        return (_RAISED + name, data) if name else _NOT_KEPT
+        return (name, data) if name in ("", TOO_LARGE) else (_RAISED + name, data)
     try:
-        return _serializer.dumps_typed(result)
+        stored = _serializer.dumps_typed(result)
     except (TypeError, ValueError):
-        return _NOT_KEPT
+        return NOT_KEPT
+    size, limit_mb = len(stored[1]), variables.max_result_mb()
+    return unkept_results.too_large(size, limit_mb) if size > limit_mb * values.MEGABYTE else stored
 
 
 def dump_error(error: BaseException) -> Stored:
     kind = type(error)
     name, data = dump([kind.__module__, kind.__qualname__, values.plain([error.args, vars(error)])])
-    return _ERROR + name, data
+    return NOT_KEPT if name == TOO_LARGE else (_ERROR + name, data)
 
 
 def _error_in(stored: Stored) -> BaseException:
@@ -61,12 +64,12 @@ def _error_in(stored: Stored) -> BaseException:
 
 
 def is_kept(stored: Stored) -> bool:
-    return stored != _NOT_KEPT
+    return stored != NOT_KEPT
 
 
 def load(stored: Stored) -> Any:
     name, data = stored
-    if name == TYPED:
+    if name in (TYPED, TOO_LARGE):
         return data.decode()
     result = _serializer.loads_typed((name.removeprefix(_RAISED), data))
     return Raised(result) if name.startswith(_RAISED) else result
@@ -94,7 +97,7 @@ def replayed(stored: Stored, tool: str, call_id: str | None) -> Any:
 
 def content_of(stored: Stored) -> Any:
     """The part of a stored result that answers the model, or all of it if none does."""
-    result = _loaded(stored)
+    result = None if stored[0] == TOO_LARGE else _loaded(stored)
     message = message_in(result)
     return message.content if message else result
 

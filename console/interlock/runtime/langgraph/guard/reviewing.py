@@ -1,12 +1,13 @@
 """The review of a call that a rule holds at the guard, and an edit made in that review."""
 
+import dataclasses
 from typing import Any
 
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool
 
 from interlock.protocol import schemas, values
-from interlock.protocol.interrupts import Question, Shape
+from interlock.protocol.interrupts import Question
 from interlock.protocol.values import Json
 from interlock.protocol.wire import Begin
 from interlock.runtime.langgraph.guard import results
@@ -17,17 +18,8 @@ def question(call: Begin, tool: BaseTool | None, *, editable: bool, answerable: 
     """A function's arguments are objects that JSON cannot stand for, and only a model can be
     answered in words."""
     allowed = ["approve", *["edit"] * editable, *["respond"] * answerable, "reject"]
-    return Question(
-        interrupt_id="",
-        shape=Shape.RULE,
-        allowed=tuple(allowed),
-        namespace=call.namespace,
-        call_key=call.call_key,
-        tool=call.tool,
-        args=call.args,
-        facts=call.facts,
-        call_digest=call.digest,
-        effect_kind=call.kind.value,
+    return dataclasses.replace(
+        call.question(*allowed),
         description=tool.description if tool else "",
         schema=(tool and tools.schema_of(tool)) or schemas.inferred(call.args),
     )

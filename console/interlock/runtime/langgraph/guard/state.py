@@ -6,12 +6,14 @@ import os
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, NoReturn
 
 from interlock.protocol import values
 from interlock.protocol.endings import Failed
+from interlock.protocol.prices import Used
 from interlock.protocol.values import Json
-from interlock.protocol.wire import Halt, Held, Host, Spend
+from interlock.protocol.wire import Allowance, Halt, Held, Host, Overspent, Spend
 from interlock.runtime.langgraph.guard.proposals import Proposals
 from interlock.runtime.langgraph.guard.tasks import Numbers, Tasks
 from interlock.runtime.langgraph.loading.declared import Declarations
@@ -24,11 +26,10 @@ class Halted(BaseException):
 class Meter:
     """One attempt's model calls and tokens, and the verdict that has stopped it, if any."""
 
-    def __init__(
-        self, host: Host, tokens_left: int = 0, note: Callable[[int], None] = lambda _: None
-    ) -> None:
-        """While tokens are left no verdict is due, so their count goes to `note`."""
-        self.host, self._tokens_left, self._note = host, tokens_left, note
+    def __init__(self, host: Host, note: Callable[[int, Used], None] = lambda *_: None) -> None:
+        """Each reply goes to `note`, which must store it before `host` is asked anything more."""
+        self.host, self._note = host, note
+        self._left: Allowance | None = None
         self.failure: Failed | None = None
         self._model_calls = self._tokens = 0
         self._lock = threading.Lock()
@@ -37,22 +38,33 @@ class Meter:
         self.failure = self.failure or Failed(halt.reason, halt.owner)
         raise Halted(halt.reason)
 
-    def start_model_call(self) -> None:
+    def start_model_call(self, model: str) -> None:
         with self._lock:
             calls = self._model_calls + 1
-            if halt := self.host.ask(Spend(model_calls=calls, tokens=self._tokens, starting=True)):
-                self.halt(halt)
-            self._model_calls = calls
+            answer = self.host.ask(Spend(model_calls=calls, model=model))
+            if isinstance(answer, Halt):
+                self.halt(answer)
+            self._model_calls, self._left = calls, answer
 
-    def count_tokens(self, tokens: int) -> None:
+    def count(self, used: Used) -> None:
+        """Within the allowance no verdict is due, so the count can wait for its step's commit."""
         with self._lock:
-            self._tokens += tokens
-            if self._tokens <= self._tokens_left:
-                self._note(self._tokens)
-                return
-            totals = Spend(model_calls=self._model_calls, tokens=self._tokens, starting=False)
-            if halt := self.host.ask(totals):
+            self._tokens += used.tokens
+            self._note(self._tokens, used)
+            self._left = self._left and _left_after(self._left, used)
+            if self._left is None and (halt := self.host.ask(Overspent(used))):
                 self.halt(halt)
+
+
+def _left_after(left: Allowance, used: Used) -> Allowance | None:
+    if used.tokens > left.tokens:
+        return None
+    if left.cost is None:
+        return replace(left, tokens=left.tokens - used.tokens)
+    cost = left.prices.cost(used)
+    if cost is None or cost > left.cost:
+        return None
+    return replace(left, tokens=left.tokens - used.tokens, cost=left.cost - cost)
 
 
 class Guard:

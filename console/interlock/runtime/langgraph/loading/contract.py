@@ -9,10 +9,12 @@ from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain_core.tools import BaseTool
 from langgraph.pregel import Pregel
 
-from interlock.protocol import durations, masks
+from interlock.protocol import durations
 from interlock.protocol.values import Json
-from interlock.runtime.langgraph.loading import own_code, tools
+from interlock.runtime.langgraph.loading import own_code, reach, tools
 from interlock.runtime.langgraph.loading.declared import Declarations
+from interlock.sdk.declarations import Declaration
+from interlock.sdk.decorator import MARK
 
 
 def outline(graph: Pregel[Any, Any, Any, Any]) -> Json:
@@ -25,6 +27,7 @@ def outline(graph: Pregel[Any, Any, Any, Any]) -> Json:
         "edges": [[edge.source, edge.target, edge.conditional] for edge in edges],
         "breakpoints": [*graph.interrupt_before_nodes, *graph.interrupt_after_nodes],
         "recursion_limit": (graph.config or {}).get("recursion_limit"),
+        "functions": _function_table(graph),
         **_own_code(graph),
     }
 
@@ -42,25 +45,50 @@ def _own_code(graph: Pregel[Any, Any, Any, Any]) -> Json:
     return {"own_nodes": sorted(set(nodes)), "own_middleware": sorted(set(middleware))}
 
 
-def tool_table(graph: Pregel[Any, Any, Any, Any], declarations: Declarations) -> list[Json]:
+def tool_table(graph: Pregel[Any, Any, Any, Any]) -> list[Json]:
+    """As the code declares them, whatever the policy says."""
     table = []
     for each in _with_subagents(graph, set()):
         gates = _gates(each)
         for name, tool in tools.of_graph(each).items():
-            declared = declarations.of_tool(tool)
             row = {
                 "name": name,
                 "description": tool.description,
                 "schema": tools.schema_of(tool),
                 "gate": gates.get(name),
-                "kind": declared.kind.value,
-                "timeout": declared.timeout and durations.words(declared.timeout),
-                "reconciles": declared.reconcile is not None,
-                "compensates": declared.compensate is not None,
-                "masked": masks.paths_of(declarations.policy.masks, name),
+                **_columns(Declarations().of_tool(tool)),
             }
             table += [] if row in table else [row]
     return table
+
+
+def _function_table(graph: Pregel[Any, Any, Any, Any]) -> list[Json]:
+    """The `@effect` functions that its nodes and tools name, apart from the tools themselves."""
+    nodes: list[Any] = []
+    bodies: list[Any] = []
+    for each in _with_subagents(graph, set()):
+        nodes += map(own_code.function_of, each.nodes.values())
+        for tool in tools.of_graph(each).values():
+            bodies += [getattr(tool, "func", None), getattr(tool, "coroutine", None)]
+    rows = {
+        function.__name__: {
+            "name": function.__name__,
+            "description": inspect.getdoc(function) or "",
+            **_columns(vars(function)[MARK]),
+        }
+        for function in reach.functions_from([*nodes, *bodies])
+        if MARK in vars(function) and function not in bodies
+    }
+    return [rows[name] for name in sorted(rows)]
+
+
+def _columns(declared: Declaration) -> dict[str, Json]:
+    return {
+        "kind": declared.kind.value,
+        "timeout": declared.timeout and durations.words(declared.timeout),
+        "reconciles": declared.reconcile is not None,
+        "compensates": declared.compensate is not None,
+    }
 
 
 def _with_subagents(graph: Any, seen: set[int]) -> Iterator[Pregel[Any, Any, Any, Any]]:
@@ -96,5 +124,11 @@ def _gates(graph: Pregel[Any, Any, Any, Any]) -> dict[str, Json]:
         method = own_code.function_of(node)
         if isinstance(middleware := getattr(method, "__self__", None), HumanInTheLoopMiddleware):
             for name, gate in middleware.interrupt_on.items():
-                gates[name] = {"allowed": gate["allowed_decisions"], "conditional": "when" in gate}
+                # A function writes one for each call, which cannot be shown here.
+                description = gate.get("description")
+                gates[name] = {
+                    "allowed": gate["allowed_decisions"],
+                    "conditional": "when" in gate,
+                    "description": description if isinstance(description, str) else "",
+                }
     return gates

@@ -16,9 +16,10 @@ NOTHING = Declaration()
 _DEEPAGENTS_READERS = ("ls", "read_file", "glob", "grep")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Declarations:
-    """`handlers` are the functions that the policy names, already imported."""
+    """`handlers` are the functions that the policy names, already imported. An executor replaces
+    both whenever its worker sends another policy."""
 
     policy: Policy = field(default_factory=Policy)
     handlers: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
@@ -36,6 +37,7 @@ class Declarations:
             timeout=settings.get("timeout", in_code.timeout),
             reconcile=self.handlers.get(settings.get("reconcile", ""), in_code.reconcile),
             compensate=self.handlers.get(settings.get("compensate", ""), in_code.compensate),
+            preview=self.handlers.get(settings.get("preview", ""), in_code.preview),
         )
 
 

@@ -31,16 +31,14 @@ class Description:
     warning: str = ""
 
 
-def describe(
-    project: Project, bare: AgentInfo, source: Source, declarations: Declarations
-) -> Description:
+def describe(project: Project, bare: AgentInfo, source: Source) -> Description:
     if not isinstance(source, Factory):
-        return _of_graph(bare, source, declarations)
+        return _of_graph(bare, source)
 
     async def look() -> Description:
         try:
             async with factories.for_a_look(source, bare.name, InMemoryStore()) as graph:
-                return _of_graph(bare, graph, declarations)
+                return _of_graph(bare, graph)
         except (Exception, SystemExit) as error:
             problem = importing.explain(error, project)
             # A factory that takes arguments may work once it has those of a run.
@@ -63,7 +61,7 @@ def _unseen(bare: AgentInfo, problem: str) -> Description:
     )
 
 
-def _of_graph(bare: AgentInfo, graph: Graph, declarations: Declarations) -> Description:
+def _of_graph(bare: AgentInfo, graph: Graph) -> Description:
     metadata = (graph.config or {}).get("metadata") or {}
     examples = metadata.get("interlock_examples")
     schemas = graph_schemas.of(graph)
@@ -71,12 +69,12 @@ def _of_graph(bare: AgentInfo, graph: Graph, declarations: Declarations) -> Desc
     input_keys = schemas.get("input", {}).get("properties") or graph.channels
     info = dataclasses.replace(
         bare,
-        tools=contract.tool_table(graph, declarations),
+        tools=contract.tool_table(graph),
         outline=contract.outline(graph),
         compensable=[
             name
             for name in tools.names()
-            if (found := tools.declaration_named(name, graph, declarations)) and found.compensate
+            if (found := tools.declaration_named(name, graph, Declarations())) and found.compensate
         ],
         takes_messages="messages" in graph.channels and "messages" in input_keys,
         schemas=schemas,
@@ -84,8 +82,7 @@ def _of_graph(bare: AgentInfo, graph: Graph, declarations: Declarations) -> Desc
         notice=str(metadata.get("interlock_notice") or ""),
     )
     arguments: dict[str, set[str]] = {name: set() for name in tools.names()}
-    if declarations.policy.masks or declarations.policy.rules:
-        arguments |= tools.argument_names()
+    arguments |= tools.argument_names()
     warning = ""
     if isinstance(graph.store, InMemoryStore):
         warning = (

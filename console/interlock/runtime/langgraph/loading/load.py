@@ -6,19 +6,16 @@ import os
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import psutil
 
 from interlock.conf.project import Project, store_index
-from interlock.policy import idle, rules
+from interlock.policy.model import Policy
 from interlock.protocol.agent_info import AgentInfo
-from interlock.protocol.errors import SetupError
-from interlock.runtime.langgraph.loading import factories, imported, importing, tools
+from interlock.runtime.langgraph.loading import factories, handlers, imported, importing, tools
 from interlock.runtime.langgraph.loading.declared import Declarations
 from interlock.runtime.langgraph.loading.describe import Description, describe
 from interlock.runtime.langgraph.persistence.embedder import Embedder
-from interlock.sdk import decorator
 
 
 @dataclass(frozen=True)
@@ -31,11 +28,17 @@ class Loaded:
     # The project's files that were imported, or whose import failed.
     files: set[Path]
     embedder: Embedder | None
+    # The argument names of each tool.
+    arguments: dict[str, set[str]]
+    handler_problem: str
 
 
-def load(project: Project) -> Loaded:
-    """An agent that cannot be imported is listed with its error, and the others still load."""
-    root, policy = project.path.parent, project.policy
+def load(project: Project, policy: Policy) -> Loaded:
+    """An agent that cannot be imported is listed with its error, and the others still load.
+
+    The policy's functions are imported here so that no executor has to. It is not yet in force.
+    """
+    root = project.path.parent
     os.chdir(root)
     os.environ.update(project.env)
     sys.path[:0] = map(str, project.dependencies.import_paths)
@@ -50,7 +53,7 @@ def load(project: Project) -> Loaded:
         except (Exception, SystemExit) as error:
             errors[spec.name] = importing.explain(error, project)
             tried |= imported.behind(error, project)
-    declarations = _declarations(project)
+    handler_problem = handlers.problem(project, policy.handlers)
     embedder, unloaded = None, []
     if project.index:
         tried |= importing.files_named(root, project.index.embed)
@@ -66,41 +69,29 @@ def load(project: Project) -> Loaded:
     tools.remember_all()
     described, files = [], imported.so_far(project)
     for spec in project.graphs:
-        bare = AgentInfo(
-            name=spec.name,
-            description=spec.description,
-            masks=policy.masks,
-            rules=policy.rules,
-            rulebook=rules.digest(policy.rules),
-            budgets=policy.budgets_of(spec.name),
-        )
+        bare = AgentInfo(name=spec.name, description=spec.description)
         if spec.name in errors:
             described.append(Description(dataclasses.replace(bare, error=errors[spec.name])))
         else:
             bare = dataclasses.replace(bare, revision=_revision(project, spec.target, files))
-            described.append(describe(project, bare, sources[spec.name], declarations))
+            described.append(describe(project, bare, sources[spec.name]))
     warnings = [
         *project.warnings,
         *unloaded,
         *(each.warning for each in described if each.warning),
         *_left_open(),
-        *idle.warnings(policy, [spec.name for spec in project.graphs], _arguments(described)),
     ]
-    infos = [each.info for each in described]
-    return Loaded(sources, infos, declarations, warnings, project, files | tried, embedder)
-
-
-def _declarations(project: Project) -> Declarations:
-    handlers: dict[str, Any] = {}
-    for pattern, settings in project.policy.tools.items():
-        for key in settings.keys() & {"reconcile", "compensate"}:
-            try:
-                handlers[settings[key]] = importing.find(project.path.parent, settings[key])
-                decorator.check_handler(key, handlers[settings[key]])
-            except (Exception, SystemExit) as error:
-                place = f"{project.path.with_name('interlock.toml')}: tools.{pattern}.{key}"
-                raise SetupError(f"{place}: {importing.explain(error, project)}") from None
-    return Declarations(project.policy, handlers)
+    return Loaded(
+        sources=sources,
+        infos=[each.info for each in described],
+        declarations=Declarations(),
+        warnings=warnings,
+        project=project,
+        files=files | tried,
+        embedder=embedder,
+        arguments=_arguments(described),
+        handler_problem=handler_problem,
+    )
 
 
 def _left_open() -> list[str]:

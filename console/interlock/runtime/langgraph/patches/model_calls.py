@@ -41,15 +41,17 @@ class _Models(BaseCallbackHandler):
     def on_llm_start(self, serialized: Any, prompts: Any, *, run_id: UUID, **kwargs: Any) -> None:
         if (guard := current.guard_if_any()) is None:
             return
-        task = (kwargs.get("metadata") or {}).get("langgraph_checkpoint_ns", "")
+        metadata = kwargs.get("metadata") or {}
+        task = metadata.get("langgraph_checkpoint_ns", "")
         if task and task in guard.held_tasks():
             raise Halted("This task has caught the guard's pause, and may not go on.")
         outer = current_call.get()
         guard.admit(inside_a_tool=outer is not None and not outer.container)
-        guard.meter.start_model_call()
+        model = tokens.name_of(metadata.get("ls_model_name"))
+        guard.meter.start_model_call(model)
         tools = (kwargs.get("invocation_params") or {}).get("tools")
         is_structured = "ls_structured_output_format" in (kwargs.get("options") or {})
-        self._calls[run_id] = _ModelCall(tokens.Prompt(prompts, tools), task, is_structured)
+        self._calls[run_id] = _ModelCall(tokens.Prompt(prompts, tools, model), task, is_structured)
 
     def on_chat_model_start(self, serialized: Any, messages: Any, **kwargs: Any) -> None:
         self.on_llm_start(serialized, [each for batch in messages for each in batch], **kwargs)
@@ -58,7 +60,7 @@ class _Models(BaseCallbackHandler):
         call = self._calls.pop(run_id, _ModelCall())
         if (guard := current.guard_if_any()) is None:
             return
-        guard.meter.count_tokens(tokens.spent(call.prompt, response))
+        guard.meter.count(tokens.spent(call.prompt, response))
         for choice in (choice for choices in response.generations for choice in choices):
             reply = getattr(choice, "message", None)
             if isinstance(reply, AIMessage) and not call.is_structured:

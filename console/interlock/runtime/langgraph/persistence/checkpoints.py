@@ -3,23 +3,31 @@ write to the worker, which refuses those of an attempt that has lost its run."""
 
 import builtins
 import json
+import threading
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, cast
 
 import psycopg
 from langchain_core.runnables import RunnableConfig
-from langgraph.checkpoint.base import CheckpointTuple
+from langgraph.checkpoint.base import (
+    ChannelVersions,
+    Checkpoint,
+    CheckpointMetadata,
+    CheckpointTuple,
+)
 from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.pregel import Pregel
 from psycopg.rows import DictRow
 from psycopg.types.json import Jsonb
 
+from interlock.protocol import pieces
 from interlock.protocol.wire import Save
 from interlock.runtime.langgraph.guard import current
 from interlock.runtime.langgraph.guard.calls import current_call
 from interlock.runtime.langgraph.guard.state import Halted
 from interlock.runtime.langgraph.loading.factories import Graph
+from interlock.runtime.langgraph.persistence import large_values
 from interlock.runtime.langgraph.persistence.connection_slots import Connection
 from interlock.runtime.langgraph.streaming.recording import Recorder, Unsaved, why_unsaved
 
@@ -59,12 +67,13 @@ class Saver(PostgresSaver):
     """Its awaited methods block the event loop, for less time than a hop to a thread would take."""
 
     def __init__(self, database: Connection, recorder: Recorder, thread_id: str) -> None:
-        super().__init__(cast(Any, database))
+        super().__init__(cast(Any, database), serde=large_values.Serializer(self.connection))
         self._database, self._recorder, self._thread_id = database, recorder, thread_id
         # Why the attempt cannot go on. Lists, because LangGraph works on shallow copies.
         self.losses: builtins.list[str] = []
         self._kept: builtins.list[CheckpointTuple] = []
         self._statements = _Statements()
+        self._lent = threading.local()
 
     def keep(self, latest: CheckpointTuple) -> None:
         """The graph's first read gets this, which has just been read."""
@@ -96,7 +105,13 @@ class Saver(PostgresSaver):
             with self._saving(can_wait=can_wait, in_background=True):
                 super().put_writes(config, writes, task_id, task_path)
 
-    def put(self, config: RunnableConfig, *args: Any, **kwargs: Any) -> RunnableConfig:
+    def put(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
         namespace = config["configurable"].get("checkpoint_ns", "")
         for task in current.held_tasks():
             if not namespace or task.startswith(f"{namespace}|"):
@@ -105,9 +120,10 @@ class Saver(PostgresSaver):
         place = {name: value for name, value in config["configurable"].items() if name in _PLACE}
         mark = {name: run for name, run in config.get("metadata", {}).items() if name == RUN_MARK}
         bare: RunnableConfig = {"configurable": place, "metadata": mark}
+        checkpoint, new_versions = large_values.with_long_texts_apart(checkpoint, new_versions)
         # One without the mark is a repair, whose code has to learn at once of a refusal.
         with self._saving(can_wait=bool(mark) and self._is_root(config)):
-            return super().put(bare, *args, **kwargs)
+            return super().put(bare, checkpoint, metadata, new_versions)
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         return self.get_tuple(config)
@@ -128,6 +144,20 @@ class Saver(PostgresSaver):
     async def alist(self, *args: Any, **kwargs: Any) -> AsyncIterator[CheckpointTuple]:
         for saved in self.list(*args, **kwargs):
             yield saved
+
+    def _dump_blobs(self, *args: Any) -> builtins.list[Any]:
+        return [self._shrunk(row, f"value of {row[2]}") for row in super()._dump_blobs(*args)]
+
+    def _dump_writes(self, *args: Any) -> builtins.list[Any]:
+        return [self._shrunk(row, f"write to {row[-3]}") for row in super()._dump_writes(*args)]
+
+    def _shrunk(self, row: tuple[Any, ...], name: str) -> tuple[Any, ...]:
+        """A row begins with its thread and its namespace, and ends with a format and bytes."""
+        thread_id, namespace, *_, format, data = row
+        if thread_id != self._thread_id or len(data or b"") < pieces.LARGE:
+            return row
+        reference = self._recorder.cut(data, f"{name} in a subgraph" if namespace else name)
+        return *row[:-2], pieces.IN_PIECES + format, pieces.address(thread_id, reference)
 
     def _is_root(self, config: RunnableConfig) -> bool:
         """Only the root graph's steps are sure to wait for the recorder."""
@@ -161,13 +191,19 @@ class Saver(PostgresSaver):
 
     @contextmanager
     def connection(self) -> Iterator[psycopg.Connection[DictRow]]:
+        if held := getattr(self._lent, "connection", None):
+            # A value's pieces are read while its checkpoint is.
+            yield held
+            return
         try:
-            with self._database.lent() as connection:
-                yield connection
+            with self._database.lent() as self._lent.connection:
+                yield self._lent.connection
         except psycopg.OperationalError as error:
             if not self._database.is_lost:
                 raise
             raise self.lose("The connection to Postgres was lost.") from error
+        finally:
+            self._lent.connection = None
 
     def lose(self, reason: str) -> Halted:
         self.losses.append(reason)

@@ -5,28 +5,29 @@ slots, each a locked byte of one file: the kernel frees the slot of an executor 
 """
 
 import fcntl
-import select
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import psycopg
 from psycopg.rows import DictRow, dict_row
 
-from interlock.conf.variables import CONNECT_SECONDS
+from interlock.database import connections
 
 SLOTS = 32
 # The byte after the slots. Those who wait for one share a lock on it.
 _BELL = SLOTS
 # The steps of a busy run come faster than this.
 _IDLE_SECONDS = 0.2
+# After this long out of use, a connection is checked. A failover may have left it silent.
+_UNCHECKED_SECONDS = 1
 
 
 class Connection:
     def __init__(self, url: str, slots_file: int) -> None:
         self._url, self._file = url, slots_file
-        self._open: psycopg.Connection[DictRow] | None = None
+        self._open: connections.Connection[DictRow] | None = None
         self._slot: int | None = None
         self._used_at = 0.0
         self._lock = threading.Lock()
@@ -34,8 +35,7 @@ class Connection:
     @contextmanager
     def lent(self) -> Iterator[psycopg.Connection[DictRow]]:
         with self._lock:
-            # Postgres speaks unasked only to say goodbye.
-            if self._open and (self._open.closed or self._has_spoken(self._open)):
+            if self._open and not self._works(self._open):
                 self._open.close()
                 self._open = None
             try:
@@ -81,19 +81,14 @@ class Connection:
             fcntl.lockf(self._file, fcntl.LOCK_UN, 1, _BELL)
         return slot
 
-    @staticmethod
-    def _has_spoken(connection: psycopg.Connection[DictRow]) -> bool:
-        poll = select.poll()
-        poll.register(connection, select.POLLIN)
-        return bool(poll.poll(0))
+    def _works(self, connection: connections.Connection[DictRow]) -> bool:
+        if time.monotonic() - self._used_at >= _UNCHECKED_SECONDS:
+            with suppress(psycopg.Error):
+                connection.check()
+        # Postgres speaks unasked only to say goodbye.
+        return not (connection.closed or connection.has_spoken())
 
-    def _connect(self) -> psycopg.Connection[DictRow]:
+    def _connect(self) -> connections.Connection[DictRow]:
         if self._slot is None:
             self._slot = self._wait_for_slot()
-        return psycopg.connect(
-            self._url,
-            autocommit=True,
-            prepare_threshold=1,
-            row_factory=dict_row,
-            connect_timeout=CONNECT_SECONDS,
-        )
+        return connections.connect(self._url, prepare_threshold=1, row_factory=dict_row)

@@ -53,7 +53,7 @@ async def _last_without(graph: Graph, config: RunnableConfig, to: Rewind) -> Sta
     history = graph.aget_state_history(config, filter={checkpoints.RUN_MARK: to.run_id})
     last = None
     for state in reversed([state async for state in history]):
-        if last and to.message_key in transcript.messages_by_key(state.values):
+        if last and to.message_key in transcript.keys_in(state.values):
             break
         last = state
     return last

@@ -5,7 +5,10 @@ from contextlib import suppress
 import psycopg
 from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.store.postgres import PostgresStore
+from psycopg.rows import dict_row
 from psycopg.sql import SQL, Identifier
+
+from interlock.database import connections
 
 
 def create_tables(database_url: str) -> None:
@@ -15,11 +18,11 @@ def create_tables(database_url: str) -> None:
     ):
         # `setup` needs the right to create tables even when there is nothing to do.
         if _migrations_done(database_url, table) < len(kind.MIGRATIONS):
-            with kind.from_conn_string(database_url) as tables:
-                tables.setup()
+            with connections.connect(database_url, row_factory=dict_row) as database:
+                kind(database).setup()
 
 
 def _migrations_done(database_url: str, table: str) -> int:
-    with psycopg.connect(database_url) as database, suppress(psycopg.errors.UndefinedTable):
+    with connections.connect(database_url) as database, suppress(psycopg.errors.UndefinedTable):
         return database.execute(SQL("SELECT FROM {}").format(Identifier(table))).rowcount
     return 0

@@ -6,8 +6,11 @@ from typing import Any
 from langchain_core.messages import BaseMessageChunk
 
 from interlock.protocol import values
+from interlock.protocol.cutting import Cutter
+from interlock.protocol.pieces import Reference
 from interlock.protocol.values import Json
 from interlock.protocol.wire import Job
+from interlock.runtime.langgraph.streaming.plain_states import PlainStates
 
 _PARTIAL = "messages/partial"
 # For each of LangGraph's tool events: the Agent Server's name, and both names of what it carries.
@@ -20,11 +23,12 @@ _TOOL_EVENTS = {
 
 
 class Events:
-    def __init__(self, job: Job, *, has_masks: bool) -> None:
+    def __init__(self, job: Job, plain: PlainStates, cutter: Cutter, *, has_masks: bool) -> None:
+        self._plain, self._cutter = plain, cutter
         self._modes, self._subgraphs = job.stream_modes, job.stream_subgraphs
         self._settings, self._has_masks = job.options.settings, has_masks
         self._wanted = {mode.removesuffix("-tuple") for mode in self._modes}
-        self._waiting: list[tuple[str, Json]] = []
+        self._waiting: list[tuple[str, Json | Reference]] = []
         self._drafts: dict[str | None, Any] = {}
         self._tool_names: dict[str, str] = {}
 
@@ -37,7 +41,7 @@ class Events:
     def are_waiting(self) -> bool:
         return bool(self._waiting)
 
-    def take(self) -> list[tuple[str, Json]]:
+    def take(self) -> list[tuple[str, Json | Reference]]:
         taken, self._waiting = self._waiting, []
         return taken
 
@@ -50,7 +54,7 @@ class Events:
         if mode == "messages":
             message, metadata = data[0], self._without_settings(data[1])
             if "messages-tuple" in self._modes:
-                self._waiting.append((name, values.plain([message, metadata])))
+                self._add(name, (message, metadata))
             if "messages" in self._modes:
                 self._add_to_draft(message, metadata)
             return
@@ -60,7 +64,14 @@ class Events:
             data = {**data, "payload": self._shareable(data["payload"])}
         elif mode in ("checkpoints", "tasks", "events"):
             data = self._shareable(data)
-        self._waiting.append((name, values.plain(data)))
+        self._add(name, data)
+
+    def _add(self, name: str, data: Any) -> None:
+        shown = self._plain.of(data)
+        # Pieces last as long as the thread, so they are only for what its state holds anyway.
+        if (mode := name.partition("|")[0]) != "custom":
+            shown = self._cutter.shrunk(shown, name if name == mode else f"{mode} in a subgraph")
+        self._waiting.append((name, shown))
 
     def _shareable(self, event: Mapping[str, Any]) -> dict[str, Any]:
         """A config holds the caller's settings, which may be keys, and metadata copies them."""
@@ -94,10 +105,12 @@ class Events:
         match self._waiting:
             case [*_, (name, [{"id": last}])] if name == _PARTIAL and last == key:
                 self._waiting.pop()
+        if not is_chunk:
+            self._add("messages/complete", [message])
+            return
         shown = values.plain(self._drafts[key])
-        if is_chunk:
-            shown["type"] = shown["type"].removesuffix("MessageChunk").lower()
-        self._waiting.append((_PARTIAL if is_chunk else "messages/complete", [shown]))
+        shown["type"] = shown["type"].removesuffix("MessageChunk").lower()
+        self._waiting.append((_PARTIAL, [shown]))
 
 
 def _is_a_fragment(mode: str, data: Any) -> bool:

@@ -5,14 +5,17 @@ waits for that commit before it starts its next step.
 """
 
 import threading
+from dataclasses import replace
 from typing import Any
 
 from langgraph.types import StateSnapshot
 
-from interlock.protocol import changes, values
-from interlock.protocol.values import Json
+from interlock.protocol.cutting import Cutter
+from interlock.protocol.pieces import Reference
+from interlock.protocol.prices import Used
 from interlock.protocol.wire import Host, Job, Note, Reply, Request, Said, Save, Step
 from interlock.runtime.langgraph.streaming.events import Events
+from interlock.runtime.langgraph.streaming.plain_states import PlainStates
 from interlock.runtime.langgraph.streaming.subgraphs import Subgraphs
 from interlock.runtime.langgraph.streaming.transcript import Transcript
 
@@ -35,14 +38,16 @@ def why_unsaved(cause: str) -> str:
 class Recorder:
     def __init__(self, host: Host, job: Job, *, has_masks: bool) -> None:
         self._host, self._has_masks = host, has_masks
-        self.transcript = Transcript(self, job.noted, is_rewound=job.rewind is not None)
-        self._events = Events(job, has_masks=has_masks)
-        self._subgraphs = Subgraphs()
+        self._plain, self._cutter = PlainStates(), Cutter(job.pieces)
+        self.transcript = Transcript(
+            self, job.noted, self._plain, is_rewound=job.rewind is not None
+        )
+        self._events = Events(job, self._plain, self._cutter, has_masks=has_masks)
+        self._subgraphs = Subgraphs(self._plain, self._cutter)
         self._items: list[list[Said] | Step] = []
         self._saves: list[Save] = []
         self._dropped: list[str] = []
-        self._state: Json = None
-        self._tokens = 0
+        self._replies: list[tuple[int, Used]] = []
         # Not on the event loop, which an agent's `async` node may block.
         self._timer: threading.Timer | None = None
         # Tools ask from their own threads.
@@ -63,8 +68,19 @@ class Recorder:
                 self.commit()
             if can_wait:
                 self._saves += saves
-            elif refusal := self._host.ask(Note([], saves=saves)):
+            elif refusal := self._send(Note([], saves=saves)):
                 raise ValueError(refusal)
+
+    def cut(self, data: bytes, name: str) -> Reference:
+        """Its pieces are stored with the next note."""
+        with self._lock:
+            return self._cutter.cut(data, name)
+
+    def _send(self, note: Note) -> str:
+        calls = self._plain.calls if self._has_masks else []
+        if not (refusal := self._host.ask(replace(note, pieces=self._cutter.new, calls=calls))):
+            self._cutter.new, self._plain.calls = {}, []
+        return refusal
 
     def is_only_task(self, task_id: str) -> bool:
         """Whether the root graph's step is over when this task is."""
@@ -87,6 +103,7 @@ class Recorder:
                 self._subgraphs.see(namespace, data)
             elif mode == "checkpoints":
                 self._subgraphs.forget()
+                self._plain.next_step()
                 self._start_from(data["values"])
                 tasks: list[Any] = [(task["id"], task["name"], []) for task in data["tasks"]]
                 self._items.append(
@@ -108,16 +125,18 @@ class Recorder:
         if not namespace:
             # A resumed graph shows its state before its first checkpoint.
             self._start_from(state)
-            self._dropped += self.transcript.dropped_from(state)
-        if new := self.transcript.new_in(namespace, state):
+        messages = self.transcript.messages_in(namespace, state)
+        if not namespace:
+            self._dropped += self.transcript.dropped_from(messages)
+        if new := self.transcript.new_among(namespace, messages):
             self._items.append([said for _, said in new])
         for message, said in new if self._has_masks else ():
             if message.type != "human" and not said.is_revision:
                 self._events.add(namespace, "messages", (message, {}))
 
-    def count(self, tokens: int) -> None:
+    def count(self, total: int, used: Used) -> None:
         with self._lock:
-            self._tokens = tokens
+            self._replies.append((total, used))
             self._close_soon()
 
     def _close_soon(self) -> None:
@@ -148,7 +167,7 @@ class Recorder:
 
     def _send_what_is_due(self) -> None:
         with self._lock:
-            if self._saves or self._tokens or any(isinstance(each, list) for each in self._items):
+            if self._saves or self._replies or any(isinstance(each, list) for each in self._items):
                 self.close()
 
     def close(self) -> None:
@@ -156,24 +175,20 @@ class Recorder:
         with self._lock:
             if self._timer:
                 self._timer.cancel()
-            note = Note(self._items, self._events.take(), self._tokens, self._dropped, self._saves)
+            note = Note(self._items, self._events.take(), self._replies, self._dropped, self._saves)
             self._items, self._dropped, self._saves = [], [], []
-            self._timer, self._tokens = None, 0
-            is_empty = not (note.items or note.events or note.tokens or note.dropped or note.saves)
-            if not is_empty and (refusal := self._host.ask(note)):
+            self._timer, self._replies = None, []
+            has_news = note.items or note.events or note.replies or note.dropped or note.saves
+            if has_news and (refusal := self._send(note)):
                 # None of the note was stored, but its tokens were spent.
-                self.problem, self._tokens = why_unsaved(refusal), note.tokens
+                self.problem, self._replies = why_unsaved(refusal), note.replies
 
     def _step(self, config: Any, metadata: Any, state: Any, tasks: list[Any]) -> Step:
-        before, after = self._state, values.plain(state)
-        self._state = after
-        whole = not (isinstance(before, dict) and isinstance(after, dict))
         self.last_step = Step(
             checkpoint_id=config["configurable"]["checkpoint_id"],
             source=metadata.get("source", ""),
             number=metadata.get("step", 0),
             tasks=[self._subgraphs.task(*task) for task in tasks],
-            whole=whole,
-            state=after if whole else changes.between(before, after),
+            state=self._cutter.shrunk(self._plain.of(state), "state"),
         )
         return self.last_step

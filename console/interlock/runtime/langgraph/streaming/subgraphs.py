@@ -3,12 +3,15 @@
 from collections.abc import Iterable
 from typing import Any
 
-from interlock.protocol import values
+from interlock.protocol.cutting import Cutter
+from interlock.protocol.pieces import Reference
 from interlock.protocol.values import Json
+from interlock.runtime.langgraph.streaming.plain_states import PlainStates
 
 
 class Subgraphs:
-    def __init__(self) -> None:
+    def __init__(self, plain: PlainStates, cutter: Cutter) -> None:
+        self._plain, self._cutter = plain, cutter
         # By namespace: the last event of the stream mode `checkpoints`.
         self._unfinished: dict[str, Any] = {}
 
@@ -36,12 +39,13 @@ class Subgraphs:
 
     def _state(self, namespace: str) -> Json:
         checkpoint = self._unfinished[namespace]
+        kept = self._cutter.shrunk(self._plain.of(checkpoint["values"]))
         return {
             "namespace": namespace,
             "checkpoint_id": checkpoint["config"]["configurable"]["checkpoint_id"],
             "source": checkpoint["metadata"].get("source", ""),
             "number": checkpoint["metadata"].get("step", 0),
-            "values": values.plain(checkpoint["values"]),
+            **({"digest": kept.digest.hex()} if isinstance(kept, Reference) else {"values": kept}),
             "tasks": [
                 self.task(task["id"], task["name"], [], f"{namespace}|")
                 for task in checkpoint["tasks"]

@@ -2,21 +2,37 @@
 
 import time
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, ToolMessage
 
 from interlock.protocol import attachments, values
+from interlock.protocol.values import Json
 from interlock.protocol.wire import Host, Said, Typing
 from interlock.runtime.langgraph import histories
+from interlock.runtime.langgraph.streaming.plain_states import PlainStates
 
 # Fast enough to read as typing, and a few writes a second at most.
 _TYPING_SECONDS = 0.2
 
 
+class Seen(NamedTuple):
+    """An item of a list of messages. Its key is empty if it is not a message."""
+
+    key: str
+    message: Any
+    # A hash of what the transcript shows of it.
+    form: int
+    plain: Json
+
+
 class Transcript:
-    def __init__(self, host: Host, noted: Iterable[str], *, is_rewound: bool) -> None:
-        self._host, self._is_rewound = host, is_rewound
+    def __init__(
+        self, host: Host, noted: Iterable[str], plain: PlainStates, *, is_rewound: bool
+    ) -> None:
+        self._host, self._plain, self._is_rewound = host, plain, is_rewound
+        # By namespace, and then by an item's index and the id of its JSON.
+        self._seen: dict[str, dict[tuple[int, int], Seen]] = {}
         # False for an `@entrypoint`, which shows what it returns and not what it saves.
         self.shows_all_it_keeps = True
         # By namespace and key: a hash of each message as it was last seen.
@@ -43,46 +59,62 @@ class Transcript:
         After a rewind, that state may have earlier forms of messages, which are returned."""
         if self._in_root is not None:
             return []
-        messages = messages_by_key(state)
+        messages = self.messages_in("", state)
         self._in_root = set(messages)
-        known = {key: message for key, message in messages.items() if key in self._noted}
-        self._forms |= {("", key): _form(message) for key, message in known.items()}
+        known = [seen for key, seen in messages.items() if key in self._noted]
+        self._forms |= {("", seen.key): seen.form for seen in known}
         if not self._is_rewound:
             return []
-        return [_said(key, "", message, is_revision=True) for key, message in known.items()]
+        return [_said(seen.key, "", seen.message, is_revision=True) for seen in known]
 
-    def new_in(self, namespace: str, state: Any) -> list[tuple[BaseMessage, Said]]:
+    def messages_in(self, namespace: str, state: Any) -> dict[str, Seen]:
+        """By key. Only what has changed since this graph's last state is looked at again."""
+        before, now = self._seen.get(namespace, {}), {}
+        for items in histories.message_lists_in(state):
+            for index, plain in enumerate(self._plain.of(list(items))):
+                place = index, id(plain)
+                now[place] = before.get(place) or _seen(index, items[index], plain)
+        self._seen[namespace] = now
+        return {seen.key: seen for seen in now.values() if seen.key}
+
+    def new_among(
+        self, namespace: str, messages: dict[str, Seen]
+    ) -> list[tuple[BaseMessage, Said]]:
         """The messages that are new, and those that the graph has changed."""
         new = []
-        for key, message in messages_by_key(state).items():
-            form, is_known = _form(message), key in self._noted
-            before = self._forms.get((namespace, key))
+        for key, message, form, _ in messages.values():
+            if (before := self._forms.get((namespace, key))) == form:
+                continue
+            is_known = key in self._noted
             self._noted.add(key)
             self._forms[namespace, key] = form
             # A subgraph's message may have been changed on its way to the root graph.
-            has_changed = before != form and (before is not None or not namespace)
-            if not is_known or has_changed:
+            if not is_known or before is not None or not namespace:
                 new.append((message, _said(key, namespace, message, is_revision=is_known)))
         if new:
             self._drafts.clear()
         return new
 
-    def dropped_from(self, root_state: Any) -> list[str]:
+    def dropped_from(self, root_messages: dict[str, Seen]) -> list[str]:
         """The keys of the messages that the state held before, and holds no more."""
-        before, self._in_root = self._in_root or set(), set(messages_by_key(root_state))
+        before, self._in_root = self._in_root or set(), set(root_messages)
         gone = sorted(before - self._in_root) if self.shows_all_it_keeps else []
         for key in gone:
             self._forms.pop(("", key), None)
         return gone
 
 
-def messages_by_key(state: Any) -> dict[str, BaseMessage]:
-    return {
-        values.storable(message.id or values.digest([index, message.type, message.text])): message
-        for messages in histories.message_lists_in(state)
-        for index, message in enumerate(messages)
-        if isinstance(message, BaseMessage)
-    }
+def keys_in(state: Any) -> set[str]:
+    lists = histories.message_lists_in(state)
+    return {_seen(index, item, None).key for items in lists for index, item in enumerate(items)}
+
+
+def _seen(index: int, item: Any, plain: Json) -> Seen:
+    message = histories.as_message(item)
+    if not isinstance(message, BaseMessage):
+        return Seen("", item, 0, plain)
+    key = values.storable(message.id or values.digest([index, message.type, message.text]))
+    return Seen(key, message, _form(message), plain)
 
 
 def _form(message: BaseMessage) -> int:

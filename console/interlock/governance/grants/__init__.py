@@ -1,0 +1,1 @@
+"""Grants: an approval that also covers later calls of its tool in its run."""

@@ -1,0 +1,98 @@
+"""The policy as people read it: what is in force, how often each rule has matched, and history."""
+
+from collections import Counter
+from dataclasses import dataclass
+from datetime import timedelta
+from decimal import Decimal
+
+from django.db.models import Count, QuerySet
+from django.db.models.functions import Now
+
+from interlock.accounts import access
+from interlock.governance.rules import limits, versions
+from interlock.models import Agent, Person, PolicyVersion, Ruling
+from interlock.protocol.errors import NotFound
+from interlock.protocol.rules import Rule, Then
+from interlock.runs import agents
+
+RECENT = timedelta(days=30)
+
+
+@dataclass(frozen=True)
+class InForce:
+    """Agents of different projects may be under different versions."""
+
+    version: PolicyVersion
+    agents: list[str]
+
+    @property
+    def rules(self) -> list[Rule]:
+        return versions.parsed(self.version.digest).policy.rules
+
+
+@dataclass(frozen=True)
+class Matches:
+    rule: Rule
+    count: int
+    # How many of those went to review in spite of the rule: past its limit, or for an error.
+    diverted: int
+    # For a rule with a limit: the most that anybody has used of it.
+    fullest: Decimal | None
+
+
+def require_reader(person: Person) -> None:
+    needs = "reading the policy needs the reviewer, operator or auditor role"
+    access.require(access.may_read_rules(person), needs)
+
+
+def in_force(person: Person) -> list[InForce]:
+    """The newest first. An agent that has never had a policy is in none."""
+    require_reader(person)
+    known = list(agents.offered().only("policy") or Agent.objects.order_by("name").only("policy"))
+    candidates = PolicyVersion.objects.filter(digest__in={agent.policy for agent in known})
+    left, found = [agent.name for agent in known], []
+    for version in candidates.order_by("-number"):
+        if own := [name for name in left if name in version.agents]:
+            found.append(InForce(version, own))
+            left = [name for name in left if name not in own]
+    return found
+
+
+def matches(current: InForce) -> list[Matches]:
+    """A rule goes by its name, across versions."""
+    if not current.rules:
+        return []
+    recent = Ruling.objects.filter(created_at__gt=Now() - RECENT, run__agent__in=current.agents)
+    rows = recent.values_list("rule", "then").annotate(Count("call_key", distinct=True))
+    totals: Counter[str] = Counter()
+    reviewed: Counter[str] = Counter()
+    for name, then, count in rows:
+        totals[name] += count
+        reviewed[name] += count if then == Then.REVIEW else 0
+    masks = versions.parsed(current.version.digest).policy.masks
+    return [
+        Matches(
+            rule,
+            totals[rule.name],
+            0 if rule.then == Then.REVIEW else reviewed[rule.name],
+            limits.fullest(rule.name, rule.limit)
+            if rule.limit and not rule.limit.adds_up_secrets(masks)
+            else None,
+        )
+        for rule in current.rules
+    ]
+
+
+def history(person: Person) -> QuerySet[PolicyVersion]:
+    require_reader(person)
+    return PolicyVersion.objects.defer("text")
+
+
+def with_previous(person: Person, number: int) -> tuple[PolicyVersion, PolicyVersion | None]:
+    """A version, and the one that it replaced."""
+    require_reader(person)
+    version = PolicyVersion.objects.filter(number=number).first()
+    if version is None:
+        raise NotFound(f"There is no version {number} of the policy.")
+    earlier = PolicyVersion.objects.filter(number__lt=number, agents__overlap=version.agents)
+    return version, earlier.order_by("number").last()

@@ -1,0 +1,1 @@
+"""What sending notices changes in a library."""

@@ -1,0 +1,1 @@
+on("click", ({ target }) => target.closest(".prints") && window.print());
