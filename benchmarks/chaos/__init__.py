@@ -1,1 +1,1 @@
-"""Approvals against a ledger that deduplicates nothing, while every part is being killed."""
+"""Approvals against a ledger that deduplicates nothing, while parts die, go silent and fill up."""

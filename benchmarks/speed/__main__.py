@@ -7,7 +7,18 @@ import platform
 import tempfile
 from pathlib import Path
 
-from benchmarks.speed import cancels, crowd, cycles, history, profile, sockets
+from benchmarks.speed import (
+    busy_cancels,
+    cancels,
+    crowd,
+    cycles,
+    failover,
+    growth,
+    history,
+    profile,
+    readers,
+    sockets,
+)
 from benchmarks.speed.common import CONFIG
 from tests.support.console import Console
 
@@ -15,11 +26,17 @@ _PARTS = {
     "cycles": cycles.measure,
     "sockets": sockets.measure,
     "cancels": cancels.measure,
+    "busy_cancels": busy_cancels.measure,
     "crowd": crowd.measure,
     "history": history.measure,
+    "storage": growth.storage,
+    "steps": growth.steps,
+    "pushed": readers.pushed,
+    "unread": readers.unread,
+    "failover": failover.measure,
 }
-# Only when named, since py-spy needs the right to trace other processes.
-_EXTRAS = {"profile": profile.measure}
+# Only when named. py-spy needs the right to trace other processes, and `history` has the searches.
+_EXTRAS = {"profile": profile.measure, "searches": history.searches}
 
 
 def main() -> None:

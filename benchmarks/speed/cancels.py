@@ -12,14 +12,18 @@ def measure(console: Console, folder: Path) -> dict[str, Any]:
     found = {}
     with sdk_of(console, "ana") as sdk:
         for how, count in ("block", 40), ("resist", 20):
-            samples = []
-            for number in range(count):
-                flag = folder / f"{how}-{number}"
-                made = sdk.runs.create(None, AGENT, input=said(f"{how} {flag}"))
-                eventually(flag.exists)
-                sent = time.monotonic()
-                sdk.runs.cancel(made["thread_id"], made["run_id"], wait=True)
-                samples.append(time.monotonic() - sent)
-                assert Run(console, made["run_id"], None)["stop_confirmed"]
+            flags = [folder / f"{how}-{number}" for number in range(count)]
+            samples = [timed_cancel(console, sdk, how, flag) for flag in flags]
             found[f"{how}_p95_ms"] = round(1000 * p95(samples))
     return found
+
+
+def timed_cancel(console: Console, sdk: Any, how: str, flag: Path) -> float:
+    """Of a run whose tool has begun, in seconds."""
+    made = sdk.runs.create(None, AGENT, input=said(f"{how} {flag}"))
+    eventually(flag.exists, 120)
+    sent = time.monotonic()
+    sdk.runs.cancel(made["thread_id"], made["run_id"], wait=True)
+    seconds = time.monotonic() - sent
+    assert Run(console, made["run_id"], None)["stop_confirmed"]
+    return seconds
