@@ -5,6 +5,7 @@ from interlock.models.effects import Effect, Proposal
 from interlock.models.feeds import Feed, Seal
 from interlock.models.grants import Grant
 from interlock.models.legs import Batch, Leg, Showing, Step
+from interlock.models.outside_calls import OutsideCall
 from interlock.models.people import Person, Token
 from interlock.models.pieces import Piece
 from interlock.models.receipts import BulkResult, Receipt, SentForm
@@ -38,6 +39,7 @@ __all__ = [
     "LegalHold",
     "LimitUse",
     "Message",
+    "OutsideCall",
     "Person",
     "Piece",
     "PolicyVersion",

@@ -11,7 +11,8 @@ class Effect(Record):
 
     thread = models.ForeignKey(Thread, models.CASCADE, related_name="effects")
     run = models.ForeignKey(Run, models.CASCADE, related_name="effects")
-    attempt = models.ForeignKey(Attempt, models.CASCADE, related_name="effects")
+    # Null for an agent that runs elsewhere.
+    attempt = models.ForeignKey(Attempt, models.CASCADE, null=True, related_name="effects")
     outer = models.ForeignKey("self", models.CASCADE, null=True, related_name="inner")
     call_key = models.TextField()
     place = models.TextField(default="")

@@ -9,6 +9,8 @@ from interlock.models.fields import AnyText, Record
 
 
 class Person(AbstractBaseUser):
+    """Services have their accounts here too, so that none has the name of a person."""
+
     username = models.CharField(max_length=150, unique=True)
     email = models.EmailField(blank=True)
     is_active = models.BooleanField(default=True)
@@ -17,13 +19,21 @@ class Person(AbstractBaseUser):
     time_zone = models.TextField(default="UTC")
     # Raised to end all their sessions for good.
     session_epoch = models.PositiveIntegerField(default=0, db_default=0)
+    # An agent that runs elsewhere. It has tokens, and no role.
+    is_service = models.BooleanField(default=False, db_default=False)
 
     USERNAME_FIELD = "username"
     objects = BaseUserManager["Person"]()
 
     class Meta:
-        # The audit trail names people, so "Rita" must not pass for "rita".
-        constraints = [models.UniqueConstraint(Lower("username"), name="one_person_per_name")]
+        constraints = [
+            # The audit trail names people, so "Rita" must not pass for "rita".
+            models.UniqueConstraint(Lower("username"), name="one_person_per_name"),
+            models.CheckConstraint(
+                condition=models.Q(is_service=False) | models.Q(roles=[]),
+                name="services_have_no_role",
+            ),
+        ]
 
     def get_session_auth_hash(self) -> str:
         """What each session is bound to: the password, as in Django, and the epoch."""
@@ -39,6 +49,8 @@ class Token(Record):
     person = models.ForeignKey(Person, models.CASCADE, related_name="tokens")
     digest = models.TextField(unique=True)
     label = AnyText(default="")
+    expires_at = models.DateTimeField(null=True)
+    last_used_at = models.DateTimeField(null=True)
 
     @staticmethod
     def digest_of(secret: str) -> str:

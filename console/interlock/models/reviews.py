@@ -36,7 +36,8 @@ _CALL_DECIDED_BY_A_PERSON = (
 
 class Review(Record):
     run = models.ForeignKey(Run, models.CASCADE, related_name="reviews")
-    attempt = models.ForeignKey(Attempt, models.CASCADE, related_name="reviews")
+    # Null for an agent that runs elsewhere.
+    attempt = models.ForeignKey(Attempt, models.CASCADE, null=True, related_name="reviews")
     kind = models.TextField()
     status = models.TextField(default=ReviewStatus.PENDING.value)
     version = models.PositiveIntegerField(default=1)
@@ -113,6 +114,11 @@ class Review(Record):
     @property
     def is_pending(self) -> bool:
         return self.status == ReviewStatus.PENDING
+
+    @property
+    def asked_at(self) -> datetime:
+        """The same for the reviews that one pause has opened."""
+        return self.attempt.created_at if self.attempt else self.created_at
 
     @property
     def is_erased(self) -> bool:

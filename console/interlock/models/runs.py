@@ -11,11 +11,20 @@ from interlock.models.fields import AnyText, ExactJson, LargeJson, Record
 from interlock.models.people import Person
 from interlock.protocol.budgets import Budgets
 from interlock.protocol.options import Options
-from interlock.protocol.states import ACTIVE, ENDED, TRANSITIONS, Owner, RunStatus
-
-_EDGES = ", ".join(
-    f"'{old}>{new}>{owner}'" for (old, new), owners in TRANSITIONS.items() for owner in owners
+from interlock.protocol.states import (
+    ACTIVE,
+    ENDED,
+    OUTSIDE_TRANSITIONS,
+    TRANSITIONS,
+    Owner,
+    RunStatus,
 )
+
+
+def _edges(table: dict[tuple[RunStatus, RunStatus], tuple[Owner, ...]]) -> str:
+    return ", ".join(
+        f"'{old}>{new}>{owner}'" for (old, new), owners in table.items() for owner in owners
+    )
 
 
 class Thread(Record):
@@ -33,12 +42,20 @@ class Thread(Record):
     deleted_at = models.DateTimeField(null=True)
     # Its content is gone from the trail, the reviews and the journal too.
     erased_at = models.DateTimeField(null=True)
+    # For an agent that runs elsewhere: a digest of the service and of its name for the thread.
+    # The name itself is in `metadata`. When a thread is pruned, a new one takes over its key.
+    outside_key = models.TextField(default="", db_default="")
+    # Since then its calls are refused, until an operator releases it.
+    blocked_at = models.DateTimeField(null=True)
 
     class Meta:
         indexes = [
             models.Index(
                 fields=["created_at"], condition=Q(pruned_at=None), name="unpruned_threads"
-            )
+            ),
+            models.Index(
+                fields=["outside_key"], condition=~Q(outside_key=""), name="outside_threads"
+            ),
         ]
 
     @property
@@ -59,6 +76,8 @@ class LegalHold(Record):
 class Run(Record):
     thread = models.ForeignKey(Thread, models.CASCADE, related_name="runs")
     agent = models.TextField()
+    # Its agent is a service. It has no attempts, legs or checkpoints: see `runs/outside_runs.py`.
+    is_outside = models.BooleanField(default=False, db_default=False)
     requester = models.ForeignKey(Person, models.SET_NULL, null=True, related_name="+")
     requester_name = models.TextField()
     title = AnyText()
@@ -111,6 +130,11 @@ class Run(Record):
             models.Index(
                 fields=["status_at"], condition=Q(status=RunStatus.CANCELLED.value), name="cancels"
             ),
+            models.Index(
+                fields=["status_at"],
+                condition=Q(is_outside=True, status=RunStatus.RUNNING.value),
+                name="outside_runs",
+            ),
         ]
         constraints = [
             models.UniqueConstraint(
@@ -126,7 +150,12 @@ class Run(Record):
                 operation=pgtrigger.Update,
                 condition=pgtrigger.AnyChange("status"),
                 func=f"""
-                    IF concat_ws('>', OLD.status, NEW.status, NEW.status_owner) NOT IN ({_EDGES})
+                    IF concat_ws('>', OLD.status, NEW.status, NEW.status_owner)
+                        NOT IN ({_edges(TRANSITIONS)})
+                    AND NOT (
+                        OLD.is_outside AND concat_ws('>', OLD.status, NEW.status, NEW.status_owner)
+                        IN ({_edges(OUTSIDE_TRANSITIONS)})
+                    )
                     THEN RAISE EXCEPTION USING MESSAGE = concat(
                         NEW.status_owner, ' may not move a run: ', OLD.status, ' to ', NEW.status
                     );

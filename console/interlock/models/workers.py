@@ -36,6 +36,8 @@ class Agent(models.Model):
     notice = AnyText()
     schemas = ExactJson(default=dict)
     versions = ExactJson(default=dict)
+    # It runs elsewhere, so no worker loads it. The row is there for its policy.
+    is_service = models.BooleanField(default=False, db_default=False)
 
     # The digest of the `PolicyVersion` in force, and what queries need of that version.
     policy = models.TextField(default="", db_default="")

@@ -5,6 +5,7 @@ from interlock.policy.tables import Settings
 from interlock.protocol import durations, masks
 from interlock.protocol.budgets import Budgets
 from interlock.protocol.notices import Destination
+from interlock.protocol.outside import ServiceLimits
 from interlock.protocol.prices import Prices
 from interlock.protocol.rules import Rule
 from interlock.protocol.values import Json
@@ -61,6 +62,10 @@ class Policy:
 
     def max_runs_of(self, agent: str) -> int | None:
         return _merged(self.agent_limits, agent).get("max_runs")
+
+    def limits_of_service(self, name: str) -> ServiceLimits:
+        found = _merged(self.agent_limits, name)
+        return ServiceLimits(**{key: found[key] for key in found if key != "max_runs"})
 
 
 def _merged(tables: dict[str, Settings], name: str) -> Settings:

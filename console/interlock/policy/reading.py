@@ -89,7 +89,11 @@ _TOOL: tables.Readers = {
     "compensate": _function,
     "preview": _function,
 }
-_LIMITS: tables.Readers = {"max_runs": _max_runs}
+_LIMITS: tables.Readers = {
+    "max_runs": _max_runs,
+    "max_pending": tables.count,
+    "collect_within": tables.wait,
+}
 _BUDGETS: tables.Readers = {
     "tool_calls": tables.count,
     "model_calls": tables.count,

@@ -18,6 +18,7 @@ class Via(StrEnum):
     WEB = "web"
     API = "api"
     LANGGRAPH = "langgraph"
+    MCP = "mcp"
     CLI = "cli"
     SCHEDULE = "schedule"
 

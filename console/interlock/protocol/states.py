@@ -73,7 +73,7 @@ class EffectKind(StrEnum):
 ACTIVE = (RunStatus.RUNNING, RunStatus.WAITING, RunStatus.CANCELLING)
 ENDED = (RunStatus.CANCELLED, RunStatus.SUCCEEDED, RunStatus.FAILED)
 
-# A database trigger is generated from this table, so changing it needs a migration.
+# A database trigger is generated from these two tables, so changing one needs a migration.
 TRANSITIONS: dict[tuple[RunStatus, RunStatus], tuple[Owner, ...]] = {
     (RunStatus.QUEUED, RunStatus.RUNNING): (Owner.EXECUTOR,),
     (RunStatus.QUEUED, RunStatus.CANCELLED): (Owner.HUMAN, Owner.POLICY),
@@ -92,4 +92,9 @@ TRANSITIONS: dict[tuple[RunStatus, RunStatus], tuple[Owner, ...]] = {
     (RunStatus.WAITING, RunStatus.CANCELLED): (Owner.HUMAN, Owner.POLICY),
     (RunStatus.WAITING, RunStatus.FAILED): (Owner.EXECUTOR, Owner.POLICY),
     (RunStatus.CANCELLING, RunStatus.CANCELLED): (Owner.EXECUTOR,),
+}
+# An agent that runs elsewhere is never queued, and may have calls in flight while one waits.
+OUTSIDE_TRANSITIONS: dict[tuple[RunStatus, RunStatus], tuple[Owner, ...]] = {
+    (RunStatus.WAITING, RunStatus.RUNNING): (Owner.HUMAN, Owner.POLICY, Owner.EXECUTOR),
+    (RunStatus.WAITING, RunStatus.CANCELLING): (Owner.HUMAN, Owner.POLICY),
 }

@@ -37,6 +37,8 @@ class Surroundings:
 
     def code_has_changed(self, review: Review) -> bool:
         """Since it asked. That includes an agent that is gone."""
+        if review.attempt is None:
+            return False
         return self._revisions.get(review.run.agent) != review.attempt.revision
 
     def votes(self, review: Review) -> list[Vote]:
@@ -56,7 +58,7 @@ class Surroundings:
 
     def precedents(self, review: Review) -> Precedents | None:
         """From before it was asked, so that a later decision moves nothing on an open card."""
-        return self._precedents.get((review.run.agent, review.tool, review.attempt.created_at))
+        return self._precedents.get((review.run.agent, review.tool, review.asked_at))
 
     def shortfall(self, review: Review, terms: Terms) -> str:
         return rulebooks.shortfall(terms, review.run.requester_id, self._reviewers)
@@ -111,7 +113,7 @@ class Surroundings:
     @cached_property
     def _precedents(self) -> dict[tuple[str, str, datetime], Precedents]:
         calls = [review for review in self._reviews if review.is_pending and review.tool]
-        return before({(review.tool, review.attempt.created_at) for review in calls})
+        return before({(review.tool, review.asked_at) for review in calls})
 
     @cached_property
     def _reviewers(self) -> rulebooks.Reviewers:
