@@ -133,6 +133,7 @@ def _headline(entry: AuditEntry, changes: dict[int, person_changes.Change]) -> s
         rule=detail.get("rule", "?"),
         group=detail.get("group", "another group"),
         editor=f", as edited by {editor}" if editor and entry.decision_made != "edit" else "",
+        server=f" on the MCP server {detail['server']}" if detail.get("server") else "",
         scope=detail.get("scope", "runs"),
         settler=entry.actor or "its reconcile function",
         attempt=detail.get("attempt", "?"),
