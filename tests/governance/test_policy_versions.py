@@ -5,6 +5,7 @@ from django.utils import timezone
 
 from interlock.governance.calls import guard
 from interlock.governance.rules import versions
+from interlock.governance.rules.projects import Folder
 from interlock.models import Agent, AuditEntry, PolicyVersion
 from interlock.protocol import wire
 from interlock.runs import attempts, undo_previews
@@ -18,7 +19,7 @@ def offer(text, at=LONG_AGO, replaces=None, is_saved=True, **more):
     saved = versions.Saved(
         text=text, at=at, replaces=replaces and versions.digest_of(replaces), **more
     )
-    versions.offer(saved, ["billing"], "w:2", lambda: is_saved)
+    versions.offer(saved, Folder("/app/interlock.toml", ["billing"]), "w:2", lambda: is_saved)
     return versions.of_agent("billing").policy.budgets_of("billing").tool_calls
 
 

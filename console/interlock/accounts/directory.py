@@ -1,6 +1,6 @@
 from allauth.mfa.models import Authenticator
 from allauth.socialaccount.models import SocialAccount
-from django.db.models import Count, Exists, OuterRef, QuerySet
+from django.db.models import Count, Exists, OuterRef, Q, QuerySet
 
 from interlock.accounts import access
 from interlock.database import prepared
@@ -12,7 +12,8 @@ from interlock.protocol.errors import NotFound
 @prepared.query
 def _tokens(digest: str) -> QuerySet[Token]:
     tokens = Token.objects.filter(digest=digest, person__is_active=True)
-    return tokens.filter(person__roles__len__gt=0).select_related("person")
+    may_enter = Q(person__roles__len__gt=0) | Q(person__is_service=True)
+    return tokens.filter(may_enter).select_related("person")
 
 
 def token_of(secret: str) -> Token | None:

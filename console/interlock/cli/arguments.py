@@ -171,6 +171,8 @@ def _people(commands: Commands) -> None:
         "--active", action=argparse.BooleanOptionalAction, help="allow or end all their access"
     )
     change.add_argument("--reset-totp", action="store_true", help="turn off their two-step sign-in")
+    service = _family(commands, "service", "Manage services: agents that run elsewhere.")
+    _command(service, "add", "services:add", "Add a service.").add_argument("name")
     token = _family(commands, "token", "Manage API tokens.")
     create = _command(token, "create", "people:token", "Print a new API token.")
     create.add_argument("name")

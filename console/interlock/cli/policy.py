@@ -10,7 +10,7 @@ from django.utils import timezone
 from interlock.cli.output import line
 from interlock.conf import project
 from interlock.conf.project import files
-from interlock.governance.rules import draft_report, versions
+from interlock.governance.rules import draft_report, projects, versions
 from interlock.governance.rules.draft_policy import Replayed, replay
 from interlock.protocol import values
 from interlock.protocol.errors import SetupError
@@ -42,9 +42,12 @@ def apply(options: Namespace) -> None:
     text = files.required_text(project.policy_path(found.path))
     project.parse_policy(found.path, text)
     agents = [graph.name for graph in found.graphs]
-    if not versions.in_force(agents):
+    if agents and not versions.in_force(agents):
         raise SetupError(f"No worker has loaded the agents of {found.path}. Start one.")
-    version = versions.apply(text, agents, "interlock policy apply")
+    folder = projects.Folder(str(project.policy_path(found.path)), agents)
+    version = versions.apply_to_project(
+        text, folder, "interlock policy apply", takes=versions.Takes.NAMED
+    )
     print(f"It is in force as version {version.number}." if version else "It was in force already.")
 
 

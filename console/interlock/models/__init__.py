@@ -16,7 +16,7 @@ from interlock.models.schedules import Firing, Schedule
 from interlock.models.sightings import CardPart, Sighting
 from interlock.models.store import EmbeddingRequest, StoreIndex, StoreWriter
 from interlock.models.usage import HourUsage, RunUsage
-from interlock.models.workers import Agent, Stop, Worker
+from interlock.models.workers import Agent, Project, Stop, Worker
 
 __all__ = [
     "Agent",
@@ -44,6 +44,7 @@ __all__ = [
     "Piece",
     "PolicyVersion",
     "Preview",
+    "Project",
     "Proposal",
     "Receipt",
     "Review",

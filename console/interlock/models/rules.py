@@ -20,6 +20,8 @@ class PolicyVersion(models.Model):
     agents = ArrayField(models.TextField())
     # The worker that found it, or the command that stored it.
     source = models.TextField()
+    # Set if it came into force for a project's services.
+    project_id = models.IntegerField(null=True)
 
     def __str__(self) -> str:
         return f"Version {self.number}"

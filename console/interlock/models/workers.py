@@ -1,8 +1,34 @@
+from datetime import timedelta
+
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.db.models.functions import Now
 
 from interlock.models.fields import AnyText, ExactJson, Record
+
+# A worker beats every second.
+ALIVE = timedelta(seconds=4)
+
+
+class Project(models.Model):
+    """A folder that workers have served. Its `interlock.toml` governs the services given to it."""
+
+    id = models.AutoField(primary_key=True)
+    policy_path = AnyText()
+    graphs = ArrayField(models.TextField())
+    # The digest of the `PolicyVersion` in force for its services.
+    policy = models.TextField(default="")
+
+    # Set by `governance.rules.projects.known`.
+    is_served = False
+
+    def __str__(self) -> str:
+        return self.policy_path
+
+
+class _Workers(models.Manager["Worker"]):
+    def ready(self) -> models.QuerySet["Worker"]:
+        return self.filter(ready=True, heartbeat_at__gt=Now() - ALIVE)
 
 
 class Worker(Record):
@@ -17,6 +43,9 @@ class Worker(Record):
     heartbeat_at = models.DateTimeField(db_default=Now())
     slots = models.PositiveIntegerField()
     ready = models.BooleanField(default=False)
+    project_id = models.IntegerField(null=True)
+
+    objects = _Workers()
 
 
 class Agent(models.Model):
@@ -38,6 +67,8 @@ class Agent(models.Model):
     versions = ExactJson(default=dict)
     # It runs elsewhere, so no worker loads it. The row is there for its policy.
     is_service = models.BooleanField(default=False, db_default=False)
+    # Whose file governs a service. Null until a worker has run.
+    project = models.ForeignKey(Project, models.PROTECT, null=True, related_name="services")
 
     # The digest of the `PolicyVersion` in force, and what queries need of that version.
     policy = models.TextField(default="", db_default="")

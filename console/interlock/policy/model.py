@@ -39,6 +39,15 @@ class Policy:
             if key in settings
         }
 
+    @property
+    def agent_patterns(self) -> set[str]:
+        """Every name or pattern by which it picks out agents."""
+        listed = [each.agents for each in self.rules] + [each.agents for each in self.destinations]
+        return {*self.agent_limits, *(name for names in listed for name in names)} - {"*"}
+
+    def names(self, agent: str) -> bool:
+        return any(agent == each or fnmatchcase(agent, each) for each in self.agent_patterns)
+
     def applied_to(self, tools: list[Json]) -> list[Json]:
         """An agent's table of tools, with what the policy declares in place of what code does."""
         return [row | self._declared(row) for row in tools]

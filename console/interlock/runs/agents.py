@@ -11,18 +11,16 @@ from interlock.accounts import access
 from interlock.database import prepared
 from interlock.governance.rules import rulebooks, versions
 from interlock.models import Agent, Attempt, Person, Run, Stop, Worker
-from interlock.models.workers import PendingCancel
+from interlock.models.workers import ALIVE, PendingCancel
 from interlock.protocol.errors import Conflict, NotFound
 from interlock.protocol.values import Json
 
-# A worker beats every second.
-_ALIVE = timedelta(seconds=4)
 # An agent outlasts its last worker by this long, so that a restart queues runs and refuses none.
 _OFFERED = timedelta(minutes=5)
 
 
 def ready_workers() -> QuerySet[Worker]:
-    return Worker.objects.filter(ready=True, heartbeat_at__gt=Now() - _ALIVE)
+    return Worker.objects.ready()
 
 
 def _recent_workers() -> QuerySet[Worker]:
@@ -125,7 +123,7 @@ class WorkerState:
 def workers(person: Person) -> list[WorkerState]:
     access.require(access.may_see_workers(person), "seeing workers needs the operator role")
     busy = dict(Attempt.objects.filter(ended_at=None).values_list("worker").annotate(Count("pk")))
-    alive = set(Worker.objects.filter(heartbeat_at__gt=Now() - _ALIVE).values_list("pk", flat=True))
+    alive = set(Worker.objects.filter(heartbeat_at__gt=Now() - ALIVE).values_list("pk", flat=True))
     rows = sorted(Worker.objects.order_by("-created_at")[:200], key=lambda row: row.pk not in alive)
     return [
         WorkerState(

@@ -4,15 +4,19 @@ The rules are read from here at each call, so a worker's own copy of the file de
 """
 
 import dataclasses
+import enum
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
 from django.db import transaction
+from django.db.models import Q
 from django.db.models.functions import Collate
 
 from interlock.audit import trail
-from interlock.models import Agent, PolicyVersion, Rulebook, Run
+from interlock.governance.rules import projects
+from interlock.governance.rules.projects import Folder
+from interlock.models import Agent, PolicyVersion, Project, Rulebook, Run
 from interlock.notifications import outbox
 from interlock.policy import reading, rules
 from interlock.policy.model import Policy
@@ -42,6 +46,16 @@ class Saved:
     replaces: str | None = None
     # Whether a worker that is ready serves any of the same agents.
     has_company: bool = False
+
+
+class Takes(enum.Enum):
+    """Which services a project takes over from other projects."""
+
+    NONE = enum.auto()
+    # Those of a project that no worker serves, unless only that project's file names them.
+    ABANDONED = enum.auto()
+    # Also all that its own file names.
+    NAMED = enum.auto()
 
 
 NONE = Parsed("", Policy(), "")
@@ -79,18 +93,33 @@ def of_agent(name: str) -> Parsed:
     return parsed(Agent.objects.filter(name=name).values_list("policy", flat=True).first() or "")
 
 
-def in_force(agents: Sequence[str]) -> dict[str, Parsed]:
-    digests = Agent.objects.filter(name__in=agents).values_list("name", "policy")
+def in_force(agents: Sequence[str], project_id: int | None = None) -> dict[str, Parsed]:
+    """For these agents, and for the project's services."""
+    wanted = Q(name__in=agents) | Q(project_id=project_id) if project_id else Q(name__in=agents)
+    digests = Agent.objects.filter(wanted).order_by("name").values_list("name", "policy")
     return {name: parsed(digest) for name, digest in digests}
 
 
 @transaction.atomic
-def offer(saved: Saved, agents: Sequence[str], worker: str, is_saved: Callable[[], bool]) -> None:
+def offer(saved: Saved, folder: Folder, worker: str, is_saved: Callable[[], bool]) -> None:
     """Applies a worker's copy, except where it is an old version that has been replaced."""
-    rows = _locked(agents)
+    rows = _locked(folder.graphs)
     # While this waited for the lock, another worker may have applied a later save of the same file.
-    if is_saved():
-        _apply(saved.text, [row for row in rows if _is_news(saved, row)], worker)
+    if not is_saved():
+        return
+    digest = digest_of(saved.text)
+    project = projects.register(folder, saved.replaces or digest)
+    news = [row for row in rows if _is_news(saved, row.policy, Q(agents__contains=[row.name]))]
+    if rows:
+        is_current = all(row in news or row.policy == digest for row in rows)
+    else:
+        saved = dataclasses.replace(saved, has_company=project.is_served)
+        is_current = _is_news(saved, project.policy, Q(project_id=project.pk))
+    if not is_current:
+        _apply(saved.text, news, worker)
+        return
+    _take(project, lambda service: False)
+    _apply(saved.text, news, worker, project)
 
 
 @transaction.atomic
@@ -99,32 +128,95 @@ def apply(text: str, agents: Sequence[str], source: str) -> PolicyVersion | None
     return _apply(text, _locked(agents), source)
 
 
+@transaction.atomic
+def apply_to_project(
+    text: str, folder: Folder, source: str, *, takes: Takes = Takes.NONE
+) -> PolicyVersion | None:
+    """As `apply`, for its graphs and its services."""
+    rows = _locked(folder.graphs)
+    project, policy = projects.register(folder, digest_of(text)), _parse(text).policy
+    served = {each.pk for each in projects.known() if each.is_served}
+
+    def is_taken(service: Agent) -> bool:
+        if takes == Takes.NONE:
+            return False
+        is_named = policy.names(service.name)
+        if service.project_id in served:
+            return is_named and takes == Takes.NAMED
+        return is_named or not parsed(service.policy).policy.names(service.name)
+
+    _take(project, is_taken)
+    return _apply(text, rows, source, project)
+
+
+def govern_new_service(name: str) -> None:
+    """Gives it to the project whose file names it, if there is one. Call it under the lock."""
+
+    def fit(project: Project) -> tuple[bool, bool, bool]:
+        return parsed(project.policy).policy.names(name), project.is_served, bool(project.policy)
+
+    if project := max(projects.known(), key=fit, default=None):
+        digest = project.policy
+    else:
+        # Workers of an earlier release register no project.
+        latest = PolicyVersion.objects.order_by("number").last()
+        digest = latest.digest if latest else ""
+    Agent.objects.filter(name=name).update(project=project)
+    if digest:
+        text = PolicyVersion.objects.filter(digest=digest).earliest("number").text
+        _apply(text, _locked([name]), "a new service")
+    else:
+        _set([name], NONE)
+
+
+def _take(project: Project, is_taken: Callable[[Agent], bool]) -> None:
+    """A service that no file governs goes to the first project that saves one."""
+    for service in Agent.objects.filter(is_service=True).exclude(project=project):
+        is_free = service.project_id is None or not service.policy
+        if is_free or is_taken(service):
+            Agent.objects.filter(pk=service.pk).update(project=project)
+
+
 def _locked(agents: Sequence[str]) -> list[Agent]:
+    projects.lock()
     rows = Agent.objects.select_for_update().filter(name__in=agents)
     return list(rows.only("name", "policy", "rulebook").order_by(Collate("name", "C")))
 
 
-def _is_news(saved: Saved, agent: Agent) -> bool:
-    history = PolicyVersion.objects.filter(agents__contains=[agent.name])
+def _is_news(saved: Saved, current: str, whose: Q) -> bool:
+    history = PolicyVersion.objects.filter(whose)
     return (
-        agent.policy == saved.replaces
+        current == saved.replaces
         or not history.filter(digest=digest_of(saved.text)).exists()
         # A fresh checkout of an old commit looks newly saved too, so that counts only when alone.
         or not (saved.has_company or history.filter(created_at__gte=saved.at).exists())
     )
 
 
-def _apply(text: str, agents: list[Agent], source: str) -> PolicyVersion | None:
+def _apply(
+    text: str, agents: list[Agent], source: str, project: Project | None = None
+) -> PolicyVersion | None:
     new = _parse(text)
+    is_needed = False
+    if project:
+        agents = agents + _locked(projects.services_of(project.pk))
+        # Also with no agent at all, since a service that is added later needs the text.
+        is_needed = not project.graphs and project.policy != new.digest
+        Project.objects.filter(pk=project.pk).update(policy=new.digest)
     names = [a.name for a in agents if (a.policy, a.rulebook) != (new.digest, new.rulebook)]
     _set([agent.name for agent in agents], new)
-    if not names:
+    if not (names or is_needed):
         return None
     if new.rulebook:
         stored = {"rules": values.plain(new.policy.rules)}
         Rulebook.objects.get_or_create(digest=new.rulebook, defaults=stored)
     version = PolicyVersion.objects.create(
-        text=text, digest=new.digest, rulebook=new.rulebook, agents=names, source=source
+        text=text,
+        digest=new.digest,
+        rulebook=new.rulebook,
+        agents=names,
+        source=source,
+        project_id=project.pk if project else None,
     )
     detail: dict[str, object] = {"policy": new.rulebook, "rules": new.policy.rules, "agents": names}
     detail |= {"version": version.number, "digest": new.digest, "source": source, "text": text}

@@ -63,6 +63,7 @@ class Heartbeat:
             slots=self._pool.size,
             policy_warnings=self._policy.warnings,
             policy_error=self._policy.error,
+            project_id=self._policy.project_id,
         )
 
     def announce(self) -> None:

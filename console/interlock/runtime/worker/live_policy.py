@@ -2,10 +2,11 @@
 
 import logging
 import time
+from functools import partial
 from pathlib import Path
 
 from interlock.conf import project
-from interlock.governance.rules import rulebooks, versions
+from interlock.governance.rules import projects, rulebooks, versions
 from interlock.policy import idle
 from interlock.policy.model import Policy
 from interlock.protocol.control import CheckHandlers
@@ -37,12 +38,14 @@ class LivePolicy:
         # Why the file as it stands is not in force.
         self.error = ""
         self.warnings: list[str] = []
+        self.project_id: int | None = None
 
     def start(self) -> None:
         """With a broken file, a worker starts only if there is a stored version to enforce."""
         reading = policy_file.read(self._path)
+        self._find_project()
         self._take(reading)
-        stored = through_outages(versions.in_force, self._agents)
+        stored = self._in_force()
         if self.error and not reading.is_blank and not all(each.digest for each in stored.values()):
             raise SetupError(self.error)
         for each in stored.values():
@@ -62,12 +65,20 @@ class LivePolicy:
             self._take(reading)
         if self.error != error_before:
             self._log_error()
-        if reading or through_outages(versions.in_force, self._agents) != self._pool.policies:
+        if reading or self._in_force() != self._pool.policies:
             self._follow()
 
     @property
     def _agents(self) -> list[str]:
         return [agent.name for agent in self._pool.catalogue.agents]
+
+    @property
+    def _folder(self) -> projects.Folder:
+        return projects.Folder(str(self._path), self._agents)
+
+    def _in_force(self) -> dict[str, versions.Parsed]:
+        """For its graphs, and for its project's services."""
+        return through_outages(versions.in_force, self._agents, self.project_id)
 
     def _take(self, reading: Reading) -> None:
         try:
@@ -97,7 +108,7 @@ class LivePolicy:
 
     def _has_policy(self) -> bool:
         """A lost mount, or a failed command that was to write the file, must lift no rule."""
-        stored = through_outages(versions.in_force, self._agents)
+        stored = self._in_force()
         return any(each.policy != Policy() for each in stored.values())
 
     def _check_handlers(self, policy: Policy) -> None:
@@ -121,7 +132,10 @@ class LivePolicy:
             return policy_file.read(self._path) == reading
 
         if self._is_alone:
-            through_outages(versions.apply, text, self._agents, self._worker)
+            # The folder may have been another project's until this start.
+            takes = versions.Takes.ABANDONED if self._digest is None else versions.Takes.NONE
+            apply = partial(versions.apply_to_project, takes=takes)
+            through_outages(apply, text, self._folder, self._worker)
         else:
             saved = versions.Saved(
                 text=text,
@@ -129,16 +143,21 @@ class LivePolicy:
                 replaces=self._digest,
                 has_company=through_outages(agents.are_served, self._agents),
             )
-            through_outages(versions.offer, saved, self._agents, self._worker, is_saved)
+            through_outages(versions.offer, saved, self._folder, self._worker, is_saved)
         self._digest = versions.digest_of(text)
+        self._find_project()
+
+    def _find_project(self) -> None:
+        found = through_outages(projects.find, self._folder, self._digest or "")
+        self.project_id = found.pk if found else None
 
     def _follow(self) -> None:
         """Any worker may have stored the version in force."""
-        in_force = through_outages(versions.in_force, self._agents)
+        in_force = self._in_force()
         policies = {each.digest: each.policy for each in in_force.values()}
         warnings = self._notifier.follow({name: each.policy for name, each in in_force.items()})
         for policy in policies.values():
-            warnings += idle.warnings(policy, self._agents, self._pool.catalogue.arguments)
+            warnings += idle.warnings(policy, list(in_force), self._pool.catalogue.arguments)
         if not self.error and policies.keys() - {self._digest}:
             warnings.append(
                 f"{self._path} on {self._worker} is not the version in force, and is ignored. "
