@@ -40,6 +40,11 @@ def leg_changed(run_id: UUID) -> None:
     _send({"type": "leg.changed", "run_id": str(run_id)})
 
 
+def review_closed(review_id: UUID) -> None:
+    """For a caller that is waiting for it."""
+    _send({"type": "review.closed", "review_id": str(review_id)})
+
+
 def person_changed(person_id: int) -> None:
     _send({"type": "person.changed", "person_id": person_id})
 

@@ -173,6 +173,9 @@ TABLE = [
     ("GET /api/v1/reviews/{review}/deciders", REVIEWERS | OPERATORS),
     ("POST /api/v1/reviews/{review}/handover", REVIEWERS | OPERATORS, {"to": "remy"}),
     ("POST /api/v1/decisions", REVIEWERS, APPROVE | {"review_ids": ["{review}"]}),
+    # Only for services: see tests/api/test_calls.py.
+    ("POST /api/v1/calls", set()),
+    ("POST /api/v1/calls/{run}/outcome", set()),
     ("GET /api/v1/effects", MEMBERS),
     ("POST /api/v1/effects/{unknown}/settle", OPERATORS, {"type": "happened"}),
     ("POST /api/v1/effects/{effect}/compensate", OPERATORS),

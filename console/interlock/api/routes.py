@@ -2,6 +2,7 @@
 
 from interlock.api import (
     audit,
+    calls,
     discussions,
     erasure,
     grants,
@@ -19,6 +20,7 @@ __all__ = ["api"]
 for _module in (
     runs,
     reviews,
+    calls,
     discussions,
     grants,
     schedules,

@@ -12,7 +12,7 @@ class OutsideCall(Record):
 
     run = models.ForeignKey(Run, models.CASCADE, related_name="outside_calls")
     # A digest of the service, its thread and its call id. Null at the gateway, which gets no id.
-    key = models.TextField(null=True, unique=True)
+    key = models.TextField(null=True, unique=True)  # noqa: DJ001
     # The MCP server, for a call through the gateway.
     server = models.TextField(default="")
     tool = AnyText()
@@ -31,6 +31,7 @@ class OutsideCall(Record):
     collect_within = models.DurationField(null=True)
     # Its own effect, or the identical one whose result it has got.
     effect = models.ForeignKey(Effect, models.CASCADE, null=True, related_name="+")
+    started_at = models.DateTimeField(null=True)
     # Set while it is in flight. After this moment its outcome is unknown.
     report_by = models.DateTimeField(null=True)
     # For a call that was in flight at a cancel: whether it is known to have ended.
@@ -50,6 +51,11 @@ class OutsideCall(Record):
             ),
             models.Index(
                 fields=["review"], condition=~Q(collect_within=None), name="uncollected_calls"
+            ),
+            models.Index(
+                fields=["server", "tool", "created_at"],
+                condition=~Q(review=None),
+                name="reviewed_outside_calls",
             ),
         ]
 

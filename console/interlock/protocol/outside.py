@@ -4,11 +4,16 @@ from dataclasses import dataclass
 from enum import StrEnum
 from uuid import UUID
 
+from interlock.protocol import masks, schemas, values
+from interlock.protocol.errors import Invalid
 from interlock.protocol.states import EffectStatus
 from interlock.protocol.values import Json
 
 # The time to report in, for a tool that has no `timeout`.
 DEFAULT_TIMEOUT_SECONDS = 15 * 60
+# The format of a reported result in the journal.
+JSON_FORMAT = "json"
+_LONGEST_NAME = 200
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +40,30 @@ class Asked:
     definition: str = ""
     # The server says so, and its entry in the policy believes it.
     is_read_only: bool = False
+
+    @property
+    def digest(self) -> str:
+        return values.digest([self.server, self.tool, self.args])
+
+    def check(self) -> None:
+        names = {"tool": self.tool, "thread": self.thread, "call_id": self.call_id}
+        problems = {
+            field: f"Write one line of 1 to {_LONGEST_NAME} characters."
+            for field, text in names.items()
+            if text is not None and not _is_name(text)
+        }
+        if self.tool != self.tool.strip():
+            # No rule about the tool would match, and no reviewer would see why.
+            problems["tool"] = "Leave out the spaces around the name."
+        if self.schema is not None and not schemas.is_schema(self.schema):
+            problems["schema"] = "This is not a valid JSON Schema."
+        if problems:
+            raise Invalid.at(problems)
+        masks.refuse_placeholders("args", self.args)
+
+
+def _is_name(text: str) -> bool:
+    return bool(text.strip()) and len(text) <= _LONGEST_NAME and values.is_one_line(text)
 
 
 class Verdict(StrEnum):

@@ -128,6 +128,11 @@ class Judgement:
         return f'The rule "{self.rule}" denies this call.'
 
 
+# For a call of an agent that runs elsewhere, which no rule matches.
+DEFAULT_RULE = "review by default"
+BY_DEFAULT = Judgement(then=Then.REVIEW, rule=DEFAULT_RULE, terms=[Terms(rule=DEFAULT_RULE)])
+
+
 def stricter(one: Judgement | None, other: Judgement | None) -> Judgement | None:
     """Of two reviews neither need be the stricter, so both apply. No rule is not an `allow`."""
     if one is None or other is None:

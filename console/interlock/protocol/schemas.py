@@ -103,16 +103,16 @@ def check_answer(schema: Json, value: Json) -> None:
         raise Invalid.at(found)
 
 
-def coerced(schema: Json, value: Json, root: Json = None) -> Json:
+def coerced(schema: Json, value: Json, root: Json = None, depth: int = 0) -> Json:
     """The value as a tool with this schema would read it: "20" as 20, and defaults filled in."""
-    if not isinstance(schema, dict):
+    if not isinstance(schema, dict) or depth > _LONGEST_REFERENCE:
         return value
     root = root or schema
-    name = str(schema.get("$ref", "")).removeprefix("#/$defs/")
-    schema = {**root.get("$defs", {}).get(name, {}), **schema}
+    named = root.get("$defs", {}).get(str(schema.get("$ref", "")).removeprefix("#/$defs/"))
+    schema = named | schema if isinstance(named, dict) else schema
     branches = [part for part in schema.get("anyOf", ()) if part != {"type": "null"}]
     if len(branches) == 1:
-        return coerced(branches[0], value, root)
+        return coerced(branches[0], value, root, depth + 1)
     if isinstance(value, dict):
         known = {k: v for k, v in schema.get("properties", {}).items() if isinstance(v, dict)}
         filled = _defaults(schema) | value
@@ -224,6 +224,16 @@ def closed(schema: Json) -> Json:
     if "properties" in schema and "allOf" not in schema:
         made.setdefault("additionalProperties", False)
     return made
+
+
+def is_schema(schema: Json) -> bool:
+    if not (isinstance(schema, dict) and isinstance(schema.get("$schema", ""), str)):
+        return False
+    try:
+        validator_for(schema, default=Draft202012Validator).check_schema(schema)
+    except (SchemaError, RecursionError):
+        return False
+    return True
 
 
 def problems(schema: Json, value: Json, root: str) -> dict[str, str]:

@@ -212,6 +212,8 @@ class Begin(Request[Verdict]):
     forged: tuple[str, ...] = ()
     # The root graph's checkpoint, from which this step has started.
     checkpoint_id: str = ""
+    # It has no gate of its own, so it is reviewed where no rule says otherwise.
+    is_reviewed_by_default: bool = False
 
     def question(self, *allowed: str) -> Question:
         """For a review of this call that the guard asks for itself."""

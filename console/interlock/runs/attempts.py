@@ -1,6 +1,5 @@
 """Claiming a run, holding its lease, and ending the attempt."""
 
-import dataclasses
 from collections.abc import Collection
 from typing import Any, NamedTuple
 from uuid import UUID
@@ -70,7 +69,7 @@ def claim(run_id: UUID | str, *, worker: str, catalogue: Catalogue) -> tuple[Att
     revision = agent.revision
     if run.pk not in queue.claimable_on(run.thread_id):
         return None
-    _copy_policy(run)
+    versions.copy_to(run)
     last = call_history.last_attempt(run)
     [(now, *rewind_to)] = _now_and_rewind(run.thread_id)
     attempt = Attempt(
@@ -116,16 +115,8 @@ def claim(run_id: UUID | str, *, worker: str, catalogue: Catalogue) -> tuple[Att
 def take_policy(attempt: Attempt) -> Run:
     """For an attempt that began under another version."""
     run = lock_run_for(attempt)
-    _copy_policy(run)
+    versions.copy_to(run)
     return run
-
-
-def _copy_policy(run: Run) -> None:
-    policy = versions.of_run(run).policy
-    wanted = dataclasses.asdict(policy.budgets_of(run.agent)), run.masks | policy.masks
-    if (run.budgets, run.masks) != wanted:
-        run.budgets, run.masks = wanted
-        run.save(update_fields=["budgets", "masks"])
 
 
 def _rewind(message_id: UUID | None, checkpoint_id: str) -> Rewind | None:

@@ -20,7 +20,16 @@ from interlock.protocol.errors import Conflict, Invalid, NotFound, Refusal, TooM
 from interlock.protocol.options import Options
 from interlock.protocol.states import Owner, RunStatus
 from interlock.protocol.values import Json
-from interlock.runs import agents, attachments, dispatch, legs, pending_cancels, queue, threads
+from interlock.runs import (
+    agents,
+    attachments,
+    dispatch,
+    legs,
+    outside_runs,
+    pending_cancels,
+    queue,
+    threads,
+)
 from interlock.runs.transitions import lock_run, move
 
 CANCELLABLE = (RunStatus.RUNNING, RunStatus.QUEUED, RunStatus.WAITING)
@@ -183,13 +192,24 @@ def carry_out_pending_cancel(run: Run) -> None:
         if run.status in CANCELLABLE:
             via = origins.Via(pending.via) if pending.via else None
             with origins.through(via, pending.token_id):
-                cancel_locked(run, owner=Owner.HUMAN, actor=pending.actor, reason=pending.reason)
+                cancel_locked(
+                    run,
+                    owner=Owner.HUMAN,
+                    actor=pending.actor,
+                    reason=pending.reason,
+                    by_stop_switch=via is None,
+                )
 
 
-def cancel_locked(run: Run, *, owner: Owner, actor: str | None, reason: str) -> None:
+def cancel_locked(
+    run: Run, *, owner: Owner, actor: str | None, reason: str, by_stop_switch: bool = False
+) -> None:
     detail: dict[str, object] = {"reason": reason}
     trail.record("run.cancel_requested", owner=owner, actor=actor, run=run, detail=detail)
-    if run.status == RunStatus.RUNNING:
+    if run.is_outside:
+        # The switch refuses the thread's calls itself, and its release ends that for all threads.
+        outside_runs.cancel(run, owner=owner, actor=actor, blocks=not by_stop_switch)
+    elif run.status == RunStatus.RUNNING:
         move(run, RunStatus.CANCELLING, owner=owner, actor=actor)
         dispatch.announce_cancel()
     else:

@@ -95,7 +95,8 @@ def move(
     )
     run.status, run.status_owner, run.status_at = status.value, owner.value, entry.at
     _save_status(run)
-    legs.follow(run, previous)
+    if not run.is_outside:
+        legs.follow(run, previous)
     if status in ENDED:
         endings.run_ended(run)
     if status == RunStatus.QUEUED:

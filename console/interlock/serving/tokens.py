@@ -3,7 +3,9 @@
 from django.http import HttpRequest
 
 from interlock.accounts import directory
-from interlock.models import Token
+from interlock.models import Person, Token
+from interlock.protocol import origins
+from interlock.protocol.errors import Forbidden, SignedOut
 
 
 def offered(request: HttpRequest) -> list[str]:
@@ -25,3 +27,17 @@ def authenticate(request: HttpRequest) -> Token | None:
         if token := directory.token_of(secret):
             return token
     return None
+
+
+def service_of(request: HttpRequest) -> Person:
+    """For the call API and the gateway, which no person's token opens."""
+    token = authenticate(request)
+    if token is None:
+        raise SignedOut(
+            "No valid token. Send `Authorization: Bearer TOKEN`. `interlock service add NAME` "
+            "adds a service, and `interlock token create NAME` makes its token."
+        )
+    if not token.person.is_service:
+        raise Forbidden("This takes a service's token. `interlock service add NAME` adds one.")
+    origins.note_token(token.pk)
+    return token.person

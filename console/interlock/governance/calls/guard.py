@@ -40,6 +40,11 @@ def begin(attempt: Attempt, call: Begin) -> Verdict:
     run = lock_run_for(attempt)
     if run.status != RunStatus.RUNNING:
         return Halt("The run is being cancelled.")
+    return judge(run, attempt, call)
+
+
+def judge(run: Run, attempt: Attempt | None, call: Begin) -> Verdict:
+    """For a locked run that may go on. One that runs elsewhere has no attempt."""
     call = versions.tightened(run, call)
     own = prepared.first(call_history.effect_of(run.thread_id, call.call_key))
     if own and own.run_id != run.pk and own.status == EffectStatus.FAILED:
@@ -60,7 +65,7 @@ def begin(attempt: Attempt, call: Begin) -> Verdict:
     )
 
 
-def _start(run: Run, attempt: Attempt, call: Begin, own: Effect | None) -> Proceed:
+def _start(run: Run, attempt: Attempt | None, call: Begin, own: Effect | None) -> Proceed:
     started = journal.start(run, attempt, call, own)
     rulings.note_start(run, call, started.effect_id)
     return started

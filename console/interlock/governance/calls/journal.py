@@ -34,7 +34,7 @@ _add_effect = prepared.Write("""
 """)
 
 
-def start(run: Run, attempt: Attempt, call: Begin, effect: Effect | None) -> Proceed:
+def start(run: Run, attempt: Attempt | None, call: Begin, effect: Effect | None) -> Proceed:
     if effect is None:
         effect = Effect(thread_id=run.thread_id, call_key=call.call_key, place=call.place)
         run.tool_calls += 1
@@ -77,16 +77,21 @@ def finish(attempt: Attempt, outcome: Finish) -> EffectStatus:
     [effect] = _effect(run.pk, UUID(outcome.effect_id))
     effect.run = run
     if effect.status == EffectStatus.STARTED and not effect.paused:
-        if outcome.status == EffectStatus.STARTED:
-            _pause(effect)
-        elif outcome.status == EffectStatus.SUCCEEDED and result:
-            succeed(effect, result, "effect.succeeded")
-        else:
-            effect.result_format, effect.result = result or ("", b"")
-            _fall_short(effect, outcome.error, in_doubt=outcome.status == EffectStatus.UNKNOWN)
-        if not effect.paused:
-            _note_exchange(run, effect, outcome)
+        conclude(effect, outcome, result)
     return EffectStatus(effect.status)
+
+
+def conclude(effect: Effect, outcome: Finish, result: Stored | None) -> None:
+    """For an effect in flight, whose run is locked. `result` is in the form that a row holds."""
+    if outcome.status == EffectStatus.STARTED:
+        _pause(effect)
+        return
+    if outcome.status == EffectStatus.SUCCEEDED and result:
+        succeed(effect, result, "effect.succeeded")
+    else:
+        effect.result_format, effect.result = result or ("", b"")
+        _fall_short(effect, outcome.error, in_doubt=outcome.status == EffectStatus.UNKNOWN)
+    _note_exchange(effect.run, effect, outcome)
 
 
 def _note_exchange(run: Run, effect: Effect, outcome: Finish) -> None:

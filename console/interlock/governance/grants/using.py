@@ -17,7 +17,7 @@ from interlock.governance.grants import conditions
 from interlock.governance.masks import masked_values
 from interlock.governance.reviews import cards
 from interlock.governance.rules import rulings, versions
-from interlock.models import Attempt, Effect, Grant, Review, Run, Showing
+from interlock.models import Attempt, Effect, Grant, OutsideCall, Review, Run, Showing
 from interlock.protocol import values
 from interlock.protocol.decisions import NOT_EXECUTED, Decision, DecisionType
 from interlock.protocol.interrupts import Question
@@ -31,7 +31,7 @@ def _grants(run_id: UUID, tool: str) -> QuerySet[Grant]:
     return found.select_related("granter", "review").order_by("created_at")
 
 
-def in_place_of_card(run: Run, attempt: Attempt, question: Question) -> bool:
+def in_place_of_card(run: Run, attempt: Attempt | None, question: Question) -> bool:
     """Whether a grant has approved the call."""
     grants = _grants(run.pk, values.storable(question.tool))
     if not grants:
@@ -58,7 +58,7 @@ def on_open_cards(grant: Grant) -> None:
 
 
 def at_guard(
-    run: Run, attempt: Attempt, call: Begin, own: Effect | None, reviews: list[Review]
+    run: Run, attempt: Attempt | None, call: Begin, own: Effect | None, reviews: list[Review]
 ) -> Tell | Held | None:
     """What the rules say, with the grants taken into account."""
     verdict = rulings.at_guard(run, call, own, reviews)
@@ -71,7 +71,9 @@ def at_guard(
     return verdict
 
 
-def if_ended(run: Run, attempt: Attempt, call: Begin, reviews: list[Review]) -> Tell | Held | None:
+def if_ended(
+    run: Run, attempt: Attempt | None, call: Begin, reviews: list[Review]
+) -> Tell | Held | None:
     """Holds a call that has not started, if the grant that covered it no longer stands."""
     if not reviews and call.proposal and call.proposal.key != call.call_key:
         # Hand-written code has asked about it under the proposal's key.
@@ -113,7 +115,15 @@ def _covers(grant: Grant, review: Review) -> bool:
     twins = call_history.identical(run.thread_id, review.call_digest)
     if any(twin.status == EffectStatus.UNKNOWN for twin in twins):
         return False
-    return _has_pinned_arguments(grant, review)
+    return _is_the_same_tool(grant.review, review) and _has_pinned_arguments(grant, review)
+
+
+def _is_the_same_tool(approved: Review, review: Review) -> bool:
+    """Two MCP servers may use one name for a tool, and a server may change what its tool does."""
+    if not review.run.is_outside:
+        return True
+    calls = OutsideCall.objects.filter(pk__in=[approved.call_key, review.call_key])
+    return len(set(calls.values_list("server", "definition"))) == 1
 
 
 def _has_pinned_arguments(grant: Grant, review: Review) -> bool:

@@ -31,8 +31,8 @@ _save_decision = prepared.Write("""
 
 
 def open_review(
-    run: Run, attempt: Attempt, question: Question, effect: Effect | None = None
-) -> None:
+    run: Run, attempt: Attempt | None, question: Question, effect: Effect | None = None
+) -> Review:
     review = draft(run, attempt, question, effect)
     review.save()
     outbox.review_opened(review)
@@ -43,9 +43,12 @@ def open_review(
         detail["preview"] = "failed" if question.preview.problem else "shown"
     trail.record("review.opened", owner=owner, run=run, tool=review.tool, detail=detail)
     live.run_changed(run.pk, inbox=True)
+    return review
 
 
-def draft(run: Run, attempt: Attempt, question: Question, effect: Effect | None = None) -> Review:
+def draft(
+    run: Run, attempt: Attempt | None, question: Question, effect: Effect | None = None
+) -> Review:
     """Not saved yet."""
     is_call = question.kind == ReviewKind.TOOL_CALL
     calls_shown = [(question.tool, question.args), *masks.calls_in(question.raised)]
@@ -80,7 +83,7 @@ def draft(run: Run, attempt: Attempt, question: Question, effect: Effect | None 
     return review
 
 
-def open_unknown(run: Run, attempt: Attempt, held: list[Held]) -> None:
+def open_unknown(run: Run, attempt: Attempt | None, held: list[Held]) -> None:
     """Asks about the run's own unknown effects, and about those that hold its calls."""
     own = call_history.effects_in(run.pk, EffectStatus.UNKNOWN.value)
     for each in [*(Held(str(effect.pk), effect.call_key) for effect in own), *held]:
@@ -159,6 +162,8 @@ def store(review: Review, status: ReviewStatus, decision: Decision, closed_by: s
     review.closed_by = closed_by
     [(review.closed_at,)] = prepared.execute("SELECT statement_timestamp()")
     _save_decision(review)
+    if review.run.is_outside:
+        live.review_closed(review.pk)
 
 
 def withdraw_all(run: Run, *, owner: Owner, actor: str | None) -> None:
@@ -171,13 +176,20 @@ def withdraw_all(run: Run, *, owner: Owner, actor: str | None) -> None:
     for review in pending.order_by("created_at"):
         if review.kind == ReviewKind.UNKNOWN_OUTCOME and not _was_asked_before(review):
             continue
-        pending.filter(pk=review.pk).update(
-            status=ReviewStatus.WITHDRAWN, closed_by=actor or owner, closed_at=Now()
-        )
-        detail = _subject(review)
-        trail.record(
-            "review.withdrawn", owner=owner, actor=actor, run=run, tool=review.tool, detail=detail
-        )
+        withdraw(run, review, owner=owner, actor=actor)
+
+
+def withdraw(run: Run, review: Review, *, owner: Owner, actor: str | None) -> None:
+    Review.objects.filter(pk=review.pk).update(
+        status=ReviewStatus.WITHDRAWN, closed_by=actor or owner, closed_at=Now()
+    )
+    detail = _subject(review)
+    trail.record(
+        "review.withdrawn", owner=owner, actor=actor, run=run, tool=review.tool, detail=detail
+    )
+    if run.is_outside:
+        live.review_closed(review.pk)
+        live.run_changed(run.pk, inbox=True)
 
 
 def _was_asked_before(review: Review) -> bool:

@@ -137,7 +137,8 @@ def go_on_if_decided(run: Run, *, owner: Owner, actor: str | None) -> None:
     # Settling an effect may free a later run of the thread than the one whose card this is.
     for waiting in threads.waiting_run(run.thread_id):
         if not waits_for_anybody(waiting.pk):
-            move(waiting, RunStatus.QUEUED, owner=owner, actor=actor)
+            status = RunStatus.RUNNING if waiting.is_outside else RunStatus.QUEUED
+            move(waiting, status, owner=owner, actor=actor)
 
 
 def decide_each(

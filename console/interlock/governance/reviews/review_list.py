@@ -143,6 +143,11 @@ def waits_for_anybody(run_id: UUID) -> QuerySet[Review, Any]:
     return Review.objects.filter(run=run_id, closed_at=None).values_list("pk")[:1]
 
 
+def closed_among(review_ids: list[UUID]) -> list[UUID]:
+    statement = "SELECT id FROM interlock_review WHERE id = ANY(%s) AND closed_at IS NOT NULL"
+    return [review_id for (review_id,) in prepared.execute(statement, [review_ids])]
+
+
 def people_involved() -> set[int | None]:
     """Those whose inbox or cards differ from what others with their roles and groups see."""
     pending = Review.objects.filter(status=ReviewStatus.PENDING)

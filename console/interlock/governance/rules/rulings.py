@@ -14,7 +14,7 @@ from interlock.policy import rules as policy
 from interlock.protocol import schemas, values
 from interlock.protocol.decisions import NOT_EXECUTED, DecisionType
 from interlock.protocol.interrupts import Question, Shape
-from interlock.protocol.rules import Judgement, Terms, Then, is_among, stricter
+from interlock.protocol.rules import BY_DEFAULT, Judgement, Terms, Then, is_among, stricter
 from interlock.protocol.states import EffectStatus, Owner, ReviewKind
 from interlock.protocol.values import Json
 from interlock.protocol.wire import Begin, Held, Proposed, Tell
@@ -84,7 +84,8 @@ def at_guard(
         floor = stricter(
             floor, rulebooks.judge(rulebooks.book(edit_met), run, call.tool, call.facts)
         )
-    ruling = ruling or _rule(run, for_limits(call), digest, now, rerun, floor)
+    default = BY_DEFAULT if call.is_reviewed_by_default and not approvals else None
+    ruling = ruling or _rule(run, for_limits(call), digest, now, rerun, floor, default)
     if ruling is None or ruling.then == Then.ALLOW:
         return None
     judgement = ruling.judgement
@@ -139,7 +140,9 @@ def _first_met(run: Run, earlier: list[Ruling], reviews: list[Review]) -> str:
     if not reviews:
         return versions.of_run(run).rulebook
     opened_under = reviews[0].rulebook
-    return _rulebook_of(reviews[0].attempt_id)[0] if opened_under is None else opened_under
+    if opened_under is None and reviews[0].attempt_id:
+        return _rulebook_of(reviews[0].attempt_id)[0]
+    return opened_under or ""
 
 
 def _floor(
@@ -175,16 +178,18 @@ def _rule(
     earlier: list[Ruling],
     rerun: int,
     floor: Judgement | None = None,
+    default: Judgement | None = None,
 ) -> Ruling | None:
+    """`default` holds where no rule matches."""
     book = rulebooks.book(digest)
-    if not (earlier or floor or policy.about(book, run.agent, call.tool)):
+    if not (earlier or floor or default or policy.about(book, run.agent, call.tool)):
         return None
     wanted = (rerun, rulebooks.digest_of(call.tool, call.facts))
     known = next((each for each in earlier if (each.rerun, each.digest) == wanted), None)
     # Other calls may have used up a limit since this one was allowed.
     if known and not policy.limiting(book, known.judgement, call.tool):
         return known
-    judgement = stricter(limits.judge(book, run, call), floor)
+    judgement = stricter(limits.judge(book, run, call) or default, floor)
     if judgement is None or (known and judgement.then == Then.ALLOW):
         return known
     ruling = known or Ruling(

@@ -78,6 +78,15 @@ def of_run(run: Run) -> Parsed:
     return parsed(run.policy_digest or "")
 
 
+def copy_to(run: Run) -> None:
+    """Gives a locked run the budgets in force. It gains masks, and never loses one."""
+    policy = of_run(run).policy
+    wanted = dataclasses.asdict(policy.budgets_of(run.agent)), run.masks | policy.masks
+    if (run.budgets, run.masks) != wanted:
+        run.budgets, run.masks = wanted
+        run.save(update_fields=["budgets", "masks"])
+
+
 def is_irreversible(run: Run, tool: str) -> bool:
     return of_run(run).policy.for_tool(tool).get("effect") == EffectKind.IRREVERSIBLE
 

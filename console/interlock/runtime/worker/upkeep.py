@@ -11,6 +11,7 @@ from typing import NoReturn
 from interlock.audit import verifying
 from interlock.database import failures
 from interlock.database.sweeps import Sweep
+from interlock.governance.outside import deadlines
 from interlock.governance.reviews import expiry
 from interlock.governance.rules import limits
 from interlock.idempotency import api_requests
@@ -47,6 +48,7 @@ class Upkeep:
             interrupt_cancelled,
             self._intake.send_missed,
             self._expire_reviews,
+            self._watch_outside_calls,
             scheduler.fire_due,
             self._keep_pool,
             self._seal,
@@ -62,6 +64,9 @@ class Upkeep:
 
     def _expire_reviews(self) -> None:
         through_outages(expiry.enforce)
+
+    def _watch_outside_calls(self) -> None:
+        through_outages(deadlines.enforce)
 
     def _keep_pool(self) -> None:
         time.sleep(_POOL_SECONDS)

@@ -18,10 +18,10 @@ from django.middleware.security import SecurityMiddleware
 
 from interlock.database import threads
 from interlock.protocol.values import MAX_BODY
-from interlock.serving import control
+from interlock.serving import control, waiting
 from interlock.web.middleware.errors import ErrorMiddleware
 
-PATHS = re.compile(r"/langgraph/|/api/v1/(runs|reviews|decisions|cancels)")
+PATHS = re.compile(r"/langgraph/|/api/v1/(runs|reviews|decisions|cancels|calls)")
 
 
 class LeanHandler(ASGIHandler):
@@ -48,7 +48,10 @@ class LeanHandler(ASGIHandler):
             body.close()
         else:
             response = await self._respond_in_lane(request, body)
-        assert response is not None
+            if hold := waiting.take_hold(request):
+                response = await self._after_hold(request, hold, response, receive)
+        if response is None:
+            return
         if not response.streaming:
             await self.send_response(response, send)
             return
@@ -64,6 +67,23 @@ class LeanHandler(ASGIHandler):
             await asyncio.wait(tasks)
         if not tasks[0].cancelled():
             tasks[0].result()
+
+    async def _after_hold(
+        self, request: HttpRequest, hold: waiting.Hold, so_far: HttpResponseBase, receive: Any
+    ) -> HttpResponseBase | None:
+        """None if the client has left. Calling the view then would spend an approval on nobody."""
+        leaving = asyncio.create_task(receive())
+        deciding = asyncio.create_task(waiting.for_decision(hold.review_id, hold.seconds))
+        try:
+            await asyncio.wait([leaving, deciding], return_when=asyncio.FIRST_COMPLETED)
+            if leaving.done():
+                return None
+            if not deciding.result():
+                return so_far
+        finally:
+            leaving.cancel()
+            deciding.cancel()
+        return await threads.run(lambda: self._respond(request))
 
     async def _respond_in_lane(self, request: HttpRequest, body: IO[bytes]) -> HttpResponseBase:
         method, path = request.method or "", request.path

@@ -1,0 +1,1 @@
+"""The calls of agents that run elsewhere, which pass the same guard as hosted ones."""

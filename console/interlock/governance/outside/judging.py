@@ -1,0 +1,161 @@
+"""Puts a service's call to the guard, and does what an executor would do with the verdict."""
+
+import dataclasses
+import uuid
+from datetime import timedelta
+
+from interlock.governance.calls import call_history, guard, refusals
+from interlock.governance.outside import answers, closing
+from interlock.governance.reviews import cards
+from interlock.governance.rules import versions
+from interlock.models import Effect, OutsideCall, Review, Run
+from interlock.protocol import schemas, values, wire
+from interlock.protocol.decisions import NOT_EXECUTED, DecisionType
+from interlock.protocol.errors import TooMany
+from interlock.protocol.outside import DEFAULT_TIMEOUT_SECONDS, Answer, Asked, Verdict
+from interlock.protocol.states import EffectKind, Owner, ReviewKind, ReviewStatus
+from interlock.protocol.values import Json
+from interlock.runs import outside_runs
+
+_APPROVALS = (DecisionType.APPROVE, DecisionType.EDIT)
+_DECISIONS = (*_APPROVALS, DecisionType.RESPOND, DecisionType.REJECT)
+# People free the room, so there is no point in asking again at once.
+_RETRY_SECONDS = 10
+
+
+def judge(run: Run, call: OutsideCall, asked: Asked) -> Answer:
+    """For a call of a locked run that has not ended."""
+    versions.copy_to(run)
+    begin = _begin(run, call, asked, asked.args)
+    verdict = _verdict(run, begin)
+    if isinstance(verdict, wire.Amend):
+        begin = _begin(run, call, asked, verdict.args)
+        verdict = _verdict(run, begin)
+    match verdict:
+        case wire.Proceed():
+            return _hand_out(run, call, begin, verdict)
+        case wire.Held(effect_id=""):
+            return _open_card(run, call, asked, begin)
+        case wire.Held():
+            return _hold_behind(run, call, verdict)
+        case wire.Wait():
+            return answers.behind_twin(call)
+        case wire.Duplicate():
+            return _give_earlier_result(run, call, begin)
+        case wire.Tell(unknown=True):
+            return answers.of(call, Verdict.UNKNOWN, message=verdict.text, is_about_twin=True)
+        case wire.Tell():
+            final = Verdict.REFUSED if verdict.is_error else Verdict.ANSWERED
+            return closing.refuse(run, call, verdict.text, final)
+        case wire.Halt():
+            return _halt(run, call, begin, verdict)
+    raise AssertionError(f"The guard gives only a hosted call the verdict {verdict}.")
+
+
+def _verdict(run: Run, begin: wire.Begin) -> wire.Verdict:
+    if run.active_time >= run.limits.active_time:
+        return wire.Halt(run.limits.spent("active_time"), Owner.POLICY)
+    return guard.judge(run, None, begin)
+
+
+def _begin(run: Run, call: OutsideCall, asked: Asked, args: dict[str, Json]) -> wire.Begin:
+    declared = versions.of_run(run).policy.for_tool(asked.tool)
+    hinted = EffectKind.READ_ONLY if asked.is_read_only else EffectKind.UNDECLARED
+    kind = declared.get("effect", hinted)
+    compared = _whole_numbers_as_ints(schemas.coerced(asked.schema, args))
+    return wire.Begin(
+        entry=uuid.uuid4().hex,
+        call_key=call.call_key,
+        namespace="",
+        tool=asked.tool,
+        args=args,
+        digest=values.digest([asked.server, asked.tool, compared]),
+        facts=schemas.as_declared(asked.schema, args),
+        kind=kind,
+        timeout=declared.get("timeout"),
+        is_reviewed_by_default=kind != EffectKind.READ_ONLY,
+    )
+
+
+def _whole_numbers_as_ints(value: Json) -> Json:
+    """Paying 7.0 is the same call as paying 7."""
+    if isinstance(value, dict):
+        return {name: _whole_numbers_as_ints(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_whole_numbers_as_ints(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _hand_out(run: Run, call: OutsideCall, begin: wire.Begin, started: wire.Proceed) -> Answer:
+    effect = Effect.objects.only("call_key", "tries").get(pk=started.effect_id)
+    timeout = begin.timeout or DEFAULT_TIMEOUT_SECONDS
+    call.effect, call.collect_within = effect, None
+    call.started_at, call.report_by = run.locked_at, run.locked_at + timedelta(seconds=timeout)
+    call.save()
+    return answers.of(
+        call,
+        Verdict.PROCEED,
+        args=begin.args,
+        idempotency_key=effect.idempotency_key,
+        tries=effect.tries,
+        timeout=timeout,
+    )
+
+
+def _open_card(run: Run, call: OutsideCall, asked: Asked, begin: wire.Begin) -> Answer:
+    limits = versions.of_run(run).policy.limits_of_service(run.agent)
+    question = dataclasses.replace(
+        begin.question(*(each.value for each in _DECISIONS)),
+        description=asked.description,
+        schema=asked.schema or schemas.inferred(begin.args),
+    )
+    call.review = cards.open_review(run, None, question)
+    # The card's entry has locked the audit chain, so of two threads the second counts the first.
+    waiting = Review.objects.filter(status=ReviewStatus.PENDING, kind=ReviewKind.TOOL_CALL)
+    if waiting.filter(run__agent=run.agent).count() > limits.max_pending:
+        raise TooMany(
+            f"{run.agent} may have {limits.max_pending} calls waiting for a decision, and has "
+            "that many. Ask again once some are decided.",
+            _RETRY_SECONDS,
+        )
+    call.collect_within = timedelta(seconds=limits.collect_within)
+    call.is_redefined |= _was_approved_as_another(run, call)
+    call.save()
+    outside_runs.follow_cards(run, owner=Owner.POLICY)
+    return answers.pending(call)
+
+
+def _was_approved_as_another(run: Run, call: OutsideCall) -> bool:
+    """Whether the tool had another definition when a call of it was last approved."""
+    if not call.server:
+        return False
+    of_tool = OutsideCall.objects.filter(server=call.server, tool=call.tool, run__agent=run.agent)
+    approved = of_tool.filter(review__isnull=False, review__decision_type__in=_APPROVALS)
+    last = approved.order_by("created_at").values_list("definition", flat=True).last()
+    return last not in (None, call.definition)
+
+
+def _hold_behind(run: Run, call: OutsideCall, held: wire.Held) -> Answer:
+    """An agent that keeps asking opens no second card while the operator has one."""
+    effect = Effect.objects.get(pk=held.effect_id)
+    if not effect.reviews.filter(status=ReviewStatus.PENDING).exists():
+        cards.open_unknown(run, None, [held])
+        outside_runs.follow_cards(run, owner=Owner.EXECUTOR)
+    return answers.about(call, effect)
+
+
+def _give_earlier_result(run: Run, call: OutsideCall, begin: wire.Begin) -> Answer:
+    twin = call_history.succeeded(run, begin.digest)
+    assert twin is not None
+    call.effect, call.collect_within = twin, None
+    call.save()
+    return answers.about(call, twin)
+
+
+def _halt(run: Run, call: OutsideCall, begin: wire.Begin, halt: wire.Halt) -> Answer:
+    refusals.record(run, begin, halt.reason, halt.owner)
+    blocked = "This thread's calls are refused until an operator releases it."
+    call.is_open = False
+    answer = closing.refuse(run, call, f"{halt.reason} {blocked} {NOT_EXECUTED}")
+    outside_runs.fail(run, halt)
+    return answer
