@@ -286,7 +286,7 @@ def test_each_table_that_belongs_to_a_thread_has_been_thought_of():
     """A new one may hold content. Make `runs/erasure.py` cover it, and then name it here."""
     emptied = """Attachment Batch CardPart Comment Delivery Message Piece Preview Proposal Ruling
         Secret Step"""
-    blanked = "Attempt Effect Firing Leg Review Run Sighting Thread Vote"
+    blanked = "Attempt Effect Firing Leg OutsideCall Review Run Sighting Thread Vote"
     without_content = "Grant Handover LegalHold RunUsage Showing Veto"
 
     def belongs(model, seen=()):

@@ -16,11 +16,12 @@ from interlock.models import AuditEntry, Grant
 from interlock.protocol.endings import Paused, Succeeded
 from interlock.protocol.states import EffectStatus
 from interlock.protocol.wire import Finish, Note, Said, Step
-from interlock.runs import transcript
+from interlock.runs import lifecycle, transcript
 from interlock.runs.schedules import editing
 from interlock.web.live import pushing
 from tests.support import rows, store_tables
 from tests.support.console import PASSWORD
+from tests.support.outside import Caller
 from tests.support.sockets import post, socket
 
 # The admin, operator, reviewer, requester and auditor, and a stranger. The runs are the operator's.
@@ -79,6 +80,10 @@ TABLE = [
     ("POST /api/v1/threads/{idle}/hold", ADMIN, {"reason": "Case 7"}),
     ("POST /api/v1/threads/{idle}/release", ADMIN, {"reason": "Closed"}, 409),
     ("GET /api/v1/holds", AUDITORS),
+    ("GET /blocked", READERS),
+    ("POST /threads/{blocked}/unblock", OPERATORS),
+    ("GET /api/v1/blocks", READERS),
+    ("POST /api/v1/threads/{blocked}/unblock", OPERATORS),
     ("GET /reviews/{question}/texts/question", READERS),
     ("GET /messages/{message}/rewind", OPERATORS),
     ("POST /messages/{message}/rewind", OPERATORS),
@@ -248,6 +253,7 @@ PAGES = {
     "inbox": MEMBERS,
     "runs": MEMBERS,
     "run": READERS,
+    "blocked": READERS,
     "conversation": READERS,
     "schedules": MEMBERS,
     "schedule": READERS,
@@ -277,7 +283,9 @@ def ids(people):
     store_tables.create()
     given = {"tool": "ship", "pinned": [], "granter": people.rosa, "expires_at": run.created_at}
     daily = {"expression": "0 9 * * *"}
+    blocked = lifecycle.cancel_run(person=people.otto, run_id=Caller(people).ask().run_id)
     return {
+        "blocked": blocked.thread_id,
         "idle": rows.end(done, Succeeded({})).thread_id,
         "done": done.run_id,
         "message": done.run.messages.get().pk,

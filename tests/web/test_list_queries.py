@@ -13,7 +13,7 @@ from interlock.governance.discussions import comments, handovers
 from interlock.governance.masks import masking
 from interlock.governance.reviews import selections
 from interlock.governance.reviews.deciding import decide
-from interlock.models import Message, Review, Run, Schedule, StoreWriter
+from interlock.models import Agent, Message, Review, Run, Schedule, StoreWriter
 from interlock.protocol.control import Catalogue
 from interlock.protocol.endings import Failed, Paused, Succeeded
 from interlock.protocol.states import EffectStatus, Role
@@ -22,6 +22,7 @@ from interlock.runs import lifecycle, stops, transcript, workers
 from interlock.runs.schedules import editing, firing
 from interlock.runs.store import writing
 from tests.support import rows, spending, store_tables
+from tests.support.outside import Caller
 
 APPROVE = {"type": "approve"}
 HOOK = """[[notify]]
@@ -35,6 +36,10 @@ LISTS = [
     "GET /runs",
     "GET /grants?show=all",
     "GET /unknown",
+    "GET /blocked",
+    "GET /api/v1/blocks",
+    "GET /api/v1/runs?outputs=false",
+    "GET /runs/{outside}",
     "GET /agents",
     "GET /rules",
     "GET /api/v1/grants",
@@ -117,6 +122,18 @@ def add_reviews(people):
     decide(person=people.otto, review_id=given_up.reviews.get().pk, body={"type": "give_up"})
 
 
+def add_service(people, name):
+    """Returns a run that has more calls each time."""
+    caller = Caller(people, name)
+    lifecycle.cancel_run(person=people.otto, run_id=caller.ask(thread="cancelled").run_id)
+    caller.ask(thread="waiting", call_id=None, server="bank", context="Why")
+    caller.report(caller.started(thread="lost"), "unknown")
+    for number in range(Agent.objects.filter(is_service=True).count()):
+        caller.decide(caller.ask(number, f"uncollected {number}"))
+        caller.report(caller.started(-1 - number, f"paid {number}"), result="Paid. " * 1000)
+    return caller.ask().run_id
+
+
 def add_agent(people, name):
     agent = replace(rows.catalogue().agents[0], name=name)
     workers.publish([agent])
@@ -153,9 +170,11 @@ def add_one_of_everything(people):
     add_items(people, name)
     add_runs(people)
     add_reviews(people)
+    outside = add_service(people, f"service-{name}")
     runs, reviews = (dict.fromkeys(m.objects.values_list("pk", flat=True)) for m in (Run, Review))
     first = Message.objects.earliest("created_at")
     return {
+        "outside": outside,
         "message": first.pk,
         "thread": first.run.thread_id,
         "person": people.ana.pk,
@@ -185,6 +204,8 @@ def test_each_list_makes_a_fixed_number_of_queries(client, people):
     short = [{request: count(request, ids) for request in LISTS} for _ in range(2)][-1]
     for _ in range(2):
         ids = add_one_of_everything(people)
+    # A run's page has a cache of its own.
+    count("GET /runs/{outside}", ids)
     assert {request: count(request, ids) for request in LISTS} == short
 
 

@@ -46,6 +46,9 @@ class DecisionOut(Schema):
     question: Any = Field(description="What the agent asked. Null for a tool call.")
     answer: Any
     outcome: str | None = Field(description="Its effect's status. Null if no tool started.")
+    unused: decision_rows.Unused | None = Field(
+        description="Why a call of an agent that runs elsewhere was let run, and has not started."
+    )
     erased_by: int | None = Field(
         validation_alias="entry.erased_by", description="The entry that has erased its content."
     )

@@ -19,6 +19,7 @@ from interlock.governance.reviews.deciding import decide, decide_each
 from interlock.governance.rules import rulebooks
 from interlock.models import Preview, Review, Vote
 from interlock.protocol.states import ReviewKind, ReviewStatus
+from interlock.runs import elsewhere
 
 router = Router(tags=["Reviews"])
 
@@ -74,6 +75,15 @@ class PreviewAnswer(Schema):
     preview: PreviewOut | None
 
 
+class ReviewElsewhere(Schema):
+    door: str = Field(description="`api` or `mcp`.")
+    server: str | None = Field(description="The MCP server.")
+    thread: str | None = Field(description="Its caller's own text.")
+    context: Any = Field(description="What its caller says, which nobody has checked.")
+    redefined: bool = Field(description="The tool has changed since an earlier approval.")
+    lapses_at: datetime | None = Field(description="Set while an approval waits for its caller.")
+
+
 class ReviewOut(Schema):
     id: UUID
     run_id: UUID
@@ -98,8 +108,24 @@ class ReviewOut(Schema):
     over_limit: str = Field(description="What a rule's limit allows, and what has been used.")
     grant_id: UUID | None = Field(description="The grant of `decided_by` that approved it.")
     handed_to: str | None = Field(description="Who is looking after it, while it is pending.")
+    elsewhere: ReviewElsewhere | None = Field(description="Null for an agent that Interlock hosts.")
     expires_at: datetime | None
     created_at: datetime
+
+    @staticmethod
+    def resolve_elsewhere(review: Review) -> dict[str, Any] | None:
+        # A list has read the calls of all its reviews.
+        calls = vars(review).get("calls") or elsewhere.calls_of([review])
+        if (call := calls.get(review.pk)) is None:
+            return None
+        return {
+            "door": elsewhere.door_of(call.server),
+            "server": call.server or None,
+            "thread": elsewhere.name_of(call.run.thread),
+            "context": call.context,
+            "redefined": elsewhere.is_redefined(call, review),
+            "lapses_at": elsewhere.lapses_at(call, review),
+        }
 
     @staticmethod
     def resolve_rules(review: Review) -> list[dict[str, Any]]:
@@ -156,12 +182,16 @@ def list_reviews(
     mine: bool = False,
 ) -> paging.Page[Any]:
     """With `mine=true`, only the pending ones that you have taken or been handed."""
-    return page(
+    found = page(
         review_list.list_reviews(
             request.auth, run=run, status=status, kind=kind, agent=agent, tool=tool, mine=mine
         ),
         query,
     )
+    calls = elsewhere.calls_of(found.items)
+    for review in found.items:
+        review.calls = calls
+    return found
 
 
 @router.get("/reviews/{id}", response=answers(ReviewOut))

@@ -2,6 +2,7 @@
 
 from interlock.api import (
     audit,
+    blocks,
     calls,
     discussions,
     erasure,
@@ -19,6 +20,7 @@ __all__ = ["api"]
 
 for _module in (
     runs,
+    blocks,
     reviews,
     calls,
     discussions,

@@ -14,7 +14,7 @@ from interlock.governance.reviews.deciding import settle_effect
 from interlock.models import Effect, Run
 from interlock.protocol.options import Options
 from interlock.protocol.states import EffectStatus, RunStatus
-from interlock.runs import attachments, long_texts, progress, run_list, undo_previews
+from interlock.runs import attachments, elsewhere, long_texts, progress, run_list, undo_previews
 from interlock.runs.lifecycle import cancel_each, cancel_run, start_run
 from interlock.runs.undoing import compensate, rewind
 
@@ -60,8 +60,9 @@ def list_runs(
         found = runaways if runaway else found.exclude(pk__in=runaways.values("pk"))
     runs = page(found.defer("input", "trace", *([] if outputs else ["output"])), query)
     shown = long_texts.outputs_of(runs.items) if outputs else [None] * len(runs.items)
+    where = elsewhere.whereabouts(runs.items)
     for run, output in zip(runs.items, shown, strict=True):
-        run.output = output
+        run.output, run.where = output, where.get(run.pk)
     return vars(runs) | {"runaways": runaways.count()}
 
 

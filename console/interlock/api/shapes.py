@@ -16,7 +16,7 @@ from interlock.protocol.states import (
     Owner,
     RunStatus,
 )
-from interlock.runs import agents, long_texts, progress
+from interlock.runs import agents, elsewhere, long_texts, progress
 
 
 class _Body(BaseModel):
@@ -65,6 +65,13 @@ def _those_set(budgets: dict[str, Any]) -> dict[str, Any]:
     return {name: limit for name, limit in budgets.items() if limit is not None}
 
 
+class RunElsewhere(Schema):
+    thread: str | None = Field(description="Its caller's own text. Null once it is pruned.")
+    doors: list[str] = Field(description="By which its calls have come: `api`, `mcp` or both.")
+    servers: list[str] = Field(description="The MCP servers that it has called.")
+    blocked_at: datetime | None = Field(description="Since when its thread's calls are refused.")
+
+
 class RunOut(Schema):
     id: UUID
     thread_id: UUID
@@ -72,7 +79,10 @@ class RunOut(Schema):
     status: RunStatus
     output: Any
     error: str | None
-    stop_confirmed: bool | None = Field(description="Null unless the run is cancelled.")
+    stop_confirmed: bool | None = Field(
+        description="Null unless the run is cancelled. Elsewhere, also if no call was in flight."
+    )
+    elsewhere: RunElsewhere | None = Field(description="Null for an agent that Interlock hosts.")
     spent: dict[str, int | float] = Field(description="So far, by budget. Time is in seconds.")
     budgets: dict[str, int | float | str] = Field(
         description="Empty until a worker has taken the run. A `cost` is an exact decimal."
@@ -83,6 +93,19 @@ class RunOut(Schema):
     runaway_signs: list[str]
     requester: str = Field(validation_alias="requester_name")
     created_at: datetime
+
+    @staticmethod
+    def resolve_elsewhere(run: Any) -> dict[str, Any] | None:
+        if not run.is_outside:
+            return None
+        # A list has read this for all its runs.
+        where = getattr(run, "where", None) or elsewhere.whereabouts([run])[run.pk]
+        return {
+            "thread": elsewhere.name_of(where.thread),
+            "doors": sorted(set(map(elsewhere.door_of, where.servers))),
+            "servers": list(filter(None, where.servers)),
+            "blocked_at": where.thread.blocked_at,
+        }
 
     @staticmethod
     def resolve_output(run: Any) -> Any:

@@ -7,7 +7,8 @@ is in a project with masks: the arguments of a call that a rule allowed come fro
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from enum import StrEnum
 from functools import cached_property
 from uuid import UUID
 
@@ -16,18 +17,30 @@ from django.db.models import Q, QuerySet
 from interlock.audit import editors, erasures, search
 from interlock.audit.decisions import LETTING_RUN, OUTCOMES, Member
 from interlock.governance.masks import masked_values
-from interlock.models import AuditEntry
+from interlock.models import AuditEntry, OutsideCall
 from interlock.protocol.decisions import DecisionType
 from interlock.protocol.states import EffectStatus, ReviewKind
 from interlock.protocol.values import Json
 
 _BATCH = 200
+_ASKED = "call.asked"
 _APPROVING = ("review.decided", "grant.used")
 _SETTLED: dict[str, EffectStatus] = {
     DecisionType.HAPPENED: EffectStatus.SUCCEEDED,
     DecisionType.DID_NOT_HAPPEN: EffectStatus.FAILED,
     DecisionType.GIVE_UP: EffectStatus.UNKNOWN,
 }
+
+
+class Unused(StrEnum):
+    UNCOLLECTED = "uncollected"
+    LAPSED = "lapsed"
+    WITHDRAWN = "withdrawn"
+    # As when its run was cancelled, or an identical call had succeeded.
+    NOT_RUN = "not_run"
+
+
+_ENDING_A_CALL = {"call.lapsed": Unused.LAPSED, "call.withdrawn": Unused.WITHDRAWN}
 
 
 @dataclass(frozen=True)
@@ -43,6 +56,8 @@ class Row:
     effects: list[AuditEntry]
     # Of a rule, if the review closed because that denied an edit.
     denials: list[AuditEntry] = field(default_factory=list)
+    # For an agent that runs elsewhere, where the call was let run and has not started.
+    unused: Unused | None = None
 
     @property
     def entries(self) -> list[AuditEntry]:
@@ -138,9 +153,10 @@ def of(entries: list[AuditEntry]) -> list[Row]:
     """`entries` come from `decisions.Filters`."""
     about = Q(call__in={Member.of(_text(entry, "call")) for entry in entries})
     about |= Q(effect__in={Member.of(_text(entry, "effect_id")) for entry in entries} - {""})
-    by_run = _by_run(entries, about, ["review.voted", "policy.denied", *_APPROVING, *OUTCOMES])
-    rows = [_row(entry, by_run[entry.run_id]) for entry in entries]
-    _add_own_calls([row for row in rows if row.lets_it_run and not row.effects])
+    actions = ["review.voted", "policy.denied", _ASKED, *_ENDING_A_CALL, *_APPROVING, *OUTCOMES]
+    by_run = _by_run(entries, about, actions)
+    rows = _with_uncollected([_row(entry, by_run[entry.run_id]) for entry in entries])
+    _add_own_calls([row for row in rows if row.lets_it_run and not (row.effects or row.unused)])
     search.fill_in_arguments([e for row in rows if row.decision == "allowed" for e in row.effects])
     erasures.prefetch(entry for row in rows for entry in row.entries)
     return rows
@@ -171,11 +187,26 @@ def _row(entry: AuditEntry, of_run: list[AuditEntry]) -> Row:
     if row.kind == ReviewKind.UNKNOWN_OUTCOME:
         row.effects.extend(_after(entry, _sharing("effect_id", entry, of_run)))
     elif row.lets_it_run:
-        row.effects.extend(_after(entry, _sharing("call", entry, of_run)))
+        of_call = _sharing("call", entry, of_run)
+        row.effects.extend(_after(entry, of_call))
+        if not row.effects and any(each.action == _ASKED for each in of_call):
+            endings = (_ENDING_A_CALL.get(each.action) for each in of_call)
+            return replace(row, unused=next(filter(None, endings), Unused.NOT_RUN))
     elif entry.edited_by and not entry.actor:
         of_call = _sharing("call", entry, of_run)
         row.denials.extend(e for e in of_call if e.action == "policy.denied" and e.seq < entry.seq)
     return row
+
+
+def _with_uncollected(rows: list[Row]) -> list[Row]:
+    """No entry says that an approval still waits for its caller, so the call's own row does."""
+    runs = {row.entry.run_id for row in rows if row.unused == Unused.NOT_RUN}
+    calls = OutsideCall.objects.filter(run__in=runs, collect_within__isnull=False)
+    waiting = {str(review_id) for review_id in calls.values_list("review", flat=True)}
+    return [
+        replace(row, unused=Unused.UNCOLLECTED) if row.unused and row.review_id in waiting else row
+        for row in rows
+    ]
 
 
 def _after(entry: AuditEntry, related: list[AuditEntry]) -> Iterator[AuditEntry]:

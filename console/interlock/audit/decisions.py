@@ -167,6 +167,9 @@ def _mentions(term: str) -> Q:
         found |= Q(decision__in=list(headlines.SETTLING))
     if text_search.is_in(term, "Not run"):
         found |= Q(*map(_has_verdict, _NOT_RUN), _connector=Q.OR) & ~Q(tool="")
+    if text_search.is_in(term, "Lapsed"):
+        lapses = AuditEntry.objects.filter(action="call.lapsed")
+        found |= _in_runs_of(lapses) & Q(Exists(_of_its_call().filter(action="call.lapsed")))
     if endings := [name for name, status in OUTCOMES.items() if term.lower() == status]:
         effects = _of_its_call().filter(action__in=OUTCOMES, seq__gt=OuterRef("seq"))
         latest = Subquery(effects.order_by("-seq").values("action")[:1])

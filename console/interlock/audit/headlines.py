@@ -35,8 +35,9 @@ ENTRIES = {
     "grant.revoked": ("x", "", "{actor} revoked a grant for {subject}"),
     "review.withdrawn": ("x", "", "Withdrew the review of {subject}"),
     "call.asked": ("send", "", "{actor} asked to run {subject}{server}"),
-    "call.lapsed": ("clock", "wait", "The approval of {subject} lapsed, as nobody collected it"),
-    "call.withdrawn": ("x", "", "The caller withdrew {subject}"),
+    "call.lapsed": ("clock", "wait", "The approval of {subject} lapsed"),
+    "call.withdrawn": ("x", "", "The call of {subject} was withdrawn"),
+    "call.report_ignored": ("triangle-alert", "wait", "Ignored a report of {actor} on {subject}"),
     "call.refused": ("shield-check", "bad", "Refused to run {subject}"),
     "call.unguarded": ("triangle-alert", "wait", "The graph handled {subject} without the guard"),
     "call.by_provider": ("wrench", "", "The model's provider ran {subject} on its own side"),
@@ -97,6 +98,14 @@ ENTRIES = {
     "token.created": ("user", "", "{actor} created a token for {person}"),
     "token.revoked": ("user", "", "{actor} revoked a token of {person}"),
 }
+# In their place, for a run of an agent that runs elsewhere.
+OUTSIDE = {
+    "run.created": ("play", "", "{actor}, which runs elsewhere, began a run"),
+    "run.running": ("loader", "", "Open for calls"),
+    "run.cancelling": ("ban", "", "Refusing its further calls"),
+    "run.cancelled": ("ban", "bad", "Cancelled"),
+    "run.succeeded": ("clock", "", "Closed"),
+}
 SETTLING = {
     "happened": "{actor} settled {subject}: it happened",
     "did_not_happen": "{actor} settled {subject}: it did not happen",
@@ -104,9 +113,21 @@ SETTLING = {
 }
 EDITING_VOTE = "{actor} edited {subject}, and voted for it"
 ASKING_OPERATOR = "Asked an operator whether {subject} happened"
+HELD_BY_DEFAULT = "No rule matches {subject}, so it is reviewed by default"
 SCHEDULED_START = "A schedule of {actor} started the run"
 # By the value of `stop_confirmed`.
 STOPPED = {True: ", and confirmed stopped", False: ", stop not confirmed"}
+STOPPED_OUTSIDE = {
+    True: ", and its calls in flight have ended",
+    False: ", and a call in flight could not be stopped",
+    None: ", with no call in flight",
+}
 # The actor of a person's act that names nobody.
 COMMAND_LINE = "The command line"
 ACTIONS = sorted(ENTRIES)
+
+
+def of(action: str, *, is_outside: bool) -> tuple[str, str, str]:
+    if is_outside and action in OUTSIDE:
+        return OUTSIDE[action]
+    return ENTRIES.get(action, ("info", "", ""))

@@ -171,7 +171,7 @@ def fill_in_arguments(entries: list[AuditEntry]) -> None:
     bare = [
         (entry, effect_id)
         for entry in entries
-        if isinstance(entry.facts.get("args"), str) and (effect_id := _id_in(entry, "effect_id"))
+        if isinstance(entry.facts.get("args"), str) and (effect_id := id_in(entry, "effect_id"))
     ]
     rows = Effect.objects.filter(pk__in=[effect_id for _, effect_id in bare])
     args = dict(rows.values_list("pk", "args"))
@@ -181,7 +181,7 @@ def fill_in_arguments(entries: list[AuditEntry]) -> None:
 
 def token_used(entry: AuditEntry) -> str:
     """The id of the token that the act came with, and its label unless it has been revoked."""
-    token_id = _id_in(entry, "token_id")
+    token_id = id_in(entry, "token_id")
     # No token can make or revoke another, so those entries name the one that they are about.
     if token_id is None or entry.action.startswith("token."):
         return ""
@@ -189,7 +189,7 @@ def token_used(entry: AuditEntry) -> str:
     return f"{token_id} ({label})" if label else str(token_id)
 
 
-def _id_in(entry: AuditEntry, name: str) -> UUID | None:
+def id_in(entry: AuditEntry, name: str) -> UUID | None:
     try:
         return UUID(str(entry.facts.get(name)))
     except ValueError:

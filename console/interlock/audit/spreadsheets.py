@@ -37,12 +37,14 @@ def of_entries(entries: Iterable[AuditEntry]) -> Iterator[str]:
 
 
 def of_decisions(entries: QuerySet[AuditEntry]) -> Iterator[str]:
-    yield _MARK + _row([*_CLOSING, *_DECISION, "rules", "approvers", "erased_by", "damage", "hash"])
+    last = ("rules", "approvers", "erased_by", "damage", "hash", "unused")
+    yield _MARK + _row([*_CLOSING, *_DECISION, *last])
     for row in decision_rows.in_order(entries):
         closing = [values.plain(getattr(row.entry, name)) for name in _CLOSING]
         decision = [getattr(row, name) for name in _DECISION]
         names = [", ".join(row.rules), ", ".join(row.approvers)]
-        yield _row([*closing, *decision, *names, row.entry.erased_by, row.damage, row.entry.hash])
+        record = [row.entry.erased_by, row.damage, row.entry.hash]
+        yield _row([*closing, *decision, *names, *record, row.unused])
 
 
 def of_records(columns: Sequence[str], records: Iterable[dict[str, values.Json]]) -> Iterator[str]:

@@ -9,7 +9,9 @@ from django.db.models.functions import Cast, Upper
 from django.db.models.lookups import Contains
 
 from interlock.audit import headlines, person_changes
+from interlock.models import Agent
 from interlock.protocol.decisions import VERDICTS
+from interlock.protocol.rules import DEFAULT_RULE
 from interlock.protocol.states import Owner
 
 _MOST_TERMS = 8
@@ -58,10 +60,26 @@ def worded(term: str) -> Q:
     for words, entries in _other_wordings():
         if is_in(term, words):
             found |= entries
+    found |= _worded_outside(term)
     if is_in(term, person_changes.WORDS):
         changes = person_changes.every().items()
         found |= Q(seq__in=[seq for seq, each in changes if is_in(term, each.words)])
     return found
+
+
+def _worded_outside(term: str) -> Q:
+    """The same for the words that only runs of services have."""
+    found = Q()
+    for action, (*_, words) in headlines.OUTSIDE.items():
+        if is_in(term, words) and not is_in(term, headlines.ENTRIES[action][2]):
+            found |= Q(action=action)
+    for stop, words in headlines.STOPPED_OUTSIDE.items():
+        if is_in(term, words):
+            found |= Q(_has("stop_confirmed", stop), action="run.cancelled")
+    if not found:
+        return found
+    services = Agent.objects.filter(is_service=True).values_list("name", flat=True)
+    return found & Q(agent__in=list(services))
 
 
 def _other_wordings() -> list[tuple[str, Q]]:
@@ -72,12 +90,13 @@ def _other_wordings() -> list[tuple[str, Q]]:
         (headlines.COMMAND_LINE, Q(action__in=by_actor, owner=Owner.HUMAN, actor=None)),
         (headlines.ASKING_OPERATOR, Q(_has("kind", "unknown_outcome"), action="review.opened")),
         (headlines.SCHEDULED_START, Q(_has("via", "schedule"), action="run.created")),
+        (headlines.HELD_BY_DEFAULT, Q(_has("rule", DEFAULT_RULE), action="policy.held")),
         (headlines.STOPPED[True], Q(_has("stop_confirmed", True), action="run.cancelled")),
         (headlines.STOPPED[False], Q(_has("stop_confirmed", False), action="run.cancelled")),
     ]
 
 
-def _has(name: str, value: str | bool) -> Contains:
+def _has(name: str, value: str | bool | None) -> Contains:
     return Contains(_TEXT, f'"{name}":{json.dumps(value)}'.upper())
 
 

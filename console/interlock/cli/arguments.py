@@ -15,7 +15,7 @@ def parser() -> argparse.ArgumentParser:
         prog="interlock", description="Puts people in control of LangGraph agents."
     )
     commands = made.add_subparsers(required=True, metavar="COMMAND")
-    for add in (_serving, _upkeep, _runs, _reviews, _policy, _people, _audit):
+    for add in (_serving, _upkeep, _runs, _threads, _reviews, _policy, _people, _audit):
         add(commands)
     return made
 
@@ -112,6 +112,14 @@ def _runs(commands: Commands) -> None:
     cancel = _of_the_api(run, "cancel", "runs:cancel", "Cancel runs, and wait until they stop.")
     cancel.add_argument("ids", nargs="+", type=UUID, metavar="id")
     cancel.add_argument("--reason")
+
+
+def _threads(commands: Commands) -> None:
+    thread = _family(commands, "thread", "List and release the blocked threads of services.")
+    blocked = _of_the_api(thread, "blocked", "threads:blocked", "List the blocked threads.")
+    blocked.add_argument("--agent", help="only those of this service")
+    release = _of_the_api(thread, "release", "threads:release", "Let a thread make calls again.")
+    release.add_argument("id", type=UUID)
 
 
 def _reviews(commands: Commands) -> None:

@@ -55,8 +55,11 @@ def _facts(review: Json) -> Iterator[tuple[str, Json]]:
     yield "Status", review["status"]
     yield "Version", review["version"]
     yield "Allows", "/".join(review["allowed"])
-    yield "Description", review["description"]
+    if not review.get("elsewhere"):
+        yield "Description", review["description"]
     yield "Asks", _asks(review)
+    if review.get("elsewhere"):
+        yield from _from_elsewhere(review, review["elsewhere"])
     if preview := review["preview"]:
         yield "Preview", preview["value"]
         yield "Preview failed", preview["problem"]
@@ -76,6 +79,20 @@ def _facts(review: Json) -> Iterator[tuple[str, Json]]:
     yield "Message", review["message"]
 
 
+def _from_elsewhere(review: Json, where: Json) -> Iterator[tuple[str, Json]]:
+    server = where["server"]
+    yield "Runs elsewhere", f"through the MCP server {server}" if server else "through the call API"
+    if review["effect_id"]:
+        yield "Description", review["description"]
+    else:
+        yield "Server says" if server else "Caller says", review["description"]
+    yield "Caller's thread", where["thread"]
+    yield "Caller's claim", where["context"]
+    if where["redefined"]:
+        yield "Warning", "The tool's definition has changed since an earlier approval."
+    yield "Collect by", where["lapses_at"]
+
+
 def decide(options: Namespace) -> None:
     body = {"type": options.type, "version": options.version}
     for name in ("message", "note"):
@@ -91,6 +108,8 @@ def decide(options: Namespace) -> None:
     said = f"{about}: {options.type}. It is {review['status']}."
     if body.get("grant") is not None:
         said += " A grant covers later calls of its run."
+    if (review.get("elsewhere") or {}).get("lapses_at"):
+        said += " The call runs once its caller collects that."
     if editor := review.get("edited_by"):
         said += f" Its arguments were edited by {line(editor)}."
     print(json.dumps(review) if options.json else said)

@@ -15,6 +15,12 @@ _POLL_SECONDS = 0.3
 # A follower waits this long for a console that is restarting.
 _OUTAGE_SECONDS = 60
 _EXIT_CODES = {RunStatus.SUCCEEDED: 0, RunStatus.WAITING: 3}
+# By `stop_confirmed`, for an agent that runs elsewhere.
+_STOPS = {
+    None: "No call was in flight.",
+    True: "Its calls in flight have ended.",
+    False: "A call in flight could not be stopped.",
+}
 
 
 def start(options: Namespace) -> int:
@@ -41,9 +47,17 @@ def index(options: Namespace) -> None:
     filters = {name: getattr(options, name) for name in ("status", "agent", "thread")}
     runs = list(Client(options).every("runs", outputs=options.json, **filters))
     columns = ("id", "status", "agent", "requester", "created_at")
-    rows = [[run[name] for name in columns] for run in runs]
+    rows = [[_listed(run, name) for name in columns] for run in runs]
     headings = ["RUN", "STATUS", "AGENT", "REQUESTER", "CREATED"]
     print(json.dumps(runs) if options.json else "\n".join(table(headings, rows)))
+
+
+def _listed(run: Json, name: str) -> Json:
+    if not run.get("elsewhere"):
+        return run[name]
+    if name == "status" and run[name] == RunStatus.SUCCEEDED:
+        return "closed"
+    return "(elsewhere)" if name == "requester" else run[name]
 
 
 def cancel(options: Namespace) -> int:
@@ -65,7 +79,20 @@ def _stopped(client: Client, run_id: str) -> Json:
     return run
 
 
+def _ending_elsewhere(run: Json) -> str:
+    if run["status"] == RunStatus.SUCCEEDED:
+        return f"Run {run['id']} was closed after an hour without calls."
+    said = [f"Run {run['id']} {run['status']}.", text(run["error"] or "")]
+    if run["status"] == RunStatus.CANCELLED:
+        said += [_STOPS[run["stop_confirmed"]], "The agent runs elsewhere, and was not stopped."]
+    if run["elsewhere"]["blocked_at"]:
+        said.append(f"Its calls are refused until `interlock thread release {run['thread_id']}`.")
+    return " ".join(filter(None, said))
+
+
 def _ending(run: Json) -> str:
+    if run.get("elsewhere"):
+        return _ending_elsewhere(run)
     doubt = ", but nobody could confirm the stop" if run["stop_confirmed"] is False else ""
     return f"Run {run['id']} {run['status']}{doubt}. {text(run['error'] or '')}".strip()
 
@@ -92,7 +119,8 @@ class _Follower:
                 if run["status"] in self.stops_at:
                     break
             time.sleep(_POLL_SECONDS)
-        if run["status"] == RunStatus.SUCCEEDED and not (self.has_spoken or self.as_json):
+        has_output = run["status"] == RunStatus.SUCCEEDED and not run.get("elsewhere")
+        if has_output and not (self.has_spoken or self.as_json):
             print(text(run["output"]))
         self._say("run", run, _ending(run))
         return _EXIT_CODES.get(run["status"], 1)

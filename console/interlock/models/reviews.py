@@ -20,7 +20,7 @@ from interlock.protocol.decisions import (
 )
 from interlock.protocol.interrupts import Question, Shape
 from interlock.protocol.rules import Terms
-from interlock.protocol.states import ReviewKind, ReviewStatus
+from interlock.protocol.states import Owner, ReviewKind, ReviewStatus
 from interlock.protocol.values import Json
 
 # How `closed_by` starts where a rule closed the review. A user name has no spaces.
@@ -238,7 +238,10 @@ class Review(Record):
             return edited if editors else "pending"
         if self.grant_id:
             return f"approved by a grant of {self.closed_by}"
-        if self.status == ReviewStatus.EXPIRED:
+        if self.status == ReviewStatus.WITHDRAWN and self.closed_by == Owner.WORKFLOW:
+            # As when its caller, an agent that runs elsewhere, no longer wants the call.
+            closed = "withdrawn"
+        elif self.status == ReviewStatus.EXPIRED:
             closed = f"expired under {self.closed_by}"
         elif self.closed_by.startswith(BY_RULE):
             # It denied a last edit, which is not among the votes.

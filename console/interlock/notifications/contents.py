@@ -5,6 +5,7 @@ from interlock.governance.masks import masked_values
 from interlock.models import Delivery, Handover, Person, Review
 from interlock.protocol import masks
 from interlock.protocol.notices import CLOSINGS, Channel, Destination, Event, Notice, Subject
+from interlock.runs import elsewhere
 
 
 class Needless(Exception):
@@ -21,6 +22,7 @@ def compose(delivery: Delivery, destination: Destination, console_url: str) -> N
         still_theirs = Handover.objects.filter(review=review, holder__username=delivery.handed_to)
         if not still_theirs.exists():
             raise Needless("The card was no longer with this person.")
+    call = elsewhere.calls_of([review]).get(review.pk) if review and run.is_outside else None
     return Notice(
         id=delivery.pk.hex,
         event=Event(delivery.event),
@@ -30,6 +32,8 @@ def compose(delivery: Delivery, destination: Destination, console_url: str) -> N
         thread_id=str(run.thread_id),
         link=console_url + (f"/?review={review.pk}" if review else f"/runs/{run.pk}"),
         review=_subject(review, delivery) if review else None,
+        is_outside=run.is_outside,
+        server=call.server if call else "",
         address=_address(delivery, destination) if destination.channel == Channel.EMAIL else "",
     )
 

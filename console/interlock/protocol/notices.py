@@ -121,4 +121,7 @@ class Notice:
     thread_id: str
     link: str
     review: Subject | None = None
+    # Its agent is a service. `server` is the MCP server of its review's call, if that has one.
+    is_outside: bool = False
+    server: str = ""
     address: str = ""

@@ -36,6 +36,11 @@ def offered() -> QuerySet[Agent]:
     return Agent.objects.filter(name__in=names).order_by("position", "name")
 
 
+def with_services() -> list[Agent]:
+    """All that can have runs: the offered agents, and then the services."""
+    return [*offered(), *Agent.objects.filter(is_service=True).order_by("name")]
+
+
 @prepared.query
 def _runnable(name: str) -> QuerySet[Agent, Any]:
     this = Func(OuterRef("name"), template="ARRAY[%(expressions)s]")

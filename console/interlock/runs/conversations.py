@@ -25,6 +25,10 @@ from interlock.runs import progress
 TURNS = 10
 
 
+class HasNoConversation(NotFound):
+    """Interlock sees only the tool calls of an agent that runs elsewhere."""
+
+
 @dataclass(frozen=True)
 class Turns:
     """One page of them, oldest first. `earlier` and `later` end the pages beside it."""
@@ -58,6 +62,8 @@ def get_thread(person: Person, thread_id: UUID) -> Thread:
     if thread is None:
         raise NotFound(f"There is no thread {thread_id}.")
     access.require(access.may_read_thread(person, thread), "this thread is somebody else's")
+    if thread.outside_key:
+        raise HasNoConversation("The agent of this thread runs elsewhere. See its runs instead.")
     return thread
 
 

@@ -72,11 +72,20 @@ def each_whole(kept: Iterable[tuple[UUID, Json | Reference]]) -> list[Json]:
 
 
 def result_of(effect: models.Effect) -> Stored:
-    name, data = effect.result_format, bytes(effect.result)
-    if not name.startswith(pieces.IN_PIECES):
-        return name, data
-    found = _read({(effect.thread_id, data)})
-    return name.removeprefix(pieces.IN_PIECES), pieces.joined(data, found)
+    return results_of([effect])[0]
+
+
+def results_of(effects: list[models.Effect]) -> list[Stored]:
+    """In one query at most."""
+    large = [each for each in effects if each.result_format.startswith(pieces.IN_PIECES)]
+    found = _read({(each.thread_id, bytes(each.result)) for each in large})
+
+    def whole_result(name: str, data: bytes) -> Stored:
+        if not name.startswith(pieces.IN_PIECES):
+            return name, data
+        return name.removeprefix(pieces.IN_PIECES), pieces.joined(data, found)
+
+    return [whole_result(each.result_format, bytes(each.result)) for each in effects]
 
 
 def _read(wanted: set[tuple[UUID, bytes]]) -> dict[bytes, Piece]:

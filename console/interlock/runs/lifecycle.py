@@ -130,6 +130,7 @@ def lock_open_thread(person: Person, agent: str, thread_id: UUID) -> Thread:
     if thread is None:
         raise NotFound(f"There is no thread {thread_id}. Leave thread_id out to start a new one.")
     access.require(access.may_start(person, thread), "only an operator may use others' threads")
+    threads.require_hosted(thread)
     if thread.pruned_at:
         raise Conflict(
             f"This thread was {thread.fate}, and its conversation is gone. Start a new thread."

@@ -11,7 +11,7 @@ from interlock.accounts import access
 from interlock.models import Agent, AuditEntry, Person, Review, Run
 from interlock.notifications.feeds import feed_list
 from interlock.protocol.states import ACTIVE, Owner, ReviewStatus, RunStatus
-from interlock.runs import agents, progress, usage
+from interlock.runs import agents, blocks, progress, usage
 
 UNFINISHED = (RunStatus.QUEUED, *ACTIVE)
 _RECENT = timedelta(hours=1)
@@ -28,6 +28,8 @@ class Backlog:
 @dataclass(frozen=True, kw_only=True)
 class Metrics:
     agents: list[str]
+    # Those of the agents that run elsewhere, each with its number of blocked threads.
+    services: dict[str, int]
     # By agent and status, and by agent and kind.
     runs: dict[tuple[str, str], Backlog]
     reviews: dict[tuple[str, str], Backlog]
@@ -45,13 +47,18 @@ def measure(person: Person) -> Metrics:
     access.require(access.may_see_workers(person), "metrics need the operator or auditor role")
     pending = Review.objects.filter(~access.is_asked_again(), status=ReviewStatus.PENDING)
     decided = Review.objects.filter(status=ReviewStatus.DECIDED, grant=None)
-    # Any other owner cancelled a run that had no process to stop.
-    stopped = Run.objects.filter(status=RunStatus.CANCELLED, status_owner=Owner.EXECUTOR)
+    # Any other owner cancelled a run that had no process to stop, as a run elsewhere has none.
+    stopped = Run.objects.filter(
+        status=RunStatus.CANCELLED, status_owner=Owner.EXECUTOR, is_outside=False
+    )
     asked = AuditEntry.objects.filter(run_id=OuterRef("pk"), action="run.cancel_requested")
     ready = agents.ready_workers().values_list("agents", "failed", "slots")
     runaways = Run.objects.filter(progress.is_runaway())
+    known = list(Agent.objects.order_by("name").values_list("name", "is_service"))
+    blocked = dict(blocks.blocked().values_list("agent").annotate(count=Count("*")))
     return Metrics(
-        agents=list(Agent.objects.order_by("name").values_list("name", flat=True)),
+        agents=[name for name, _ in known],
+        services={name: blocked.get(name, 0) for name, is_service in known if is_service},
         runs=_backlogs(Run.objects.filter(status__in=UNFINISHED), "agent", "status", "status_at"),
         reviews=_backlogs(pending, "run__agent", "kind", "created_at"),
         runaways=dict(runaways.values_list("agent").annotate(count=Count("*"))),

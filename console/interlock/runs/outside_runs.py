@@ -5,7 +5,7 @@ hour ends. Interlock cannot stop such an agent, so a cancel blocks the thread: i
 refused until an operator releases it.
 """
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from uuid import UUID
 
 from django.db import transaction
@@ -129,7 +129,8 @@ def release(*, person: Person, thread_id: UUID, shown: datetime | None = None) -
         raise NotFound(f"No agent that runs elsewhere has a thread {thread_id}.")
     if thread.blocked_at is None:
         return thread
-    if shown not in (None, thread.blocked_at):
+    # The API gives times to the millisecond.
+    if shown and abs(shown - thread.blocked_at) >= timedelta(milliseconds=1):
         raise Outdated(
             "This thread has been blocked again since your page showed it, so it was not released."
         )

@@ -23,14 +23,17 @@ _PIECE = 1_000
 # What `runaway_signs` says, for Postgres. The subquery reads a run's budgets only once.
 _SHOWS_A_SIGN = """
     run.repeats >= %s
-    OR (run.status = 'running' AND greatest(run.status_at, run.step_at) <= now() - %s)
+    OR (
+        run.status = 'running' AND NOT run.is_outside
+        AND greatest(run.status_at, run.step_at) <= now() - %s
+    )
     OR (
         SELECT greatest(
             run.tool_calls / nullif(budget.tool_calls, 0),
             run.model_calls / nullif(budget.model_calls, 0),
             run.tokens / nullif(budget.tokens, 0),
             run.cost / nullif(budget.cost, 0),
-            (run.active_time + CASE WHEN run.status = 'running' THEN (
+            (run.active_time + CASE WHEN run.status = 'running' AND NOT run.is_outside THEN (
                 SELECT greatest(0, extract(
                     epoch FROM least(now(), min(lease_expires_at) - %s) - run.status_at
                 ))
@@ -61,8 +64,11 @@ def _open_lease(run: UUID | OuterRef) -> QuerySet[Attempt, datetime]:
 
 
 def spent(run: Run) -> dict[str, float]:
-    """With the attempt that is running, up to when its worker was last heard of."""
-    if run.status != RunStatus.RUNNING:
+    """With the attempt that is running, up to when its worker was last heard of.
+
+    A run elsewhere is `running` between its calls too. Only the time of those counts.
+    """
+    if run.status != RunStatus.RUNNING or run.is_outside:
         return run.spent
     until = timezone.now()
     if (until - run.status_at).total_seconds() > clock.UNHEARD_SECONDS:
@@ -98,7 +104,7 @@ def runaway_signs(run: Run) -> list[str]:
     if share >= _BUDGET_SHARE:
         signs.append(f"Used {share:.0%} of its {budget} budget")
     still = timezone.now() - max(run.status_at, run.step_at or run.status_at)
-    if run.status == RunStatus.RUNNING and still >= _SLOW_STEP:
+    if run.status == RunStatus.RUNNING and not run.is_outside and still >= _SLOW_STEP:
         signs.append(f"In one step for {still.total_seconds() // 60:.0f} minutes")
     return signs
 

@@ -15,6 +15,7 @@ from interlock.models import (
     Comment,
     Effect,
     Message,
+    OutsideCall,
     Preview,
     Proposal,
     Run,
@@ -83,4 +84,7 @@ def forget_conversation(thread_id: UUID) -> int:
     runs.update(exchanges={})
     Attempt.objects.filter(run__thread=thread_id).update(typing="")
     Effect.objects.filter(thread=thread_id).update(result=b"", result_format="")
+    # A call keeps its key, by which its id is still refused, and a thread keeps its block.
+    OutsideCall.objects.filter(run__thread=thread_id).update(context=None, message="", digest="")
+    thread.exclude(outside_key="").update(metadata={})
     return messages

@@ -11,7 +11,7 @@ from django.db.models.functions import Coalesce
 from interlock.accounts import access
 from interlock.database import prepared
 from interlock.models import Leg, Person, Review, Run, Thread
-from interlock.protocol.errors import NotFound
+from interlock.protocol.errors import Conflict, NotFound
 from interlock.protocol.states import ENDED, ReviewStatus, RunStatus
 
 
@@ -35,14 +35,23 @@ def get_thread(person: Person, thread_id: UUID, *, lock: bool = False) -> Thread
     if thread is None or thread.deleted_at:
         raise NotFound(f"There is no thread {thread_id}.")
     access.require(access.may_read_thread(person, thread), "this thread is somebody else's")
+    if thread.outside_key:
+        raise NotFound(f"Thread {thread_id} has no state here, as its agent runs elsewhere.")
     return thread
+
+
+def require_hosted(thread: Thread) -> None:
+    if thread.outside_key:
+        raise Conflict("The agent of this thread runs elsewhere, so Interlock cannot run it.")
 
 
 def list_threads(person: Person) -> QuerySet[Thread]:
     """With `status` and `updated_at`, as the Agent Server has them."""
     runs = Run.objects.filter(thread=OuterRef("pk"))
     latest = runs.order_by("-status_at")[:1]
-    readable = Thread.objects.filter(access.readable_threads(person), deleted_at=None)
+    readable = Thread.objects.filter(
+        access.readable_threads(person), deleted_at=None, outside_key=""
+    )
     return readable.alias(last_status=Subquery(latest.values("status"))).annotate(
         updated_at=Coalesce(Subquery(latest.values("status_at")), "created_at"),
         status=Case(

@@ -40,7 +40,7 @@ class Place:
     seq: int
     messages: Versions
     effects: Versions
-    # When the run was rewound, and when its thread was erased. Each changes earlier items.
+    # When the run was rewound, and when its thread was erased or pruned. Each changes old items.
     edition: tuple[datetime | None, datetime | None]
 
     @property
@@ -141,7 +141,7 @@ def time_of(item: Message | AuditEntry) -> datetime:
 
 
 def _edition(run: Run) -> tuple[datetime | None, datetime | None]:
-    return run.rewound_from, run.thread.erased_at
+    return run.rewound_from, run.thread.erased_at or run.thread.pruned_at
 
 
 def _in_order(said: list[Message], recorded: list[AuditEntry]) -> list[Message | AuditEntry]:

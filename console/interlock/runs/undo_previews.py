@@ -97,6 +97,8 @@ def unfinished(thread_id: UUID) -> QuerySet[Run]:
 
 def compensable(run: Run) -> QuerySet[Effect]:
     """The run's effects that have succeeded, and whose tools declare how to undo them."""
+    if run.is_outside:
+        return Effect.objects.none()
     tools = Agent.objects.filter(name=run.agent).values_list("compensable", flat=True).first()
     succeeded = run.effects.filter(status=EffectStatus.SUCCEEDED)
     policy = versions.of_agent(run.agent).policy
@@ -106,6 +108,8 @@ def compensable(run: Run) -> QuerySet[Effect]:
 
 
 def why_not_compensable(effect: Effect) -> str:
+    if effect.run.is_outside:
+        return "This call was made by an agent that runs elsewhere, so Interlock cannot undo it."
     if effect.status != EffectStatus.SUCCEEDED:
         return f"Only an effect that succeeded can be compensated. This one is {effect.status}."
     if effect.compensated:

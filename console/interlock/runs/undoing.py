@@ -71,6 +71,8 @@ def compensate(
     `shown` is the digest of the earlier tries that the person saw.
     """
     effect = undo_previews.get_effect(person, effect_id)
+    if effect.run.is_outside:
+        raise Conflict(undo_previews.why_not_compensable(effect))
     thread = lifecycle.lock_open_thread(person, effect.run.agent, effect.thread_id)
     effect.refresh_from_db()
     agents.require_runnable(thread.agent)

@@ -44,10 +44,15 @@ def _among(batch: list[AuditEntry]) -> Iterator[Unseen]:
     # An operator has asked for these, on a page that names the call to be undone.
     undoing = Run.objects.filter(pk__in=runs, compensates__isnull=False)
     compensations = set(undoing.values_list("pk", flat=True))
+    outside = set(Run.objects.filter(pk__in=runs, is_outside=True).values_list("pk", flat=True))
     for start in batch:
         is_final = start.facts.get("kind") == EffectKind.IRREVERSIBLE
         if is_final and start.facts.get("try", 1) == 1 and start.run_id not in compensations:
-            yield from filter(None, [_unseen(start, of_tool[start.run_id, start.tool])])
+            about = of_tool[start.run_id, start.tool]
+            if start.run_id in outside:
+                # Its approval is for this very call. Another may have lapsed unused.
+                about = [e for e in about if e.facts.get("call") == start.facts.get("call")]
+            yield from filter(None, [_unseen(start, about)])
 
 
 def _unseen(start: AuditEntry, of_tool: list[AuditEntry]) -> Unseen | None:

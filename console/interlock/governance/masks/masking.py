@@ -27,6 +27,7 @@ from interlock.models import (
     Ruling,
     Run,
     Secret,
+    Thread,
     Vote,
 )
 from interlock.protocol import masks, titles, values
@@ -79,6 +80,7 @@ def _hide_in_earlier_rows(run: Run, found: Secrets) -> None:
     shown: list[tuple[QuerySet[Any], str]] = [
         (Message.objects.filter(thread=thread), "text tool_calls attachments"),
         (Run.objects.filter(thread=thread), "title input error trace"),
+        (Thread.objects.filter(pk=thread).exclude(outside_key=""), "metadata"),
         (Ruling.objects.filter(run__thread=thread), "facts error"),
         (Effect.objects.filter(thread=thread), "args error"),
         (Proposal.objects.filter(thread=thread), "args"),

@@ -11,11 +11,12 @@ from django.db.models.functions import Left
 
 from interlock.governance.reviews.precedents import Precedents, before
 from interlock.governance.rules import rulebooks
-from interlock.models import Agent, Effect, Preview, Review, Run, Vote
+from interlock.models import Agent, Effect, OutsideCall, Preview, Review, Run, Vote
 from interlock.protocol.decisions import DecisionType
 from interlock.protocol.rules import Terms
 from interlock.protocol.states import ENDED, EffectStatus, ReviewStatus, RunStatus
 from interlock.protocol.values import Json
+from interlock.runs import elsewhere
 
 # A thread, and the digest of a call on it. Identical calls have the same.
 _Call = tuple[UUID, str]
@@ -55,6 +56,9 @@ class Surroundings:
 
     def preview(self, review: Review) -> Preview | None:
         return self._previews.get(review.pk)
+
+    def outside_call(self, review: Review) -> OutsideCall | None:
+        return self._outside_calls.get(review.pk)
 
     def precedents(self, review: Review) -> Precedents | None:
         """From before it was asked, so that a later decision moves nothing on an open card."""
@@ -109,6 +113,10 @@ class Surroundings:
     @cached_property
     def _previews(self) -> dict[UUID, Preview]:
         return {each.review_id: each for each in Preview.objects.filter(review__in=self._reviews)}
+
+    @cached_property
+    def _outside_calls(self) -> dict[UUID, OutsideCall]:
+        return elsewhere.calls_of(self._reviews)
 
     @cached_property
     def _precedents(self) -> dict[tuple[str, str, datetime], Precedents]:

@@ -15,8 +15,8 @@ from interlock.policy.limits import Tally
 from interlock.policy.rules import COMPENSATE, judge_in_memory
 from interlock.protocol import facts, schemas
 from interlock.protocol.masks import Secrets
-from interlock.protocol.rules import Judgement, Rule
-from interlock.protocol.states import ReviewKind
+from interlock.protocol.rules import BY_DEFAULT, Judgement, Rule
+from interlock.protocol.states import EffectKind, ReviewKind
 from interlock.protocol.values import Json
 
 _BATCH = 200
@@ -77,23 +77,34 @@ def replay(
         secrets = masked_values.of_threads({run.thread_id for run in batch})
         for run in batch:
             owners = limits.owners_of(run)
+            only_read = _read_only_tools(run)
             for call in _calls(run, published):
                 args = call.args
                 if found := secrets.get(run.thread_id):
                     args = found.reveal(args) if reads_secrets else _unreadable_where(found, args)
                 seen = rulebooks.facts_of(run, call.tool, schemas.coerced(call.schema, args))
+                now = judge_in_memory(draft, seen, owners, tally, call.at.timestamp())
+                if now is None and run.is_outside and call.tool not in only_read:
+                    now = BY_DEFAULT
                 yield Replayed(
                     run_id=run.pk,
                     agent=run.agent,
                     tool=call.tool,
                     args=call.args,
                     was=call.was,
-                    now=judge_in_memory(draft, seen, owners, tally, call.at.timestamp()),
+                    now=now,
                 )
 
 
+def _read_only_tools(run: Run) -> set[str]:
+    """Those that were read-only when the run called them."""
+    kinds = {(effect.tool, effect.kind) for effect in run.effects.all()}
+    kinds |= {(review.tool, review.effect_kind) for review in run.reviews.all()}
+    return {tool for tool, kind in kinds if kind == EffectKind.READ_ONLY}
+
+
 def _batches(since: datetime, agent: str) -> Iterator[list[Run]]:
-    effects = Effect.objects.only("run", "call_key", "tool", "args", "created_at")
+    effects = Effect.objects.only("run", "call_key", "tool", "args", "kind", "created_at")
     reviews = Review.objects.filter(kind=ReviewKind.TOOL_CALL)
     runs = Run.objects.filter(created_at__gte=since, **{"agent": agent} if agent else {})
     runs = runs.select_related("requester").defer("input", "output", "trace")

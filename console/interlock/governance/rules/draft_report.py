@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from interlock.governance.rules import rulebooks
 from interlock.governance.rules.draft_policy import Replayed
-from interlock.protocol.rules import Judgement, Rule, Then
+from interlock.protocol.rules import DEFAULT_RULE, Judgement, Rule, Then
 
 
 @dataclass(frozen=True)
@@ -61,4 +61,6 @@ def of(draft: list[Rule], calls: Iterable[Replayed], *, examples: int | None) ->
 
 
 def _words(judgement: Judgement | None) -> str:
+    if judgement and judgement.rule == DEFAULT_RULE:
+        return "no rule, so reviewed by default"
     return f'{judgement.words} ("{judgement.rule}")' if judgement else "no rule"

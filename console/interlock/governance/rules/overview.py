@@ -12,7 +12,7 @@ from interlock.accounts import access
 from interlock.governance.rules import limits, versions
 from interlock.models import Agent, Person, PolicyVersion, Ruling
 from interlock.protocol.errors import NotFound
-from interlock.protocol.rules import Rule, Then
+from interlock.protocol.rules import DEFAULT_RULE, Rule, Then
 from interlock.runs import agents
 
 RECENT = timedelta(days=30)
@@ -48,7 +48,8 @@ def require_reader(person: Person) -> None:
 def in_force(person: Person) -> list[InForce]:
     """The newest first. An agent that has never had a policy is in none."""
     require_reader(person)
-    known = list(agents.offered().only("policy") or Agent.objects.order_by("name").only("policy"))
+    has_workers = agents.offered().exists()
+    known = agents.with_services() if has_workers else list(Agent.objects.order_by("name"))
     candidates = PolicyVersion.objects.filter(digest__in={agent.policy for agent in known})
     left, found = [agent.name for agent in known], []
     for version in candidates.order_by("-number"):
@@ -81,6 +82,14 @@ def matches(current: InForce) -> list[Matches]:
         )
         for rule in current.rules
     ]
+
+
+def reviewed_by_default() -> int | None:
+    """How many recent calls of services no rule has matched. None if there is no service."""
+    if not Agent.objects.filter(is_service=True).exists():
+        return None
+    recent = Ruling.objects.filter(created_at__gt=Now() - RECENT, rule=DEFAULT_RULE)
+    return recent.values("call_key").distinct().count()
 
 
 def history(person: Person) -> QuerySet[PolicyVersion]:

@@ -57,7 +57,7 @@ def find(person: Person) -> list[Suggestion]:
         others=Count("pk", filter=~is_plain),
         span=Max("closed_at") - Min("closed_at"),
     )
-    offered = {agent.name: agent for agent in agents.offered()}
+    offered = {agent.name: agent for agent in agents.with_services()}
     return [
         Suggestion(agent, tool, total, math.ceil(2 * total / (span.days + 1)))
         for agent, tool, total, _, span in tools.filter(total__gte=_ENOUGH, others=0).order_by(

@@ -68,7 +68,7 @@ def _in_use(among: QuerySet[Feed]) -> list[Feed]:
     """A webhook is listed even if no worker sends to it, since that is when it falls behind."""
     subscribed = _subscriptions().values_list("destination", "agent")
     # An agent that has left the project keeps its subscriptions.
-    offered = {*agents.offered().values_list("name", flat=True)} if subscribed else set()
+    offered = {agent.name for agent in agents.with_services()} if subscribed else set()
     names = sorted({name for name, agent in subscribed if agent in offered or not offered})
     traces = Q(is_traces=True, wanted_at__gt=Now() - _UNWANTED)
     rows = among.filter(Q(is_traces=False, name__in=names) | traces).order_by("key")

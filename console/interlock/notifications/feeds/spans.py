@@ -24,7 +24,14 @@ _RUNS = ("run.succeeded", "run.failed", "run.cancelled")
 _REVIEWS = ("review.decided", "review.expired", "review.withdrawn", "grant.used")
 _TRIES = ("effect.succeeded", "effect.failed", "effect.unknown")
 # These calls have no effect, so their spans have no length.
-_OTHER_CALLS = ("policy.denied", "call.refused", "call.unguarded", "call.by_provider")
+_OTHER_CALLS = (
+    "policy.denied",
+    "call.refused",
+    "call.unguarded",
+    "call.by_provider",
+    "call.lapsed",
+    "call.withdrawn",
+)
 _ERRORS = ("run.failed", "effect.failed", "effect.unknown")
 # Backends refuse old spans, and a refusal must not hold newer ones up for good.
 _STALE = timedelta(days=1)
@@ -51,7 +58,7 @@ def between(after: int, up_to: int) -> list[Span]:
     ).order_by("seq")
     if not entries:
         return []
-    runs = Run.objects.only("thread", "created_at", "tokens", "tool_calls").in_bulk(
+    runs = Run.objects.only("thread", "created_at", "tokens", "tool_calls", "is_outside").in_bulk(
         {entry.run_id for entry in entries}
     )
     secrets = masked_values.of_threads({run.thread_id for run in runs.values()})
@@ -79,9 +86,11 @@ def id_of(*names: object) -> int:
 def _of_run(entry: AuditEntry, run: Run) -> Span:
     attributes: Attributes = {
         "gen_ai.operation.name": "invoke_agent",
-        "interlock.tokens": run.tokens,
         "interlock.tool_calls": run.tool_calls,
     }
+    # Interlock does not see the model of an agent that runs elsewhere.
+    if not run.is_outside:
+        attributes["interlock.tokens"] = run.tokens
     name = f"invoke_agent {entry.agent}"
     return _span(entry, run, name, id_of(run.pk), None, run.created_at, attributes)
 
@@ -145,6 +154,8 @@ def _span(
         "interlock.owner": entry.owner,
         "interlock.audit.seq": entry.seq,
     }
+    if run.is_outside:
+        attributes["interlock.elsewhere"] = True
     return Span(
         name=name,
         run_id=run.pk,

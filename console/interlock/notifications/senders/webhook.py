@@ -79,6 +79,8 @@ def _payload(notice: Notice) -> Json:
         "thread_id": notice.thread_id,
         "url": notice.link,
     }
+    if notice.is_outside:
+        data |= {"elsewhere": True, "server": notice.server or None}
     if review := notice.review:
         data |= {
             "review_id": review.id,

@@ -41,6 +41,8 @@ def tool_name(text: str) -> str:
 
 
 def title(notice: Notice) -> str:
+    if notice.is_outside and notice.event == Event.RUN_SUCCEEDED:
+        return f"A run of {notice.agent} was closed after an hour without calls"
     if notice.review is None:
         return f"A run of {notice.agent} {_ENDINGS[notice.event]}"
     tool = inert(notice.review.tool) or "a tool"
@@ -74,10 +76,19 @@ def _invitation(notice: Notice) -> str:
     return "Open the card" if notice.review else "Open the run"
 
 
+def _whereabouts(notice: Notice) -> str:
+    if notice.review:
+        door = f"the MCP server {inert(notice.server)}" if notice.server else "the call API"
+        return f"The agent runs elsewhere, and calls through {door}."
+    if notice.event == Event.RUN_SUCCEEDED:
+        return "The agent runs elsewhere, so Interlock does not know whether it succeeded."
+    return "The agent runs elsewhere, and was not stopped. Only its calls are refused."
+
+
 def _facts(notice: Notice) -> list[str]:
+    lines = [_whereabouts(notice)] if notice.is_outside else []
     if (review := notice.review) is None:
-        return []
-    lines = []
+        return lines
     if notice.event == Event.OUTCOME_UNKNOWN:
         lines.append("Nobody knows whether it took effect. It needs an operator.")
     if review.handed_by:

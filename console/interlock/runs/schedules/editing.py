@@ -12,7 +12,7 @@ from interlock.models import Person, Run, Schedule, Thread
 from interlock.protocol import attachments, cron, masks, values
 from interlock.protocol.errors import Conflict, Forbidden, Invalid, NotFound
 from interlock.protocol.values import Json
-from interlock.runs import agents
+from interlock.runs import agents, threads
 from interlock.runs.schedules import records, schedule_list
 
 _NAME_LENGTH = 100
@@ -103,6 +103,7 @@ def require_usable_thread(schedule: Schedule) -> None:
         raise NotFound(f"There is no thread {schedule.thread_id}.")
     allowed = access.may_start(schedule.author, thread)
     access.require(allowed, "only an operator may use others' threads")
+    threads.require_hosted(thread)
     if thread.pruned_at:
         raise Conflict("The conversation of its thread is gone. Schedule on a new thread.")
     if thread.agent not in ("", schedule.agent):

@@ -31,6 +31,7 @@ from interlock.web import pages
 from interlock.web.presenters import parts
 from interlock.web.views import (
     audit,
+    blocks,
     bulk,
     conversations,
     grants,
@@ -49,6 +50,7 @@ PAGES: dict[str, Callable[[Person, Mapping[str, str]], pages.Live]] = {
     "inbox": inbox.live,
     "runs": run_table.live_list,
     "run": runs.live_run,
+    "blocked": blocks.live,
     "conversation": conversations.live,
     "schedules": schedules.live_list,
     "schedule": schedules.live_schedule,

@@ -98,7 +98,7 @@ class PageSocket(AsyncWebsocketConsumer):  # type: ignore[misc]
             case "run.changed":
                 concerns_us = (
                     hint["inbox"]
-                    or params.get("page") in ("runs", "grants", "results")
+                    or params.get("page") in ("runs", "blocked", "grants", "results")
                     or hint["run_id"] in (params.get("run"), *self.page.runs)
                     or ("thread" in hint and hint["thread"] == params.get("thread"))
                 )

@@ -14,10 +14,10 @@ from interlock.models import Person, Review, Vote
 from interlock.protocol import masks
 from interlock.protocol.decisions import NOT_EXECUTED, DecisionType
 from interlock.protocol.errors import Invalid, Refusal
-from interlock.protocol.rules import Terms, Then, is_among
+from interlock.protocol.rules import DEFAULT_RULE, Terms, Then, is_among
 from interlock.protocol.states import EffectKind, ReviewKind, RunStatus
 from interlock.protocol.values import Json
-from interlock.web.presenters import answer_forms, argument_fields, diffs
+from interlock.web.presenters import answer_forms, argument_fields, diffs, outside_cards
 from interlock.web.presenters.background import Background
 
 # A field, its text and its problem.
@@ -36,6 +36,7 @@ class Card:
     shared: Surroundings | None = None
 
     not_executed = NOT_EXECUTED
+    default_rule = DEFAULT_RULE
 
     def __post_init__(self) -> None:
         if self.draft.get("type") == DecisionType.EDIT:
@@ -44,6 +45,12 @@ class Card:
     @cached_property
     def around(self) -> Surroundings:
         return self.shared or Surroundings([self.review])
+
+    @cached_property
+    def outside(self) -> outside_cards.Outside | None:
+        """For an agent that runs elsewhere."""
+        call = self.around.outside_call(self.review)
+        return call and outside_cards.Outside(self.review, call)
 
     @cached_property
     def has_voted(self) -> bool:
@@ -98,6 +105,9 @@ class Card:
     @property
     def description(self) -> str:
         """Without the copy of the arguments that LangChain's default description ends in."""
+        if self.review.run.is_outside:
+            # It is somebody's claim, and is shown among those.
+            return ""
         text = self.review.description.partition(f"\n\nTool: {self.review.tool}\nArgs: {{")[0]
         return "" if text == "Tool execution requires approval" else text
 
@@ -118,6 +128,8 @@ class Card:
         if review.effect:
             return found
         found += filter(None, [review.rule_error])
+        if self.outside and self.outside.is_redefined:
+            found.append(outside_cards.REDEFINED)
         if review.is_pending and review.edited_by:
             found.append(f"This call was {review.outcome_words}. An approval is for it as edited.")
         if review.rerun:

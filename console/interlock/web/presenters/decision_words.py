@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 
 from interlock.audit import decisions
-from interlock.audit.decision_rows import Row
+from interlock.audit.decision_rows import Row, Unused
 from interlock.protocol import values
 from interlock.protocol.decisions import DecisionType
 from interlock.protocol.states import EffectStatus, ReviewKind
@@ -36,6 +36,14 @@ class Badge:
     tone: str
 
 
+_UNUSED = {
+    Unused.UNCOLLECTED: Badge("Not collected yet", "clock", "waiting"),
+    Unused.LAPSED: Badge("Lapsed, not run", "clock", ""),
+    Unused.WITHDRAWN: Badge("Withdrawn, not run", "ban", ""),
+    Unused.NOT_RUN: Badge("Not run", "ban", ""),
+}
+
+
 @dataclass(frozen=True)
 class Argument:
     name: str
@@ -59,6 +67,8 @@ class Shown:
 
     @property
     def outcome(self) -> Badge | None:
+        if self.row.unused:
+            return _UNUSED[self.row.unused]
         return _badge(self.row.outcome) if self.row.outcome else None
 
     @property

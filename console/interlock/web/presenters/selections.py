@@ -50,11 +50,15 @@ class Selected:
         if self.type == DecisionType.APPROVE and review.terms:
             if missing := self._approvals_missing_after():
                 return f"Your approval is counted, and the call then waits for {missing} more."
+            if review.run.is_outside:
+                return "With your approval, the call runs once its caller collects that."
             return "With your approval, the call runs."
         ends_run = review.kind == ReviewKind.BREAKPOINT or not review.question.can_refuse
         if self.type == DecisionType.REJECT and ends_run:
             return "This cancels the run."
         if self.type == DecisionType.DID_NOT_HAPPEN:
+            if review.run.is_outside:
+                return "Nothing runs now. Its caller has to ask again."
             waiting = self.card.around.runs_waiting_on_effect(review)
             if review.run_id in waiting:
                 return "The call runs again."

@@ -24,6 +24,7 @@ from interlock.protocol.values import Json
 from interlock.runs import long_texts
 from interlock.web.presenters import previews
 from interlock.web.presenters.cards import Card
+from interlock.web.presenters.outside_cards import Outside
 
 register = template.Library()
 # A warning may quote a reason of any length, and the stamp has to fit into a decision's request.
@@ -97,7 +98,9 @@ def _parts(card: Card, seen: _Stamp) -> Parts:
         "call": _call(card),
         "preview": _preview(card) if seen.has_preview else [],
         "reason": [Block("heading", "Why you are asked"), Block("words", _reason(card, seen))],
-        "conversation": _conversation(card, seen.in_inbox),
+        "conversation": _claims(card.outside)
+        if card.outside
+        else _conversation(card, seen.in_inbox),
         "terms": [*seen.rules, *votes, *seen.outlook],
         "edit": []
         if review.decision_args is None
@@ -174,7 +177,17 @@ def _reason(card: Card, seen: _Stamp) -> str:
         then = "Nothing repeats it until that is settled."
         if review.call_key != effect.call_key:
             then = "An identical call of this thread is waiting to hear whether it happened."
+        if outside := card.outside:
+            return (
+                f"The service {run.agent} runs elsewhere, and made this call in a run through "
+                f"{outside.door}. {outside.until_settled}"
+            )
         return f"{run.agent} made this call in a run for {effect.run.requester_name}. {then}"
+    if outside := card.outside:
+        return (
+            f"The service {run.agent} runs elsewhere, and asked in a run through {outside.door}. "
+            f"{outside.on_approval}"
+        )
     where = f", in its subagent {card.subagent}," if review.namespace else ""
     said = f"{run.agent}{where} paused a run that {run.requester_name} started."
     if review.tool and review.shape != Shape.RULE:
@@ -183,6 +196,17 @@ def _reason(card: Card, seen: _Stamp) -> str:
         cards = pluralize(count, "card is,cards are")
         said += f" It goes on once this and {count} more {cards} decided."
     return said
+
+
+def _claims(outside: Outside) -> list[Block]:
+    blocks = []
+    for claims in outside.claims:
+        blocks += [Block("heading", claims.heading), Block("hint", claims.caveat)]
+        blocks += [
+            Block("said", each.label, [_excerpt(previews.shortened(each.value))])
+            for each in claims.items
+        ]
+    return blocks
 
 
 def _conversation(card: Card, in_inbox: bool) -> list[Block]:
@@ -227,7 +251,10 @@ def _rules(card: Card) -> list[Block]:
         marks = [f"{len(votes)} of {terms.approvals}"] if terms.approvals > 1 or votes else []
         if terms.escalated:
             marks.append(f"Escalated to {terms.escalate_to}")
-        blocks.append(Block("rule", f"The rule {terms.rule} asks for {terms.needs}.", marks))
+        asks = f"The rule {terms.rule} asks for"
+        if terms.rule == card.default_rule:
+            asks = "No rule matches this call, so it is reviewed by default. That takes"
+        blocks.append(Block("rule", f"{asks} {terms.needs}.", marks))
     return blocks
 
 

@@ -6,11 +6,12 @@ from django.views.decorators.http import require_POST, require_safe
 
 from interlock.governance.calls.refusals import MAX_REPEATS
 from interlock.governance.rules import rulebooks, versions
-from interlock.models import Person
+from interlock.models import Agent, Person
 from interlock.policy.rules import matches
 from interlock.protocol import coverage, durations
 from interlock.protocol.budgets import Budgets
 from interlock.protocol.options import Options
+from interlock.protocol.rules import DEFAULT_RULE, Rule
 from interlock.runs import agents
 from interlock.runs.attempts import MAX_CRASHES
 from interlock.runs.lifecycle import last_options, require_starter, start_run
@@ -48,6 +49,8 @@ def start(request: HttpRequest, person: Person) -> HttpResponse:
 @pages.signed_in
 def show(request: HttpRequest, person: Person, name: str) -> HttpResponse:
     agent = agents.get_agent(name)
+    if agent.is_service:
+        return pages.show(request, person, "agents/service.html", _of_service(agent))
     budgets, tools = Budgets(**agent.budgets), agents.tools_of(agent)
     policy = versions.parsed(agent.policy).policy
     functions = policy.applied_to((agent.outline or {}).get("functions", []))
@@ -57,7 +60,7 @@ def show(request: HttpRequest, person: Person, name: str) -> HttpResponse:
         "tools": tools,
         "functions": functions,
         "drawing": drawing.draw((agent.outline or {}).get("edges", [])),
-        "rules": [rule for rule in rulebooks.book(agent.rulebook) if matches(rule.agents, name)],
+        "rules": _rules_for(agent),
         "coverage": coverage.of(agent.outline),
         "budgets": budgets,
         "active_time": durations.words(budgets.active_time),
@@ -66,3 +69,22 @@ def show(request: HttpRequest, person: Person, name: str) -> HttpResponse:
         "max_crashes": MAX_CRASHES,
     }
     return pages.show(request, person, "agents/show.html", context)
+
+
+def _of_service(service: Agent) -> dict[str, object]:
+    policy = versions.parsed(service.policy).policy
+    budgets, limits = policy.budgets_of(service.name), policy.limits_of_service(service.name)
+    return {
+        "agent": service,
+        "rules": _rules_for(service),
+        "default_rule": DEFAULT_RULE,
+        "budgets": budgets,
+        "active_time": durations.words(budgets.active_time),
+        "limits": limits,
+        "collect_within": durations.words(limits.collect_within),
+        "max_repeats": MAX_REPEATS,
+    }
+
+
+def _rules_for(agent: Agent) -> list[Rule]:
+    return [rule for rule in rulebooks.book(agent.rulebook) if matches(rule.agents, agent.name)]

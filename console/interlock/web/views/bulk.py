@@ -109,7 +109,9 @@ def live_results(person: Person, params: Mapping[str, str]) -> pages.Live:
         rows = [(run, refusals[run.pk]) for run in _runs(person, list(refusals))]
         accepted = [run for run, refusal in rows if not refusal]
         progress = {"total": len(accepted), "done": sum(run.has_ended for run in accepted)}
-        return pages.Live("bulk/cancelled.html", {"rows": rows, **progress})
+        # Interlock cannot stop an agent that runs elsewhere.
+        words = "cancelled" if any(run.is_outside for run in accepted) else "stopped"
+        return pages.Live("bulk/cancelled.html", {"rows": rows, "done_words": words, **progress})
     context = {
         "rows": _cards(person, result.action, refusals),
         "settling": result.action in SETTLEMENTS,

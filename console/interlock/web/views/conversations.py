@@ -64,7 +64,10 @@ def live(person: Person, params: Mapping[str, str], known: Set[str] = frozenset(
 def show(request: HttpRequest, person: Person, thread_id: UUID) -> HttpResponse:
     params = pages.filters_in(request.GET.dict(), "until")
     params |= {"page": "conversation", "thread": str(thread_id)}
-    context = live(person, params).context
+    try:
+        context = live(person, params).context
+    except conversations.HasNoConversation:
+        return redirect(f"{reverse('runs')}?thread={thread_id}")
     return pages.show(request, person, "conversation/page.html", context, socket=params)
 
 
@@ -74,7 +77,7 @@ def turn(request: HttpRequest, person: Person, run_id: UUID) -> HttpResponse:
     """Leads to a run's place in its conversation."""
     run = run_list.get_run_briefly(person, run_id)
     # A former operator still reads their own runs on other people's threads.
-    if not access.may_read_thread(person, run.thread):
+    if run.is_outside or not access.may_read_thread(person, run.thread):
         return redirect("run", run.pk)
     query = "" if conversations.is_among_latest(run) else f"?until={run.pk}"
     return redirect(f"{reverse('conversation', args=[run.thread_id])}{query}#turn-{run.pk}")
@@ -86,7 +89,7 @@ def steps(request: HttpRequest, person: Person, run_id: UUID) -> HttpResponse:
     """What a turn's fold lacks, given the mark of what it has."""
     run = run_list.get_run_briefly(person, run_id)
     history = timeline.after(run, None, request.GET.get("timeline", ""), _FOLDED_STEPS)
-    told = timeline_steps.of(history.items, run.rewound_from)
+    told = timeline_steps.of(history.items, run)
     return render(
         request, "conversation/steps.html", {"run": run, "history": history, "steps": told}
     )

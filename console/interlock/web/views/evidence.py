@@ -11,6 +11,7 @@ from interlock.models import AuditEntry, Person
 from interlock.models.sightings import SHOWN
 from interlock.protocol import values
 from interlock.protocol.origins import Via
+from interlock.protocol.states import Owner
 from interlock.protocol.values import Json
 from interlock.web import pages
 from interlock.web.presenters import diffs, evidence, timeline_steps
@@ -19,9 +20,11 @@ _WAYS: dict[str, str] = {
     Via.WEB: "The console's pages",
     Via.API: "The API",
     Via.LANGGRAPH: "The Agent Server API",
+    Via.MCP: "The MCP gateway",
     Via.CLI: "The command line",
     Via.SCHEDULE: "A schedule",
 }
+_NO_OUTCOME = ("call.asked", "call.report_ignored")
 
 
 @require_safe
@@ -38,7 +41,7 @@ def show(request: HttpRequest, person: Person, seq: int) -> HttpResponse:
     proposing = ("policy.", "call.")
     proposed = proposed or _first([e for e in related if e.action.startswith(proposing)], "args")
     endings = ("effect.", "call.", "policy.denied", "review.expired")
-    outcomes = [each for each in related if each.action.startswith(endings)]
+    outcomes = [e for e in related if e.action.startswith(endings) and e.action not in _NO_OUTCOME]
     token = search.token_used(entry)
     way = _WAYS.get(str(entry.facts.get("via")))
     shown_apart = {
@@ -56,6 +59,8 @@ def show(request: HttpRequest, person: Person, seq: int) -> HttpResponse:
         "headline": timeline_steps.headline(entry),
         "damage": damage,
         "broken": next((check for check in search.verifications(person) if check.problem), None),
+        # A service has an account, but is not a person.
+        "is_by_service": entry.owner == Owner.WORKFLOW and entry.actor == entry.agent,
         "way": way,
         "token": token,
         "editors": get_text_list(list(edited_by), "and"),

@@ -34,7 +34,7 @@ def live(person: Person, params: Mapping[str, str]) -> pages.Live:
 @pages.signed_in
 def index(request: HttpRequest, person: Person) -> HttpResponse:
     params = request.GET.dict() | {"page": "grants"}
-    context = live(person, params).context | {"agents": agents.offered()}
+    context = live(person, params).context | {"agents": agents.with_services()}
     return pages.show(request, person, "grants/page.html", context, socket=params)
 
 

@@ -91,7 +91,7 @@ def show(request: HttpRequest, person: Person) -> HttpResponse:
     if pages.is_htmx(request):
         context |= {"socket_query": urlencode(socket), "may_start": access.may_start(person)}
         return render(request, "inbox/moved.html", context)
-    context |= {"agents": agents.offered(), "kinds": list(ReviewKind)}
+    context |= {"agents": agents.with_services(), "kinds": list(ReviewKind)}
     return pages.show(request, person, "inbox/page.html", context, socket=socket)
 
 

@@ -47,6 +47,7 @@ class _Families(Collector):
         unknown = _gauge("unknown_outcomes", "Outcomes that an operator must settle.", "agent")
         runaways = _gauge("likely_runaways", "Runs that are marked as runaways.", "agent")
         able = _gauge("agent_workers", "Ready workers that can run the agent.", "agent")
+        blocked = _gauge("blocked_threads", "Threads whose calls are refused.", "agent")
         # Zeros too: an alert cannot compare a series that is absent.
         for agent in found.agents:
             for status in UNFINISHED:
@@ -60,8 +61,12 @@ class _Families(Collector):
             lost = found.reviews.get((agent, ReviewKind.UNKNOWN_OUTCOME), Backlog())
             unknown.add_metric([agent], lost.count)
             runaways.add_metric([agent], found.runaways.get(agent, 0))
-            able.add_metric([agent], sum(agent in names for names, _ in found.workers))
-        yield from (runs, queue_age, reviews, review_age, unknown, runaways, able)
+            # No worker runs a service, so a zero for one would be a false alarm.
+            if agent in found.services:
+                blocked.add_metric([agent], found.services[agent])
+            else:
+                able.add_metric([agent], sum(agent in names for names, _ in found.workers))
+        yield from (runs, queue_age, reviews, review_age, unknown, runaways, able, blocked)
         yield GaugeMetricFamily("interlock_workers", "Ready workers.", len(found.workers))
         slots = sum(slots for _, slots in found.workers)
         yield GaugeMetricFamily("interlock_worker_slots", "Runs that they can hold.", slots)

@@ -21,7 +21,12 @@ def stop(request: HttpRequest, person: Person) -> HttpResponse:
         agent, reason = request.POST.get("agent", ""), request.POST.get("reason", "")
         stops.engage(person=person, agent=agent, reason=reason)
         return pages.go(request, reverse("runs"))
-    context = {"agents": agents.offered(), "chosen": request.GET.get("agent")}
+    known = agents.with_services()
+    context = {
+        "agents": known,
+        "has_services": any(agent.is_service for agent in known),
+        "chosen": request.GET.get("agent"),
+    }
     return pages.show(request, person, "runs/stop.html", context)
 
 

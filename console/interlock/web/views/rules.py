@@ -9,6 +9,7 @@ from interlock.governance.rules import draft_policy, draft_report, overview, sug
 from interlock.models import Person
 from interlock.policy import reading
 from interlock.protocol.errors import SetupError
+from interlock.protocol.rules import DEFAULT_RULE
 from interlock.runs import agents
 from interlock.web import pages
 from interlock.web.presenters import diffs
@@ -29,6 +30,8 @@ def index(request: HttpRequest, person: Person) -> HttpResponse:
     context = {
         "in_force": [(each, list(map(RuleRow, overview.matches(each)))) for each in in_force],
         "current": {each.version.number for each in in_force},
+        "default_rule": DEFAULT_RULE,
+        "by_default": overview.reviewed_by_default(),
         "warnings": agents.policy_warnings(),
         "suggestions": suggestions.find(person),
         "versions": page.items,

@@ -10,7 +10,7 @@ from interlock.accounts import access
 from interlock.database import paging
 from interlock.models import Person
 from interlock.protocol.states import RunStatus
-from interlock.runs import agents, progress, run_list
+from interlock.runs import agents, blocks, elsewhere, progress, run_list
 from interlock.web import pages
 
 # More than these are behind the filter, so that other runs stay in sight.
@@ -38,14 +38,22 @@ def live_list(person: Person, params: Mapping[str, str]) -> pages.Live:
     if on_top and not cursor:
         runs = [*found.filter(pk__in=on_top).order_by("-created_at", "-pk"), *runs]
     unknown = run_list.unknown_tools(runs)
+    where = elsewhere.whereabouts(runs)
     context = {
         "rows": [
-            (run, progress.fullest_budget(run), progress.runaway_signs(run), unknown.get(run.pk))
+            (
+                run,
+                progress.fullest_budget(run),
+                progress.runaway_signs(run),
+                unknown.get(run.pk),
+                where.get(run.pk),
+            )
             for run in runs
         ],
         "cancellable": {
             run.pk for run in runs if access.may_cancel(person, run) and not run.has_ended
         },
+        "blocked_count": blocks.blocked().count() if access.may_operate(person) else 0,
         "runaway_count": len(marked),
         "runaways_query": urlencode(filters | {"runaway": "true"}),
         "filters": filters,
@@ -60,7 +68,7 @@ def index(request: HttpRequest, person: Person) -> HttpResponse:
     params = request.GET.dict()
     context = live_list(person, params).context
     context |= {
-        "agents": agents.offered().only("name"),
+        "agents": agents.with_services(),
         "may_see_usage": access.may_see_usage(person),
         "statuses": [run_list.UNFINISHED, *RunStatus],
     }

@@ -16,6 +16,7 @@ from interlock.protocol.errors import Invalid
 from interlock.protocol.states import RunStatus
 from interlock.runs import (
     attachments,
+    elsewhere,
     progress,
     run_list,
     timeline,
@@ -60,7 +61,7 @@ def live_run(
         "history": history,
         "mark": mark,
         "timeline_moved": history.is_whole or mark != params.get("timeline"),
-        "steps": timeline_steps.of(history.items, run.rewound_from),
+        "steps": timeline_steps.of(history.items, run),
         "budgets": _budgets(run),
         "signs": progress.runaway_signs(run),
         "unknown": run_list.unknown_tools([run]).get(run.pk),
@@ -78,9 +79,15 @@ def live_run(
         # The timeline has the request only once a worker has begun, and only at its very start.
         "shows_request": history.place.has_earlier or not history.place.messages,
         "may_cancel": _may_cancel(person, run),
-        "may_read_thread": access.may_read_thread(person, run.thread),
-        "may_continue": access.may_start(person, run.thread),
+        "may_read_thread": not run.is_outside and access.may_read_thread(person, run.thread),
+        "may_continue": not run.is_outside and access.may_start(person, run.thread),
     }
+    if run.is_outside:
+        waiting = elsewhere.uncollected(run)[:_EFFECTS]
+        context["where"] = elsewhere.whereabouts([run])[run.pk]
+        context["uncollected"] = [
+            (call, elsewhere.lapses_at(call, call.review)) for call in waiting if call.review
+        ]
     return pages.Live(
         "runs/live.html",
         context,
@@ -105,11 +112,16 @@ def _budgets(run: Run) -> list[tuple[str, str]]:
         return []
     seconds = progress.spent(run)["active_time"]
     limits = run.limits
+    tools = ("Tool calls", f"{run.tool_calls:,} of {limits.tool_calls:,}")
+    time = f"{seconds:.0f}s of {durations.words(limits.active_time)}"
+    if run.is_outside:
+        # Interlock does not see its model.
+        return [tools, ("Time in calls", time)]
     return [
-        ("Tool calls", f"{run.tool_calls:,} of {limits.tool_calls:,}"),
+        tools,
         ("Model calls", f"{run.model_calls:,} of {limits.model_calls:,}"),
         ("Tokens", f"{run.tokens:,} of {limits.tokens:,}"),
-        ("Active time", f"{seconds:.0f}s of {durations.words(limits.active_time)}"),
+        ("Active time", time),
     ]
 
 

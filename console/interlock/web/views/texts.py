@@ -14,6 +14,7 @@ from interlock.runs import long_texts, run_list, timeline
 from interlock.serving import downloads
 from interlock.web import pages
 from interlock.web.presenters import previews, questions, run_sections, timeline_steps
+from interlock.web.presenters.cards import Card
 
 
 @require_safe
@@ -49,6 +50,8 @@ def of_review(
         "answer": review.decision_value,
         "reason": review.decision_message,
     }
+    if outside := Card(person, review).outside:
+        texts |= {each.name: each.value for claims in outside.claims for each in claims.items}
     if name not in texts:
         raise NotFound("This review has no such text.")
     return downloads.of_text(iter([previews.as_text(texts[name])]), name)
@@ -69,6 +72,10 @@ def _value(run: Run, name: str) -> Json:
         case ["remark", seq] if seq.isdecimal() and len(seq) < 19:
             return timeline_steps.remark(timeline.get_entry(run, int(seq)))
         case ["arguments", seq] if seq.isdecimal() and len(seq) < 19:
-            [step] = timeline_steps.of([timeline.get_entry(run, int(seq))], None)
+            [step] = timeline_steps.of([timeline.get_entry(run, int(seq))], run)
             return step.data
+        case ["result", seq] if seq.isdecimal() and len(seq) < 19:
+            [step] = timeline_steps.of([timeline.get_entry(run, int(seq))], run)
+            if step.result:
+                return step.result.value
     raise NotFound("This run has no such text.")

@@ -58,7 +58,7 @@ def index(request: HttpRequest, person: Person) -> HttpResponse:
     if request.method == "POST":
         return _settle(request, person)
     params = request.GET.dict() | {"page": "unknown"}
-    context = live(person, params).context | {"agents": agents.offered()}
+    context = live(person, params).context | {"agents": agents.with_services()}
     return pages.show(request, person, "unknown/page.html", context, socket=params)
 
 
