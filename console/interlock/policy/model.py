@@ -8,6 +8,7 @@ from interlock.protocol.notices import Destination
 from interlock.protocol.outside import ServiceLimits
 from interlock.protocol.prices import Prices
 from interlock.protocol.rules import Rule
+from interlock.protocol.upstreams import Upstream
 from interlock.protocol.values import Json
 
 
@@ -22,6 +23,7 @@ class Policy:
     prices: Prices = field(default_factory=Prices)
     rules: list[Rule] = field(default_factory=list)
     destinations: list[Destination] = field(default_factory=list)
+    upstreams: dict[str, Upstream] = field(default_factory=dict)
     # Its author knows that the `auth` section of `langgraph.json` is not enforced.
     ignore_auth: bool = False
 

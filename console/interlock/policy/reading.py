@@ -4,14 +4,14 @@ import re
 import tomllib
 from typing import Any
 
-from interlock.policy import destinations, prices, rules, tables
+from interlock.policy import destinations, prices, rules, tables, upstreams
 from interlock.policy.model import Policy
 from interlock.policy.tables import Place, Settings
 from interlock.protocol.errors import SetupError
 from interlock.protocol.prices import exact
 from interlock.protocol.states import EffectKind
 
-_KEYS = ("tools", "budgets", "agents", "prices", "rules", "notify", "ignore_auth")
+_KEYS = ("tools", "budgets", "agents", "prices", "rules", "notify", "mcp", "ignore_auth")
 _MOST_RUNS = 100_000
 
 
@@ -29,6 +29,7 @@ def parse(text: str, source: str) -> Policy:
             prices=prices.read(document.get("prices", {})),
             rules=rules.read(document.get("rules", [])),
             destinations=destinations.read(document.get("notify", [])),
+            upstreams=upstreams.read(document.get("mcp", {})),
             **tables.settings(switches, (), {"ignore_auth": tables.switch}),
         )
         _require_prices(policy)

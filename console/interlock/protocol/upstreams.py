@@ -1,0 +1,58 @@
+"""The MCP servers behind the gateway, and what a worker answers to a request for one."""
+
+import re
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from interlock.protocol.errors import SetupError
+from interlock.protocol.values import Json
+
+# A secret is written as ${INTERLOCK_MCP_NAME}. Agents get no variable with this prefix.
+SECRET_PREFIX = "INTERLOCK_MCP_"
+SECRET = re.compile(rf"\$\{{({SECRET_PREFIX}[A-Z0-9_]+)\}}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Upstream:
+    """An `[mcp.NAME]` entry. It has either a command or a URL."""
+
+    name: str
+    command: list[str] = field(default_factory=list)
+    env: dict[str, str] = field(default_factory=dict)
+    url: str = ""
+    headers: dict[str, str] = field(default_factory=dict)
+    services: list[str] = field(default_factory=list)
+    # Seconds. The TypeScript SDK gives up after 60.
+    hold: float = 50
+    trust_read_only_hint: bool = False
+
+    @property
+    def address(self) -> Json:
+        """All that decides which server answers."""
+        return [self.command, self.env, self.url, self.headers]
+
+    def filled(self, text: str, variables: dict[str, str]) -> str:
+        """The text with each secret in place of its name."""
+        for name in SECRET.findall(text):
+            if not variables.get(name):
+                raise SetupError(f"[mcp.{self.name}] needs the variable {name}, which is not set.")
+        return SECRET.sub(lambda found: variables[found[1]], text)
+
+
+class Stage(StrEnum):
+    # `result` is what the caller gets: a list of tools, or a tool's result.
+    LISTED = "listed"
+    RAN = "ran"
+    # The call is on record, and its row says what has become of it.
+    ASKED = "asked"
+    # Nothing ran, and `message` tells the model why.
+    NOT_RUN = "not_run"
+    NO_SUCH_TOOL = "no_such_tool"
+    TOO_MANY = "too_many"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reply:
+    stage: Stage
+    message: str = ""
+    result: Json = None
