@@ -1,6 +1,7 @@
 """The MCP servers behind the gateway, and what a worker answers to a request for one."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -31,7 +32,7 @@ class Upstream:
         """All that decides which server answers."""
         return [self.command, self.env, self.url, self.headers]
 
-    def filled(self, text: str, variables: dict[str, str]) -> str:
+    def filled(self, text: str, variables: Mapping[str, str]) -> str:
         """The text with each secret in place of its name."""
         for name in SECRET.findall(text):
             if not variables.get(name):

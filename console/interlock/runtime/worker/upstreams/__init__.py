@@ -1,0 +1,1 @@
+"""A worker's side of the MCP gateway: it holds the servers' credentials, and makes the calls."""

@@ -1,0 +1,111 @@
+"""A worker's connections to one MCP server.
+
+Each call has one to itself. For a command that is a process, so a kill hits no other call.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Coroutine
+from contextlib import suppress
+from typing import Any
+
+from interlock.protocol.upstreams import Upstream
+from interlock.protocol.values import Json
+from interlock.runtime.worker.upstreams.commands import Site
+from interlock.runtime.worker.upstreams.links import Link, Unreachable
+
+logger = logging.getLogger(__name__)
+
+_MOST_PROCESSES = 8
+_MOST_SESSIONS = 32
+# Most calls end sooner than another process could start.
+_PATIENCE_SECONDS = 0.1
+_BUSY_SECONDS = 30
+_IDLE_SECONDS = 60
+
+
+class LinkPool:
+    def __init__(self, upstream: Upstream, site: Site) -> None:
+        self._upstream, self._site = upstream, site
+        self._most = _MOST_PROCESSES if upstream.command else _MOST_SESSIONS
+        # With the moment at which each came back. The latest is used first, so that calls which
+        # follow each other meet the same process, and what it remembers.
+        self._idle: list[tuple[Link, float]] = []
+        self._lent = 0
+        self._opening: asyncio.Task[str] | None = None
+        self._changed = asyncio.Event()
+        self._closing: set[asyncio.Task[Any]] = set()
+
+    async def take(self) -> tuple[Link, dict[str, Json]]:
+        """A connection that has just answered, and the tools that it named. `give_back` is due."""
+        began = time.monotonic()
+        while True:
+            link, idle_since = await self._next(began)
+            try:
+                return link, await link.tools()
+            except BaseException as error:
+                self._in_background(link.close())
+                self._lent -= 1
+                self._wake()
+                # One that has been lying idle may only have gone stale.
+                if idle_since > began or not isinstance(error, Unreachable):
+                    raise
+
+    def give_back(self, link: Link) -> None:
+        self._lent -= 1
+        if not link.is_closed:
+            self._idle.append((link, time.monotonic()))
+        self._wake()
+
+    def warm_up(self) -> None:
+        """Some clients give up sooner than a command starts."""
+        if self._upstream.command and not self._idle:
+            self._opening = self._opening or asyncio.create_task(self._open())
+
+    def trim(self, *, is_wanted: bool) -> bool:
+        """Closes idle connections, all but one if the server is wanted. True if any is left."""
+        old = time.monotonic() - (_IDLE_SECONDS if is_wanted else 0)
+        while len(self._idle) > (1 if is_wanted else 0) and self._idle[0][1] <= old:
+            self._in_background(self._idle.pop(0)[0].close())
+        return bool(self._idle or self._lent or self._opening or self._closing)
+
+    async def _next(self, began: float) -> tuple[Link, float]:
+        while not self._idle:
+            waited = time.monotonic() - began
+            is_full = self._lent >= self._most
+            if is_full and waited > _BUSY_SECONDS:
+                raise Unreachable(f"it is busy with {self._lent} other calls")
+            if not (is_full or self._opening) and (not self._lent or waited >= _PATIENCE_SECONDS):
+                self._opening = asyncio.create_task(self._open())
+            opening = self._opening
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_PATIENCE_SECONDS):
+                    await self._changed.wait()
+            if opening and opening.done() and opening.result() and not self._idle:
+                raise Unreachable(opening.result())
+        self._lent += 1
+        return self._idle.pop()
+
+    async def _open(self) -> str:
+        """Returns why it failed, if it did."""
+        link = Link(self._upstream, self._site)
+        try:
+            await link.open()
+            self._idle.append((link, time.monotonic()))
+            return ""
+        except Unreachable as error:
+            logger.warning("The MCP server %s is not available: %s.", self._upstream.name, error)
+            return str(error)
+        finally:
+            self._opening = None
+            self._wake()
+
+    def _wake(self) -> None:
+        self._changed.set()
+        self._changed = asyncio.Event()
+
+    def _in_background(self, closing: Coroutine[Any, Any, bool]) -> None:
+        task = asyncio.create_task(closing)
+        self._closing.add(task)
+        task.add_done_callback(self._closing.discard)
