@@ -3,6 +3,7 @@ from interlock.models.deliveries import Delivery, Subscription
 from interlock.models.discussions import Comment, Handover
 from interlock.models.effects import Effect, Proposal
 from interlock.models.feeds import Feed, Seal
+from interlock.models.gateway import GatewayRequest
 from interlock.models.grants import Grant
 from interlock.models.legs import Batch, Leg, Showing, Step
 from interlock.models.outside_calls import OutsideCall
@@ -32,6 +33,7 @@ __all__ = [
     "EmbeddingRequest",
     "Feed",
     "Firing",
+    "GatewayRequest",
     "Grant",
     "Handover",
     "HourUsage",
