@@ -9,6 +9,7 @@ from django.core.asgi import get_asgi_application
 from django.urls import get_resolver
 
 from interlock.database import lanes
+from interlock.gateway import door
 from interlock.runs import pending_cancels
 from interlock.serving import control, intake, outflow
 from interlock.system import garbage_collection, right_of_way
@@ -20,6 +21,9 @@ _whole, _lean = get_asgi_application(), token_routes.LeanHandler()
 
 async def _http(scope: Any, receive: Any, send: Any) -> None:
     method, path = scope["method"], scope["path"]
+    if path.startswith(door.PREFIX):
+        await door.serve(scope, receive, send)
+        return
     lane = control.lane_of(method, path)
     with control.ahead_of_others(lane):
         if token_routes.PATHS.match(path):

@@ -1,6 +1,6 @@
 from django.db import models
 
-from interlock.models.fields import ExactJson, Record
+from interlock.models.fields import Record
 
 
 class GatewayRequest(Record):
@@ -12,11 +12,12 @@ class GatewayRequest(Record):
 
     # A digest of the token, the server, the client's session and the request's id there.
     key = models.TextField(db_index=True)
-    token_id = models.UUIDField()
-    server = models.TextField()
+    # Only this project's workers have the server's files and secrets.
+    project_id = models.IntegerField(null=True)
     # Set while it waits for a worker: a `Wanted`, as JSON.
-    wanted = models.TextField(null=True)
-    reply = ExactJson(default=None)
+    wanted = models.TextField(null=True)  # noqa: DJ001
+    # A `Reply`, as JSON.
+    reply = models.TextField(null=True)  # noqa: DJ001
 
     # Its web process renews this while it waits for the reply. Later, no call may start for it.
     wanted_until = models.DateTimeField(null=True)
@@ -25,7 +26,7 @@ class GatewayRequest(Record):
     expires_at = models.DateTimeField()
     is_cancelled = models.BooleanField(default=False)
 
-    # No foreign keys, whose checks would wait for a run that is locked.
+    # The call that it has become, or has joined.
     run_id = models.UUIDField(null=True)
     call_id = models.UUIDField(null=True)
     # Set while its worker has the call in flight: which try that is.

@@ -29,7 +29,9 @@ def read(value: Any) -> dict[str, Upstream]:
 def _upstream(name: str, entry: Any) -> Upstream:
     place = ("mcp", name)
     if not _NAME.fullmatch(name):
-        raise Mistake(place, "The name is part of an address. Use up to 64 letters, digits, - or _.")
+        raise Mistake(
+            place, "The name is part of an address. Use up to 64 letters, digits, - or _."
+        )
     given = tables.settings(entry, place, _READERS)
     if ("command" in given) == ("url" in given):
         raise Mistake(place, "It needs exactly one of 'command' and 'url'.")

@@ -1,9 +1,8 @@
-"""The MCP servers behind the gateway, and what a worker answers to a request for one."""
+"""The MCP servers behind the gateway."""
 
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from enum import StrEnum
 
 from interlock.protocol.errors import SetupError
 from interlock.protocol.values import Json
@@ -38,22 +37,3 @@ class Upstream:
             if not variables.get(name):
                 raise SetupError(f"[mcp.{self.name}] needs the variable {name}, which is not set.")
         return SECRET.sub(lambda found: variables[found[1]], text)
-
-
-class Stage(StrEnum):
-    # `result` is what the caller gets: a list of tools, or a tool's result.
-    LISTED = "listed"
-    RAN = "ran"
-    # The call is on record, and its row says what has become of it.
-    ASKED = "asked"
-    # Nothing ran, and `message` tells the model why.
-    NOT_RUN = "not_run"
-    NO_SUCH_TOOL = "no_such_tool"
-    TOO_MANY = "too_many"
-
-
-@dataclass(frozen=True, kw_only=True)
-class Reply:
-    stage: Stage
-    message: str = ""
-    result: Json = None

@@ -14,6 +14,7 @@ from interlock.models import (
     Batch,
     Comment,
     Effect,
+    GatewayRequest,
     Message,
     OutsideCall,
     Preview,
@@ -73,6 +74,9 @@ def forget_conversation(thread_id: UUID) -> int:
     # A note is part of its decision, which stays.
     Comment.objects.filter(review__run__thread=thread_id, decision="").delete()
     card_parts.forget_conversation(thread_id)
+    GatewayRequest.objects.filter(
+        run_id__in=Run.objects.filter(thread=thread_id).values("pk")
+    ).delete()
     Step.objects.filter(thread=thread_id).delete()
     Batch.objects.filter(leg__run__thread=thread_id).delete()
     store_masking.keep_secrets(thread_id)

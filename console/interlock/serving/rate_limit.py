@@ -18,7 +18,7 @@ _lock = threading.Lock()
 
 
 def check(request: HttpRequest) -> None:
-    if not (settings.RATE_LIMIT and request.path.startswith(("/api/", "/langgraph/"))):
+    if not (settings.RATE_LIMIT and request.path.startswith(("/api/", "/langgraph/", "/mcp/"))):
         return
     # This comes before any look at the database, so each token that is offered pays.
     if _take_from_allowances({hash(secret) for secret in tokens.offered(request) or [""]}):

@@ -28,6 +28,7 @@ from interlock.runtime.worker.live_policy import LivePolicy
 from interlock.runtime.worker.pool import Pool
 from interlock.runtime.worker.pruning import prune_forever
 from interlock.runtime.worker.upkeep import Upkeep, forever, until_done
+from interlock.runtime.worker.upstreams.desk import GatewayDesk
 from interlock.system import garbage_collection, right_of_way
 
 # A full threads pool stalls for a second on each refill, so the slots run out first. These
@@ -61,7 +62,8 @@ def run_worker(
         Heartbeat(pool, intake, endings, policy, name),
         Upkeep(pool, intake, endings),
     )
-    drain = Drain(pool, heartbeat, limits.drain_seconds)
+    desk = GatewayDesk(pool, policy, config_path.parent, agents_environment, setup.grace_seconds)
+    drain = Drain(pool, desk, heartbeat, limits.drain_seconds)
     queues = {dispatch.queue_of(agent.name): agent.name for agent in pool.agents}
 
     def attempt(task: Task, run_id: str) -> None:
@@ -88,7 +90,7 @@ def run_worker(
     through_outages(heartbeat.report)
     listen = functools.partial(cancels.listen, pool, heartbeat.hurry)
     steps: list[Callable[[], None]] = [heartbeat.beat_forever, listen, policy.look, *upkeep.chores]
-    for step in steps:
+    for step in (*steps, desk.listen):
         _in_background(functools.partial(forever, step))
     if has_index:
         _in_background(functools.partial(forever, EmbeddingDesk(pool).listen))

@@ -11,6 +11,7 @@ from typing import NoReturn
 from interlock.audit import verifying
 from interlock.database import failures
 from interlock.database.sweeps import Sweep
+from interlock.governance.gateway import endings as gateway_endings
 from interlock.governance.outside import deadlines
 from interlock.governance.reviews import expiry
 from interlock.governance.rules import limits
@@ -67,6 +68,7 @@ class Upkeep:
 
     def _watch_outside_calls(self) -> None:
         through_outages(deadlines.enforce)
+        through_outages(gateway_endings.enforce)
 
     def _keep_pool(self) -> None:
         time.sleep(_POOL_SECONDS)

@@ -32,7 +32,7 @@ class LinkPool:
         # With the moment at which each came back. The latest is used first, so that calls which
         # follow each other meet the same process, and what it remembers.
         self._idle: list[tuple[Link, float]] = []
-        self._lent = 0
+        self._lent = self._waiting = 0
         self._opening: asyncio.Task[str] | None = None
         self._changed = asyncio.Event()
         self._closing: set[asyncio.Task[Any]] = set()
@@ -41,16 +41,21 @@ class LinkPool:
         """A connection that has just answered, and the tools that it named. `give_back` is due."""
         began = time.monotonic()
         while True:
-            link, idle_since = await self._next(began)
+            self._waiting += 1
+            try:
+                link, idle_since = await self._next(began)
+            finally:
+                self._waiting -= 1
             try:
                 return link, await link.tools()
             except BaseException as error:
                 self._in_background(link.close())
                 self._lent -= 1
                 self._wake()
-                # One that has been lying idle may only have gone stale.
                 if idle_since > began or not isinstance(error, Unreachable):
                     raise
+                # It may only have gone stale, and so may those that have been idle for longer.
+                self._close_idle(since=began, but=0)
 
     def give_back(self, link: Link) -> None:
         self._lent -= 1
@@ -65,10 +70,15 @@ class LinkPool:
 
     def trim(self, *, is_wanted: bool) -> bool:
         """Closes idle connections, all but one if the server is wanted. True if any is left."""
-        old = time.monotonic() - (_IDLE_SECONDS if is_wanted else 0)
-        while len(self._idle) > (1 if is_wanted else 0) and self._idle[0][1] <= old:
+        if is_wanted:
+            self._close_idle(since=time.monotonic() - _IDLE_SECONDS, but=1)
+        elif not self._waiting:
+            self._close_idle(since=time.monotonic(), but=0)
+        return bool(self._idle or self._lent or self._waiting or self._opening or self._closing)
+
+    def _close_idle(self, *, since: float, but: int) -> None:
+        while len(self._idle) > but and self._idle[0][1] <= since:
             self._in_background(self._idle.pop(0)[0].close())
-        return bool(self._idle or self._lent or self._opening or self._closing)
 
     async def _next(self, began: float) -> tuple[Link, float]:
         while not self._idle:

@@ -1,0 +1,83 @@
+"""One MCP request and its answer. The MCP library speaks each revision of the protocol."""
+
+import asyncio
+import itertools
+from importlib.metadata import version
+from typing import Any
+
+from mcp import types
+from mcp.server import Server, ServerRequestContext
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from mcp.shared.exceptions import MCPError
+
+from interlock.gateway.callers import Caller
+from interlock.gateway.relay import Relay
+from interlock.protocol import gateway
+from interlock.protocol.errors import Refusal, TooMany
+from interlock.protocol.gateway import Stage
+
+_VERSION = version("interlock-console")
+# Often enough for a client whose timeout starts again with each.
+_PROGRESS_SECONDS = 2
+# People free the room, so there is no point in asking again at once.
+_RETRY_SECONDS = 10
+
+
+class Exchange:
+    def __init__(self, caller: Caller) -> None:
+        self._caller = caller
+        # Whether the response's status has been sent. Until then, a refusal can take its place.
+        self.has_begun = False
+        self.refusal: Refusal | None = None
+
+    async def serve(self, scope: Any, body: bytes, send: Any) -> None:
+        server: Server[Any] = Server(
+            self._caller.upstream.name,
+            version=_VERSION,
+            on_list_tools=self._list_tools,
+            on_call_tool=self._call_tool,
+            # Otherwise the library would fetch the list of tools before each call.
+            get_tool_input_schema=lambda name: None,
+        )
+        # Its spans would go to the collector that is meant for the audit trail's.
+        server.middleware.clear()
+        events: asyncio.Queue[dict[str, Any]] = asyncio.Queue()
+        events.put_nowait({"type": "http.request", "body": body})
+        # A manager for each request, since Daphne has no lifespan in which one could run.
+        manager = StreamableHTTPSessionManager(server, stateless=True)
+        async with manager.run():
+            await manager.handle_request(scope, events.get, send)
+
+    async def _list_tools(
+        self, context: ServerRequestContext[Any], _: Any
+    ) -> types.ListToolsResult:
+        reply = await Relay(self._caller, context.request_id).run()
+        if reply.stage == Stage.UNAVAILABLE:
+            raise MCPError(types.INTERNAL_ERROR, reply.result)
+        if "tools" not in reply.result:
+            raise MCPError(types.INTERNAL_ERROR, reply.result["content"][0]["text"])
+        return types.ListToolsResult.model_validate(reply.result)
+
+    async def _call_tool(
+        self, context: ServerRequestContext[Any], params: types.CallToolRequestParams
+    ) -> types.CallToolResult:
+        relay = Relay(self._caller, context.request_id, params.name, params.arguments or {})
+        reporting = asyncio.create_task(_report_progress(context, relay))
+        try:
+            reply = await relay.run()
+        finally:
+            reporting.cancel()
+        if reply.stage == Stage.NO_SUCH_TOOL:
+            raise MCPError(types.INVALID_PARAMS, reply.result)
+        if reply.stage == Stage.TOO_MANY and not self.has_begun:
+            self.refusal = TooMany(reply.result, _RETRY_SECONDS)
+        if reply.stage in (Stage.TOO_MANY, Stage.UNAVAILABLE):
+            reply = gateway.not_run(reply.result)
+        return types.CallToolResult.model_validate(reply.result)
+
+
+async def _report_progress(context: ServerRequestContext[Any], relay: Relay) -> None:
+    """The library sends these only to a client that has asked for them."""
+    for count in itertools.count(1):
+        await asyncio.sleep(_PROGRESS_SECONDS)
+        await context.session.report_progress(count, message=relay.doing)
