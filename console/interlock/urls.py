@@ -27,6 +27,7 @@ from interlock.web.views import (
     run_table,
     runs,
     schedules,
+    services,
     sightings,
     texts,
     undoing,
@@ -106,6 +107,9 @@ urlpatterns = [
     path("notifications/dismiss", notifications.dismiss, name="dismiss_notifications"),
     path("people", people.index, name="people"),
     path("people/<int:person_id>", people.show, name="person"),
+    path("services", services.add, name="add_service"),
+    path("services/<int:service_id>", services.show, name="service"),
+    path("services/<int:service_id>/tokens", services.create_token, name="create_service_token"),
     path("account", account.show, name="account"),
     # allauth's views lead back to this name.
     path("account", account.show, name="mfa_index"),

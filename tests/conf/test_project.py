@@ -93,12 +93,35 @@ def test_env_may_be_a_table(tmp_path):
     [
         ('{\n"graphs" {}}', "langgraph.json.*line 2"),
         ("[]", "names no agents"),
+        ('{"graph": {}}', "names no agents"),
         ('{"graphs": {"a": 1}}', "file.py:variable"),
     ],
 )
 def test_a_mistake_is_named(tmp_path, text, words):
     with pytest.raises(SetupError, match=words):
         read(tmp_path, text)
+
+
+@pytest.mark.parametrize("given", [None, ".", "interlock.toml"])
+def test_a_policy_alone_is_a_project_until_graphs_are_named(tmp_path, monkeypatch, given):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "interlock.toml").write_text("[budgets]\ntool_calls = 1")
+    found = project.read(project.find(given))
+    assert (found.graphs, project.policy_of(found.path).budgets) == ((), {"tool_calls": 1})
+    assert read(tmp_path, '{"graphs": {}}').graphs == ()
+    assert project.find(given) == tmp_path / "langgraph.json"
+
+
+def test_a_file_that_is_named_and_missing_is_no_project(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert project.find(None) == variables.shipped("agents") / "langgraph.json"
+    (tmp_path / "draft.toml").touch()
+    for given, words in (".", "no file"), ("interlock.toml", "no file"), ("draft.toml", "Rename"):
+        with pytest.raises(SetupError, match=words):
+            project.read(project.find(given))
+    (tmp_path / "interlock.toml").touch()
+    with pytest.raises(SetupError, match="no file"):
+        project.read(project.find("langgraph.json"))
 
 
 def test_a_bare_database_url_belongs_to_the_agents(monkeypatch):

@@ -11,6 +11,7 @@ from django.urls import URLResolver, get_resolver, resolve
 from websockets.exceptions import ConnectionClosed
 
 from interlock.accounts.people import create_token
+from interlock.accounts.services import add_service
 from interlock.governance.calls import guard, journal
 from interlock.models import AuditEntry, Grant
 from interlock.protocol.endings import Paused, Succeeded
@@ -124,6 +125,10 @@ TABLE = [
     ("POST /people", ADMIN, {"name": "new", "role": "admin"}),
     ("GET /people/{person}", ADMIN),
     ("POST /people/{person}", ADMIN, {"role": "admin"}),
+    ("POST /services", ADMIN, {"name": "ledger"}),
+    ("GET /services/{service}", ADMIN),
+    ("POST /services/{service}", ADMIN, {"change": "deactivate"}),
+    ("POST /services/{service}/tokens", ADMIN, {"expires": "30d"}),
     ("GET /account", MEMBERS),
     ("POST /account/password", MEMBERS, PASSWORDS),
     ("POST /account/time-zone", MEMBERS, {"time_zone": "Europe/Oslo"}),
@@ -299,6 +304,7 @@ def ids(people):
         "schedule": editing.create(person=people.otto, agent="billing", settings=daily).pk,
         "grant": Grant.objects.create(run=run, review=run.reviews.first(), **given).pk,
         "person": people.remy.pk,
+        "service": add_service("payroll").pk,
         "token": people.otto.tokens.get().pk,
     }
 
@@ -342,6 +348,14 @@ def test_a_route_is_open_to_just_its_roles(people, ids, row):
             assert answer.status == status or (not status and answer.status < 400), who
         else:
             assert (answer.status, answer.wrote) == (403 if who else 401, False), who
+
+
+def test_a_service_is_refused_by_every_route_that_takes_a_persons_token(people, ids):
+    for request, allowed, *more in TABLE:
+        method, path = filled(request, ids).split()
+        if path.startswith(("/api/", "/langgraph/", "/metrics")) and "ana" in allowed:
+            answer = send(people, "payroll", method, path, filled((*more, {})[0], ids))
+            assert None in allowed or (answer.status, answer.wrote) == (403, False), request
 
 
 def routes(patterns, prefix=""):

@@ -20,7 +20,16 @@ def require(allowed: bool, needs: str) -> None:
         raise Forbidden(f"You are not allowed to do this: {needs}. Ask an admin for the role.")
 
 
+def require_person(account: Person) -> None:
+    if account.is_service:
+        raise Forbidden(
+            f"{account.username} is a service. Its token works only for the call API "
+            "(/api/v1/calls) and the MCP gateway (/mcp/NAME). This needs a person's token."
+        )
+
+
 def require_entry(person: Person) -> None:
+    require_person(person)
     require(holds(person, *Role), "your account has no role")
 
 

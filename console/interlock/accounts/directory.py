@@ -1,6 +1,7 @@
 from allauth.mfa.models import Authenticator
 from allauth.socialaccount.models import SocialAccount
 from django.db.models import Count, Exists, OuterRef, Q, QuerySet
+from django.db.models.functions import Now
 
 from interlock.accounts import access
 from interlock.database import prepared
@@ -13,16 +14,22 @@ from interlock.protocol.errors import NotFound
 def _tokens(digest: str) -> QuerySet[Token]:
     tokens = Token.objects.filter(digest=digest, person__is_active=True)
     may_enter = Q(person__roles__len__gt=0) | Q(person__is_service=True)
-    return tokens.filter(may_enter).select_related("person")
+    return tokens.filter(may_enter).select_related("person").annotate(read_at=Now())
+
+
+def find_token(secret: str) -> Token | None:
+    """It may have expired."""
+    return prepared.first(_tokens(Token.digest_of(secret)))
 
 
 def token_of(secret: str) -> Token | None:
-    return prepared.first(_tokens(Token.digest_of(secret)))
+    token = find_token(secret)
+    return None if token is None or token.is_expired else token
 
 
 def list_people(person: Person, *, search: str = "") -> QuerySet[Person]:
     access.require(access.may_manage(person), "managing people needs the admin role")
-    return Person.objects.filter(username__icontains=search).annotate(
+    return Person.objects.filter(is_service=False, username__icontains=search).annotate(
         token_count=Count("tokens"),
         is_from_provider=Exists(SocialAccount.objects.filter(user=OuterRef("pk"))),
         has_second_factor=Exists(Authenticator.objects.filter(user=OuterRef("pk"))),
@@ -54,3 +61,14 @@ def as_shown(person: Person) -> dict[str, str]:
         "groups": group_lists.write(person.groups),
         "access": values.digest([standing, second_factors]),
     }
+
+
+def account_named(name: str, among: QuerySet[Person] | None = None) -> Person:
+    """A person or a service."""
+    accounts = Person.objects.all() if among is None else among
+    if (found := accounts.filter(username__iexact=values.storable(name)).first()) is None:
+        raise NotFound(
+            f"There is no person called {name}. Add them with `interlock user add`, "
+            "or a service with `interlock service add`."
+        )
+    return found

@@ -9,13 +9,14 @@ from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
 from django.core.validators import validate_email
 from django.db import IntegrityError, transaction
+from django.utils import timezone
 
 from interlock import live
 from interlock.accounts import access
-from interlock.accounts.directory import as_shown, is_from_provider
+from interlock.accounts.directory import account_named, as_shown, is_from_provider
 from interlock.audit import trail
 from interlock.models import Person, Token
-from interlock.protocol import values
+from interlock.protocol import expiries, values
 from interlock.protocol.errors import Conflict, Invalid, NotFound, Outdated
 from interlock.protocol.identities import NAME
 from interlock.protocol.states import Owner, Role
@@ -63,7 +64,7 @@ def add_person(
 
 def add_first_admin() -> tuple[str, str] | None:
     """A name and a password, unless somebody is already there."""
-    if Person.objects.exists():
+    if Person.objects.filter(is_service=False).exists():
         return None
     password = new_password()
     return add_person("admin", roles=[Role.ADMIN], password=password).username, password
@@ -107,7 +108,7 @@ def change_person(
             return person
         # On activating too: an older version may have deactivated them, and ended nothing.
         if person.is_active != before["active"]:
-            _end_all_access(person, by)
+            end_all_access(person, by)
         person.save()
         more = {"before": changed(before, person), "password_changed": password_hash is not None}
         _record("person.changed", person, by, **more)
@@ -115,7 +116,7 @@ def change_person(
     return person
 
 
-def _end_all_access(person: Person, by: Person | None) -> None:
+def end_all_access(person: Person, by: Person | None) -> None:
     """Ends their sessions, revokes their tokens and pauses their schedules."""
     person.session_epoch += 1
     # All are locked before the audit chain is, as in `revoke_token`.
@@ -163,23 +164,32 @@ def record_session(
 
 
 @transaction.atomic
-def create_token(name: str, *, label: str = "", by: Person | None = None) -> str:
-    person = lock(name)
-    access.require(by in (None, person), "people create tokens only for themselves")
+def create_token(name: str, *, label: str = "", expires: str = "", by: Person | None = None) -> str:
+    """For a person or a service. `expires` is as `expiries.read` takes it."""
+    person = lock_account(name)
+    if person.is_service:
+        require_admin(by)
+    else:
+        access.require(by in (None, person), "people create tokens only for themselves")
     if not person.is_active:
-        raise Conflict(f"{person.username} is deactivated. Activate them before making a token.")
+        raise Conflict(f"{person.username} is deactivated, and gets no token until activated.")
     secret = Token.PREFIX + secrets.token_urlsafe(32)
-    token = Token.objects.create(person=person, digest=Token.digest_of(secret), label=label[:100])
-    _record_token("token.created", token, by)
+    token = Token.objects.create(
+        person=person,
+        digest=Token.digest_of(secret),
+        label=label[:100],
+        expires_at=expiries.read(expires, timezone.now()),
+    )
+    _record_token("token.created", token, by, expires_at=token.expires_at)
     return secret
 
 
 @transaction.atomic
-def revoke_token(token_id: UUID, *, by: Person) -> Person:
+def revoke_token(token_id: UUID, *, by: Person | None) -> Person:
     """Returns whose it was."""
     token = Token.objects.select_for_update().filter(pk=token_id).first()
     if token is None:
-        raise NotFound("This token has already been revoked.")
+        raise NotFound("There is no such token, or it has already been revoked.")
     if token.person != by:
         require_admin(by)
     _record_token("token.revoked", token, by)
@@ -196,10 +206,15 @@ def require_local(person: Person) -> None:
 
 
 def lock(name: str) -> Person:
-    people = Person.objects.select_for_update(no_key=True)
-    if (person := people.filter(username__iexact=values.storable(name)).first()) is None:
-        raise NotFound(f"There is no person called {name}. Add them with `interlock user add`.")
+    """A person, and never a service."""
+    person = lock_account(name)
+    if person.is_service:
+        raise Conflict(f"{person.username} is a service, not a person. See `interlock service`.")
     return person
+
+
+def lock_account(name: str) -> Person:
+    return account_named(name, Person.objects.select_for_update(no_key=True))
 
 
 def lock_unchanged(person: Person) -> Person:
@@ -264,5 +279,6 @@ def _record(action: str, person: Person, by: Person | None, **more: object) -> N
 
 
 def _record_token(action: str, token: Token, by: Person | None, **more: object) -> None:
-    detail = {"person": token.person.username, "token_id": token.pk, "label": token.label, **more}
+    kind = "service" if token.person.is_service else "person"
+    detail = {kind: token.person.username, "token_id": token.pk, "label": token.label, **more}
     trail.record(action, owner=Owner.HUMAN, actor=by.username if by else None, detail=detail)

@@ -1,12 +1,15 @@
 """Services: the accounts of agents that run elsewhere. `by` is who acts; None is a command."""
 
 import re
+from typing import Any
 
 from django.contrib.auth.hashers import make_password
 from django.db import IntegrityError, transaction
+from django.db.models import Count, Max, OuterRef, QuerySet, Subquery
 
+from interlock import live
 from interlock.accounts import directory
-from interlock.accounts.people import require_admin
+from interlock.accounts.people import end_all_access, require_admin
 from interlock.audit import trail
 from interlock.governance.rules import projects, versions
 from interlock.models import Agent, Person
@@ -45,7 +48,7 @@ def add_service(name: str, *, by: Person | None = None) -> Person:
         takes_messages=False,
         examples=[],
     )
-    versions.govern_new_service(name)
+    versions.govern(name, versions.project_for(name), "adding a service")
     _record("service.added", service, by)
     return service
 
@@ -59,28 +62,64 @@ def _require_free(name: str) -> None:
 
 
 @transaction.atomic
-def set_active(name: str, active: bool, *, by: Person | None = None) -> Person:
+def set_active(name: str, active: bool, *, by: Person | None = None) -> None:
     require_admin(by)
-    service = lock(name)
-    if service.is_active != active:
-        service.is_active = active
-        service.save(update_fields=["is_active"])
-        _record("service.activated" if active else "service.deactivated", service, by)
+    service = _named(name, Person.objects.select_for_update(no_key=True))
+    if service.is_active == active:
+        return
+    end_all_access(service, by)
+    service.is_active = active
+    service.save()
+    _record("service.activated" if active else "service.deactivated", service, by)
+    live.everything_changed()
+
+
+@transaction.atomic
+def move(name: str, folder: projects.Folder) -> None:
+    """Puts it under the policy of another project."""
+    projects.lock()
+    service, project = named(name), projects.find(folder)
+    if project is None:
+        raise NotFound(f"No worker has loaded {folder.policy_path}. Start one.")
+    if service.username not in projects.services_of(project.pk):
+        versions.govern(service.username, project, "interlock service set")
+        _record("service.moved", service, None, policy=project.policy_path)
+
+
+def list_services(*, search: str = "", by: Person | None = None) -> QuerySet[Any]:
+    """Each with its `token_count`, `last_used_at` and `policy_path`."""
+    require_admin(by)
+    paths = Agent.objects.filter(name=OuterRef("username")).values("project__policy_path")
+    found = Person.objects.filter(is_service=True, username__icontains=search)
+    return found.order_by("username").annotate(
+        token_count=Count("tokens"),
+        last_used_at=Max("tokens__last_used_at"),
+        policy_path=Subquery(paths),
+    )
+
+
+def get_service(service_id: int, *, by: Person) -> Any:
+    if (service := list_services(by=by).filter(pk=service_id).first()) is None:
+        raise NotFound("There is no such service.")
     return service
 
 
-def lock(name: str) -> Person:
-    services = Person.objects.select_for_update(no_key=True).filter(is_service=True)
-    if (service := services.filter(username__iexact=values.storable(name)).first()) is None:
+def named(name: str) -> Any:
+    return _named(name, list_services())
+
+
+def _named(name: str, among: QuerySet[Person]) -> Person:
+    found = among.filter(is_service=True, username__iexact=values.storable(name)).first()
+    if found is None:
         raise NotFound(f"There is no service called {name}. Add it with `interlock service add`.")
-    return service
+    return found
 
 
-def _record(action: str, service: Person, by: Person | None) -> None:
+def _record(action: str, service: Person, by: Person | None, **more: str) -> None:
     trail.record(
         action,
         owner=Owner.HUMAN,
         actor=by.username if by else None,
         agent=service.username,
-        detail={"service": service.username},
+        detail={"service": service.username, **more},
     )

@@ -68,7 +68,7 @@ def _read(shape: type[Shape], given: dict[str, Json]) -> Shape:
 
 
 def authenticate(request: HttpRequest) -> Token:
-    if (token := tokens.authenticate(request)) is None:
+    if (token := tokens.of_person(request)) is None:
         raise SignedOut("No valid token. Pass one from `interlock token create` as the api_key.")
     access.require_entry(token.person)
     return token

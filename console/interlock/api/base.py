@@ -37,7 +37,7 @@ def _with_origin(view: Callable[..., HttpResponseBase]) -> Callable[..., HttpRes
 
 class _TokenOwner:
     def authenticate(self, request: HttpRequest, _: str | None) -> Person | None:
-        token = tokens.authenticate(request)
+        token = tokens.of_person(request)
         if token is None:
             return None
         origins.note_token(token.pk)

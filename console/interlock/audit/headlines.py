@@ -95,6 +95,10 @@ ENTRIES = {
     "person.recovery_codes_created": ("shield-check", "", "{actor} got new recovery codes"),
     "person.recovery_codes_removed": ("user", "", "The recovery codes of {person} were removed"),
     "person.recovery_code_used": ("user", "", "{actor} used a recovery code"),
+    "service.added": ("server", "", "{actor} added the service {person}"),
+    "service.activated": ("server", "", "{actor} activated the service {person}"),
+    "service.deactivated": ("ban", "", "{actor} deactivated the service {person}"),
+    "service.moved": ("server", "", "{actor} put the service {person} under another policy"),
     "token.created": ("user", "", "{actor} created a token for {person}"),
     "token.revoked": ("user", "", "{actor} revoked a token of {person}"),
 }

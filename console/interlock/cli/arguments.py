@@ -15,7 +15,9 @@ def parser() -> argparse.ArgumentParser:
         prog="interlock", description="Puts people in control of LangGraph agents."
     )
     commands = made.add_subparsers(required=True, metavar="COMMAND")
-    for add in (_serving, _upkeep, _runs, _threads, _reviews, _policy, _people, _audit):
+    for add in (_serving, _upkeep, _runs, _threads, _reviews, _policy):
+        add(commands)
+    for add in (_people, _services, _tokens, _audit):
         add(commands)
     return made
 
@@ -52,7 +54,9 @@ def _serving(commands: Commands) -> None:
     install.add_argument("folder", metavar="DIR", help="where its new environment goes")
     for each in (up, worker, check, install):
         each.add_argument(
-            "--config", metavar="FILE", help="default: ./langgraph.json, else the bundled agents"
+            "--config",
+            metavar="FILE",
+            help="default: ./langgraph.json, else ./interlock.toml, else the bundled agents",
         )
     for each in (up, worker, check):
         each.add_argument(
@@ -156,7 +160,7 @@ def _policy(commands: Commands) -> None:
     apply = _command(
         policy, "apply", "policy:apply", "Put an earlier interlock.toml back in force."
     )
-    apply.add_argument("--config", metavar="FILE", help="the langgraph.json beside it")
+    apply.add_argument("--config", metavar="FILE", help="the file, or the langgraph.json beside it")
 
 
 def _people(commands: Commands) -> None:
@@ -179,12 +183,32 @@ def _people(commands: Commands) -> None:
         "--active", action=argparse.BooleanOptionalAction, help="allow or end all their access"
     )
     change.add_argument("--reset-totp", action="store_true", help="turn off their two-step sign-in")
+
+
+def _services(commands: Commands) -> None:
     service = _family(commands, "service", "Manage services: agents that run elsewhere.")
     _command(service, "add", "services:add", "Add a service.").add_argument("name")
+    _command(service, "list", "services:index", "List the services.")
+    change = _command(service, "set", "services:change", "Change a service.")
+    change.add_argument("name")
+    change.add_argument(
+        "--active", action=argparse.BooleanOptionalAction, help="allow or end all its access"
+    )
+    change.add_argument("--config", metavar="FILE", help="put it under this project's policy")
+
+
+def _tokens(commands: Commands) -> None:
     token = _family(commands, "token", "Manage API tokens.")
     create = _command(token, "create", "people:token", "Print a new API token.")
-    create.add_argument("name")
+    index = _command(token, "list", "people:list_tokens", "List somebody's tokens.")
+    for each in (create, index):
+        each.add_argument("name", help="a person or a service")
     create.add_argument("--label", default="", help="what the token is for")
+    create.add_argument(
+        "--expires", default="", metavar="WHEN", help="such as 90d or 2030-12-31; default: never"
+    )
+    revoke = _command(token, "revoke", "people:revoke_token", "Revoke a token.")
+    revoke.add_argument("id", type=UUID, help="as `token list` shows it")
 
 
 def _audit(commands: Commands) -> None:

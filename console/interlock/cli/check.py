@@ -1,13 +1,16 @@
-"""Loads a project's agents as a worker would, with no database, and says what it found."""
+"""Loads a project's agents as a worker would, which needs no database, and says what it found."""
 
 import dataclasses
 import json
 import sys
 from argparse import Namespace
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+
+import psycopg
 
 from interlock.cli.output import line, table, text
-from interlock.conf import environment, project, traces
+from interlock.conf import environment, project, traces, variables
+from interlock.database.connections import Brief
 from interlock.notifications.senders.sending import Sender
 from interlock.policy import idle
 from interlock.policy.model import Policy
@@ -17,6 +20,7 @@ from interlock.protocol.agent_info import AgentInfo
 from interlock.protocol.control import Catalogue, Setup
 from interlock.protocol.errors import SetupError
 from interlock.protocol.notices import Destination
+from interlock.protocol.rules import Rule
 from interlock.protocol.values import Json
 from interlock.runtime.worker.warm_parent import WarmParent
 
@@ -41,6 +45,10 @@ def run(options: Namespace) -> int:
         print(text(agent.name), *(f"  {each}" for each in _lines(agent, policy)), "", sep="\n")
     for warning in loaded.warnings:
         print(f"Warning: {text(warning)}")
+    if not loaded.agents:
+        ending = f"There are no graphs. {project.policy_path(found.path)} governs only services."
+        print(*_rules(policy.rules), ending, sep="\n")
+        return 0
     python, langgraph = loaded.versions["python"], loaded.versions["langgraph"]
     print(f"They run on {prepared.python}: Python {python}, LangGraph {langgraph}")
     print(
@@ -53,9 +61,21 @@ def _under(policy: Policy, loaded: Catalogue) -> Catalogue:
     if loaded.handler_problem:
         raise SetupError(loaded.handler_problem)
     agents = [dataclasses.replace(a, tools=policy.applied_to(a.tools)) for a in loaded.agents]
-    unused = idle.warnings(policy, [agent.name for agent in agents], loaded.arguments)
+    names = [agent.name for agent in agents]
+    # Without graphs, every name in the file is a service's.
+    unused = idle.warnings(policy, names, loaded.arguments, _services()) if names else []
     warnings = [*loaded.warnings, *unused, *_unusable(policy.destinations), *_without_traces()]
     return dataclasses.replace(loaded, agents=agents, warnings=warnings)
+
+
+def _services() -> list[str]:
+    """Those of the console that is running, if one is."""
+    try:
+        with Brief.connect(variables.database_url()) as database:
+            rows = database.execute("SELECT name FROM interlock_agent WHERE is_service").fetchall()
+    except psycopg.Error:
+        return []
+    return [name for (name,) in rows]
 
 
 def _unusable(destinations: Iterable[Destination]) -> list[str]:
@@ -87,13 +107,16 @@ def _lines(agent: AgentInfo, policy: Policy) -> list[str]:
         return text(f"Error: {agent.error}").splitlines()
     rows = [[tool["name"], _gate(tool), tool["kind"], _more(tool)] for tool in agent.tools]
     lines = table(["TOOL", "GATE", "EFFECT", ""], rows) if rows else ["Its graph has no tool node."]
-    for rule in policy.rules:
-        if matches(rule.agents, agent.name):
-            when = f" when {rule.when}" if rule.when else ""
-            lines.append(line(f'Rule "{rule.name}": {", ".join(rule.tools)}{when}: {rule.words}'))
+    lines += _rules(rule for rule in policy.rules if matches(rule.agents, agent.name))
     if breakpoints := (agent.outline or {}).get("breakpoints"):
         lines.append(text(f"Breakpoints: {', '.join(breakpoints)}"))
     return lines + [line(f"{each.label}: {each.text}") for each in coverage.of(agent.outline)]
+
+
+def _rules(rules: Iterable[Rule]) -> Iterator[str]:
+    for rule in rules:
+        when = f" when {rule.when}" if rule.when else ""
+        yield line(f'Rule "{rule.name}": {", ".join(rule.tools)}{when}: {rule.words}')
 
 
 def _gate(tool: Json) -> str:

@@ -3,6 +3,7 @@
 import json
 import unicodedata
 from collections.abc import Sequence
+from datetime import UTC, datetime
 
 from interlock.protocol.values import Json
 
@@ -19,6 +20,10 @@ def text(value: Json) -> str:
 
 def line(value: Json) -> str:
     return text(value).replace("\n", "\\n")
+
+
+def moment(at: datetime | None) -> str:
+    return f"{at.astimezone(UTC):%Y-%m-%d %H:%M} UTC" if at else "never"
 
 
 def table(headings: Sequence[str], rows: Sequence[Sequence[Json]]) -> list[str]:

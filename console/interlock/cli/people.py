@@ -4,7 +4,8 @@ from argparse import Namespace
 
 from django.db import transaction
 
-from interlock.accounts import people, second_factors
+from interlock.accounts import directory, people, second_factors
+from interlock.cli.output import moment, table
 from interlock.protocol.errors import Invalid
 from interlock.protocol.states import Role
 
@@ -56,7 +57,27 @@ def change(options: Namespace) -> None:
 
 
 def token(options: Namespace) -> None:
-    print(people.create_token(options.name, label=options.label))
+    print(people.create_token(options.name, label=options.label, expires=options.expires))
+
+
+def list_tokens(options: Namespace) -> None:
+    owner = directory.account_named(options.name)
+    rows = [
+        [
+            str(each.pk),
+            each.label,
+            moment(each.created_at),
+            moment(each.last_used_at),
+            "expired" if each.is_expired else moment(each.expires_at),
+        ]
+        for each in owner.tokens.order_by("created_at")
+    ]
+    headings = ["ID", "LABEL", "CREATED", "LAST USED", "EXPIRES"]
+    print(*(table(headings, rows) if rows else [f"{owner.username} has no tokens."]), sep="\n")
+
+
+def revoke_token(options: Namespace) -> None:
+    print(f"Revoked a token of {people.revoke_token(options.id, by=None).username}.")
 
 
 def _password(options: Namespace) -> str | None:

@@ -45,9 +45,7 @@ def apply(options: Namespace) -> None:
     if agents and not versions.in_force(agents):
         raise SetupError(f"No worker has loaded the agents of {found.path}. Start one.")
     folder = projects.Folder(str(project.policy_path(found.path)), agents)
-    version = versions.apply_to_project(
-        text, folder, "interlock policy apply", takes=versions.Takes.NAMED
-    )
+    version = versions.apply_to_project(text, folder, "interlock policy apply")
     print(f"It is in force as version {version.number}." if version else "It was in force already.")
 
 

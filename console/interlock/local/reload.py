@@ -49,7 +49,7 @@ class Watcher:
         return None
 
     def _settings(self) -> list[Path]:
-        return [self._config_path, *self._env_files]
+        return [project.graphs_path(self._config_path), *self._env_files]
 
 
 def _stamp(file: Path) -> tuple[int, int] | None:

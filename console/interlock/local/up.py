@@ -28,7 +28,8 @@ _RESTART_SECONDS = 1
 def up(
     config_path: Path, host: str, port: int, *, python: str | None = None, reload: bool = False
 ) -> None:
-    has_index = project.read(config_path).index is not None
+    found = project.read(config_path)
+    has_index = found.index is not None
     project.policy_of(config_path)
     variables.database_options()
     redis_address.options()
@@ -68,7 +69,7 @@ def up(
             if failed := next((part for part in apps if (part.exit_code or 0) > 0), None):
                 raise failed.failure()
             _watch(stores + apps)
-        _announce(local, port, config_path, agents_python, unseen)
+        _announce(local, port, found, agents_python, unseen)
         unseen = ""
         while True:
             if watcher and (edited := watcher.changed()):
@@ -180,7 +181,7 @@ def _is_ready(host: str, port: int) -> bool:
         return False
 
 
-def _announce(host: str, port: int, config_path: Path, python: str, sign_in: str) -> None:
+def _announce(host: str, port: int, found: project.Project, python: str, sign_in: str) -> None:
     address = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
     variables.address_file().write_text(address)
     lines = [
@@ -188,7 +189,7 @@ def _announce(host: str, port: int, config_path: Path, python: str, sign_in: str
         "",
         *(sign_in or "Forgot a password? interlock user set NAME --new-password").splitlines(),
         "",
-        f"Agents: {config_path}",
+        f"Agents: {found.path}" if found.graphs else f"Policy: {project.policy_path(found.path)}",
         f"Python: {python}",
         f"Data:   {variables.data_dir()}",
         "Press Ctrl-C to stop.",

@@ -70,8 +70,12 @@ class Migration(migrations.Migration):
         migrations.AddConstraint(
             model_name="person",
             constraint=models.CheckConstraint(
-                condition=models.Q(("is_service", False), ("roles", []), _connector="OR"),
-                name="services_have_no_role",
+                condition=models.Q(
+                    ("is_service", False),
+                    models.Q(("groups", []), ("password__startswith", "!"), ("roles", [])),
+                    _connector="OR",
+                ),
+                name="services_are_no_people",
             ),
         ),
     ]

@@ -1,9 +1,11 @@
 import hashlib
+from datetime import datetime
 
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.db.models.functions import Lower
+from django.utils import timezone
 
 from interlock.models.fields import AnyText, Record
 
@@ -29,9 +31,11 @@ class Person(AbstractBaseUser):
         constraints = [
             # The audit trail names people, so "Rita" must not pass for "rita".
             models.UniqueConstraint(Lower("username"), name="one_person_per_name"),
+            # A password that starts with "!" is Django's mark for none.
             models.CheckConstraint(
-                condition=models.Q(is_service=False) | models.Q(roles=[]),
-                name="services_have_no_role",
+                condition=models.Q(is_service=False)
+                | models.Q(roles=[], groups=[], password__startswith="!"),
+                name="services_are_no_people",
             ),
         ]
 
@@ -51,6 +55,14 @@ class Token(Record):
     label = AnyText(default="")
     expires_at = models.DateTimeField(null=True)
     last_used_at = models.DateTimeField(null=True)
+
+    # The database's time, set by `accounts.directory.find_token`.
+    read_at: datetime
+
+    @property
+    def is_expired(self) -> bool:
+        now = getattr(self, "read_at", None) or timezone.now()
+        return self.expires_at is not None and self.expires_at <= now
 
     @staticmethod
     def digest_of(secret: str) -> str:

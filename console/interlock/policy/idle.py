@@ -1,6 +1,7 @@
 """Warnings about entries of `interlock.toml` that name what is not there."""
 
-from collections.abc import Iterator
+import dataclasses
+from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 
 from interlock.policy import conditions
@@ -13,26 +14,58 @@ _NO_EFFECT = ", so it has no effect."
 _UNGUARDED = ". If a model proposes such a call and the rule denies or holds it, the run stops."
 
 
-def warnings(policy: Policy, agents: list[str], arguments: dict[str, set[str]]) -> list[str]:
-    """`arguments` has the argument names of each tool."""
-    found = [*_names(policy, agents, sorted(arguments)), *_arguments(policy, arguments)]
-    found += _presence_tests(policy, arguments)
-    found += _destinations(policy, agents)
+def warnings(
+    policy: Policy,
+    agents: list[str],
+    arguments: dict[str, set[str]],
+    services: Sequence[str] = (),
+) -> list[str]:
+    """`arguments` has the argument names of each tool of the hosted `agents`.
+
+    Nobody knows which tools a service will call, so what may be meant for one is left alone.
+    """
+    services = [*services, *policy.declared_services]
+    if not (agents or services):
+        return []
+    hosted = _for_hosted(policy, agents, services, sorted(arguments)) if services else policy
+    found = [*_tools(hosted, sorted(arguments)), *_agents(policy, [*agents, *services])]
+    found += [*_arguments(hosted, arguments), *_presence_tests(hosted, arguments)]
+    found += _destinations(policy, [*agents, *services])
     return [f"interlock.toml: {warning}" for warning in found]
 
 
-def _names(policy: Policy, agents: list[str], tools: list[str]) -> Iterator[str]:
-    named = [(f"[tools.{pattern}]", "tool", pattern) for pattern in policy.tools]
-    named += [(f"[agents.{pattern}]", "agent", pattern) for pattern in policy.agent_budgets]
+def _for_hosted(policy: Policy, agents: list[str], services: list[str], tools: list[str]) -> Policy:
+    """The entries that are clearly about a hosted agent's tools."""
+
+    def is_hosted(rule: Rule) -> bool:
+        if not any(matches(rule.agents, name) for name in services):
+            return True
+        return any(matches(rule.agents, name) for name in agents) and {*rule.tools} <= {*tools}
+
+    return dataclasses.replace(
+        policy,
+        tools={name: settings for name, settings in policy.tools.items() if name in tools},
+        rules=[rule for rule in policy.rules if is_hosted(rule)],
+    )
+
+
+def _tools(policy: Policy, tools: list[str]) -> Iterator[str]:
+    named = [(f"[tools.{pattern}]", pattern, _NO_EFFECT) for pattern in policy.tools]
     for rule in policy.rules:
-        for what, patterns in ("tool", rule.tools), ("agent", rule.agents):
-            named += [(f'{each!r} in the rule "{rule.name}"', what, each) for each in patterns]
-    for place, what, pattern in named:
-        known = tools if what == "tool" else agents
-        if not any(matches([pattern.removeprefix(COMPENSATE)], name) for name in known):
-            # A model may still propose such a call, for a hand-written node to carry out.
-            effect = _UNGUARDED if what == "tool" and not place.startswith("[") else _NO_EFFECT
-            yield f"{place} matches no {what}{effect} {suggestion(pattern, known)}"
+        # A model may still propose such a call, for a hand-written node to carry out.
+        named += [(f'{each!r} in the rule "{rule.name}"', each, _UNGUARDED) for each in rule.tools]
+    for place, pattern, effect in named:
+        if not any(matches([pattern.removeprefix(COMPENSATE)], name) for name in tools):
+            yield f"{place} matches no tool{effect} {suggestion(pattern, tools)}"
+
+
+def _agents(policy: Policy, agents: list[str]) -> Iterator[str]:
+    named = [(f"[agents.{pattern}]", pattern) for pattern in policy.agent_budgets]
+    for rule in policy.rules:
+        named += [(f'{each!r} in the rule "{rule.name}"', each) for each in rule.agents]
+    for place, pattern in named:
+        if not any(matches([pattern], name) for name in agents):
+            yield f"{place} matches no agent{_NO_EFFECT} {suggestion(pattern, agents)}"
 
 
 def _destinations(policy: Policy, agents: list[str]) -> Iterator[str]:

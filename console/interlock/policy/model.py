@@ -42,6 +42,12 @@ class Policy:
         }
 
     @property
+    def declared_services(self) -> list[str]:
+        """The names that only a service can have, going by where they stand."""
+        limited = [name for name, limits in self.agent_limits.items() if {*limits} - {"max_runs"}]
+        return sorted(limited)
+
+    @property
     def agent_patterns(self) -> set[str]:
         """Every name or pattern by which it picks out agents."""
         listed = [each.agents for each in self.rules] + [each.agents for each in self.destinations]

@@ -12,6 +12,7 @@ from interlock.database import prepared
 from interlock.governance.rules import rulebooks, versions
 from interlock.models import Agent, Attempt, Person, Run, Stop, Worker
 from interlock.models.workers import ALIVE, PendingCancel
+from interlock.protocol import values
 from interlock.protocol.errors import Conflict, NotFound
 from interlock.protocol.values import Json
 
@@ -52,6 +53,10 @@ def require_runnable(name: str) -> None:
     if _runnable(name):
         return
     errors = dict(offered().values_list("name", "error"))
+    if Agent.objects.filter(name=values.storable(name), is_service=True).exists():
+        raise _runs_elsewhere(name)
+    if not errors and _recent_workers().exists():
+        raise NotFound(f"There is no agent {name[:100]!r}. This console hosts no graphs.")
     if not errors:
         raise Conflict("No worker is running, so no agent is known. Start `interlock worker`.")
     if name not in errors:
@@ -76,7 +81,7 @@ def warnings() -> list[str]:
 
 def policy_warnings() -> list[str]:
     broken = [f"{error} The last good version stays in force." for error in policy_errors()]
-    shortfalls = rulebooks.shortfalls(offered().values_list("rulebook", flat=True))
+    shortfalls = rulebooks.shortfalls([agent.rulebook for agent in with_services()])
     return [*broken, *_of_workers("policy_warnings"), *shortfalls]
 
 
@@ -99,6 +104,17 @@ def get_agent(name: str) -> Agent:
     if agent is None:
         raise NotFound(f"There is no agent {name[:100]!r}.")
     return agent
+
+
+def get_hosted(name: str) -> Agent:
+    agent = get_agent(name)
+    if agent.is_service:
+        raise _runs_elsewhere(name)
+    return agent
+
+
+def _runs_elsewhere(service: str) -> NotFound:
+    return NotFound(f"{service} is a service. It runs elsewhere, so Interlock cannot start it.")
 
 
 def stops() -> list[Stop]:

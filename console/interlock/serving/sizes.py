@@ -70,7 +70,7 @@ def _admit_input(request: HttpRequest) -> None:
     check_input(_declared(request))
     body = request.read(MAX_BODY + 1)
     if len(body) > MAX_BODY:
-        if (token := tokens.authenticate(request)) is None:
+        if (token := tokens.of_person(request)) is None:
             raise SignedOut("No valid token. `interlock token create` makes one.")
         require_starter(token.person)
         body += request.read(settings.MAX_INPUT_MB * MAX_BODY + 1 - len(body))

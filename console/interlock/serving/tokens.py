@@ -2,10 +2,14 @@
 
 from django.http import HttpRequest
 
-from interlock.accounts import directory
+from interlock.accounts import access, directory, token_uses
 from interlock.models import Person, Token
 from interlock.protocol import origins
 from interlock.protocol.errors import Forbidden, SignedOut
+
+
+class Expired(SignedOut):
+    headers = {"WWW-Authenticate": 'Bearer error="invalid_token"'}
 
 
 def offered(request: HttpRequest) -> list[str]:
@@ -23,9 +27,19 @@ def offered(request: HttpRequest) -> list[str]:
 
 
 def authenticate(request: HttpRequest) -> Token | None:
+    """A person's or a service's. It raises if the only one that it knows has expired."""
+    expired = None
     for secret in offered(request):
-        if token := directory.token_of(secret):
+        token = directory.find_token(secret)
+        if token and not token.is_expired:
+            token_uses.note(token)
             return token
+        expired = expired or token
+    if expired:
+        raise Expired(
+            f"This token expired on {expired.expires_at:%Y-%m-%d at %H:%M} UTC. "
+            "`interlock token create` makes a new one."
+        )
     return None
 
 
@@ -41,3 +55,10 @@ def service_of(request: HttpRequest) -> Person:
         raise Forbidden("This takes a service's token. `interlock service add NAME` adds one.")
     origins.note_token(token.pk)
     return token.person
+
+
+def of_person(request: HttpRequest) -> Token | None:
+    """For every route that is not a service's."""
+    if token := authenticate(request):
+        access.require_person(token.person)
+    return token

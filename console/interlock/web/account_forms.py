@@ -105,3 +105,12 @@ class TimeZone(forms.Form):
 
 class NewToken(forms.Form):
     label = Text()
+    expires = Text()
+
+
+class NewService(forms.Form):
+    name = Text()
+
+
+class ServiceChange(forms.Form):
+    change = forms.ChoiceField(choices=[(each, each) for each in ("activate", "deactivate")])

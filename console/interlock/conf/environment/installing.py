@@ -13,9 +13,9 @@ from pathlib import Path
 
 import uv
 
+from interlock.conf import project
 from interlock.conf.environment import interpreters, supported
-from interlock.conf.project import dependencies, files
-from interlock.protocol import values
+from interlock.conf.project import dependencies
 from interlock.protocol.errors import SetupError
 
 # For a project that lists nothing, as the bundled agents do.
@@ -38,7 +38,7 @@ def install(config_path: Path, into: Path) -> None:
 
 
 def _install(config_path: Path, into: Path) -> None:
-    document = values.parse(files.text(config_path) or "")
+    document = project.document_of(config_path)
     listed = dependencies.read(config_path, document)
     for folder in listed.missing_folders:
         print(

@@ -14,6 +14,7 @@ from interlock.protocol.embedding import Index
 from interlock.protocol.errors import Invalid, SetupError
 from interlock.protocol.values import Json
 
+_GRAPHS, _POLICY = "langgraph.json", "interlock.toml"
 _NAME = re.compile(r"[^\x00-\x1f]{1,100}")
 
 
@@ -36,15 +37,24 @@ class Project:
 
 
 def find(given: str | None) -> Path:
-    if given:
-        path = Path(given).expanduser().resolve()
-        return path / "langgraph.json" if path.is_dir() else path
-    here = Path("langgraph.json").resolve()
-    return here if here.exists() else variables.shipped("agents") / "langgraph.json"
+    """The project's `langgraph.json`, or its `interlock.toml` if it has no such file."""
+    path = Path(given or ".").expanduser()
+    # Not resolved, since a mounted file is often a link into another folder.
+    folder = (path.parent if path.name == _POLICY else path).resolve()
+    if path.name == _POLICY and not path.is_file():
+        raise SetupError(f"There is no file {folder / _POLICY}.")
+    if not folder.is_dir():
+        return folder
+    graphs, policy = folder / _GRAPHS, folder / _POLICY
+    if os.path.lexists(graphs):
+        return graphs if given else graphs.resolve()
+    if policy.exists():
+        return policy
+    return graphs if given else variables.shipped("agents") / _GRAPHS
 
 
 def read(path: Path) -> Project:
-    document = _document(path)
+    document = document_of(path)
     found = dependencies.read(path, document)
     index, about_index = store_index.read(document)
     warnings = [*fields.warnings(document), *about_index, *found.warnings]
@@ -67,7 +77,12 @@ def read(path: Path) -> Project:
 
 
 def policy_path(config_path: Path) -> Path:
-    return config_path.with_name("interlock.toml")
+    return config_path.with_name(_POLICY)
+
+
+def graphs_path(config_path: Path) -> Path:
+    """Where the graphs are named, or would be."""
+    return config_path.with_name(_GRAPHS) if config_path.name == _POLICY else config_path
 
 
 def policy_of(config_path: Path) -> Policy:
@@ -82,7 +97,7 @@ def parse_policy(config_path: Path, text: str) -> Policy:
 
 
 def check_auth(config_path: Path, policy: Policy) -> None:
-    if not policy.ignore_auth and _document(config_path).get("auth"):
+    if not policy.ignore_auth and document_of(config_path).get("auth"):
         raise SetupError(
             f'{config_path} has an "auth" section, which Interlock would not enforce: it has its '
             "own sign-in and roles. To go on without those checks, write ignore_auth = true at "
@@ -94,16 +109,22 @@ def read_policy(path: Path) -> Policy:
     return reading.parse(files.required_text(path), str(path))
 
 
-def _document(path: Path) -> dict[str, Json]:
+def document_of(path: Path) -> dict[str, Json]:
+    if path.name == _POLICY:
+        return {"graphs": {}}
     text = files.text(path)
     if text is None:
-        raise SetupError(f"There is no file {path}. Point --config at a langgraph.json.")
+        raise SetupError(
+            f"There is no file {path}. Point --config at a langgraph.json, or an {_POLICY}."
+        )
+    if path.suffix == ".toml":
+        raise SetupError(f"Rename {path}: a project's policy must be called {_POLICY}.")
     try:
         document = values.parse(text)
     except Invalid as error:
         raise SetupError(f"{path}: {error}") from None
     graphs = document.get("graphs") if isinstance(document, dict) else None
-    if not isinstance(graphs, dict) or not graphs:
+    if not isinstance(graphs, dict):
         raise SetupError(f'{path} names no agents. Add "graphs": {{"name": "./agent.py:graph"}}.')
     return dict(document)
 

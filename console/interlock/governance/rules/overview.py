@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from datetime import timedelta
 from decimal import Decimal
 
-from django.db.models import Count, QuerySet
+from django.db.models import Count, Q, QuerySet
 from django.db.models.functions import Now
 
 from interlock.accounts import access
-from interlock.governance.rules import limits, versions
+from interlock.governance.rules import limits, projects, versions
 from interlock.models import Agent, Person, PolicyVersion, Ruling
 from interlock.protocol.errors import NotFound
 from interlock.protocol.rules import DEFAULT_RULE, Rule, Then
@@ -48,15 +48,29 @@ def require_reader(person: Person) -> None:
 def in_force(person: Person) -> list[InForce]:
     """The newest first. An agent that has never had a policy is in none."""
     require_reader(person)
-    has_workers = agents.offered().exists()
-    known = agents.with_services() if has_workers else list(Agent.objects.order_by("name"))
-    candidates = PolicyVersion.objects.filter(digest__in={agent.policy for agent in known})
-    left, found = [agent.name for agent in known], []
-    for version in candidates.order_by("-number"):
+    hosted = agents.offered()
+    if not (hosted or agents.ready_workers().exists()):
+        hosted = Agent.objects.filter(is_service=False).order_by("name")
+    services = dict(
+        Agent.objects.filter(is_service=True).order_by("name").values_list("name", "policy")
+    )
+    graphless = [each.policy for each in projects.known() if each.is_served and not each.graphs]
+    digests = {*(agent.policy for agent in hosted), *services.values(), *graphless}
+    candidates = list(PolicyVersion.objects.filter(digest__in=digests).order_by("-number"))
+    left, found = [agent.name for agent in hosted], []
+    for version in candidates:
         if own := [name for name in left if name in version.agents]:
             found.append(InForce(version, own))
             left = [name for name in left if name not in own]
-    return found
+    # Services are listed with the agents that have the same text, if there are any.
+    for version in candidates:
+        is_wanted = version.digest in (*services.values(), *graphless)
+        if is_wanted and all(each.version.digest != version.digest for each in found):
+            found.append(InForce(version, []))
+    for name, digest in services.items():
+        if same := next((each for each in found if each.version.digest == digest), None):
+            same.agents.append(name)
+    return sorted(found, key=lambda each: -each.version.number)
 
 
 def matches(current: InForce) -> list[Matches]:
@@ -103,5 +117,8 @@ def with_previous(person: Person, number: int) -> tuple[PolicyVersion, PolicyVer
     version = PolicyVersion.objects.filter(number=number).first()
     if version is None:
         raise NotFound(f"There is no version {number} of the policy.")
-    earlier = PolicyVersion.objects.filter(number__lt=number, agents__overlap=version.agents)
+    related = Q(agents__overlap=version.agents)
+    if version.project_id:
+        related |= Q(project_id=version.project_id)
+    earlier = PolicyVersion.objects.filter(related, number__lt=number)
     return version, earlier.order_by("number").last()

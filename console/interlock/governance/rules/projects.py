@@ -7,10 +7,10 @@ one project when it is added, and the saves of the others leave it alone.
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from interlock.database import prepared
-from interlock.models import Agent, Project, Worker
+from interlock.models import Agent, Person, Project, Worker
 
 # An arbitrary key for Postgres's advisory locks.
 _LOCK = 0x1E7E7117
@@ -22,6 +22,8 @@ class Folder:
 
     policy_path: str
     graphs: Sequence[str]
+    # Under `interlock up`, the same path is sure to be the same project.
+    is_local: bool = False
 
 
 def lock() -> None:
@@ -35,23 +37,20 @@ def known() -> QuerySet[Project]:
     return Project.objects.annotate(is_served=Exists(serving)).order_by("-is_served", "-pk")
 
 
-def find(folder: Folder, digest: str) -> Project | None:
+def find(folder: Folder, digest: str = "") -> Project | None:
     """A project is known by its graphs. Without graphs, by the place or the text of its file."""
     projects = list(known())
-    for project in projects:
-        if set(project.graphs) & set(folder.graphs):
-            return project
-    for project in projects:
-        is_same_place = project.policy_path == folder.policy_path
-        is_same_text = bool(digest) and project.policy == digest
-        if not project.graphs and not folder.graphs:
-            if is_same_place or is_same_text:
-                return project
-        # Its graphs have been added, removed or renamed. The place alone would not show that,
-        # since the containers of different projects have the same paths.
-        elif is_same_place and is_same_text and not (project.graphs and folder.graphs):
-            return project
-    return None
+    here = [each for each in projects if each.policy_path == folder.policy_path]
+    alike = [each for each in projects if digest and each.policy == digest]
+    found = [each for each in projects if set(each.graphs) & set(folder.graphs)]
+    if not folder.graphs:
+        found += [each for each in here + alike if not each.graphs]
+    # Its first graph has been added, or its last one removed. The path alone would not show that,
+    # since the containers of different projects have the same paths.
+    found += [each for each in here if each in alike and not (each.graphs and folder.graphs)]
+    if folder.is_local:
+        found += here
+    return found[0] if found else None
 
 
 def register(folder: Folder, digest: str) -> Project:
@@ -62,6 +61,25 @@ def register(folder: Folder, digest: str) -> Project:
     project.graphs = sorted({*project.graphs, *folder.graphs}) if folder.graphs else []
     project.save()
     return project
+
+
+def adopt(project: Project, *, has_policy: bool) -> None:
+    """A service that no file governs goes to the first project that has one."""
+    free = Q(project=None, policy="")
+    if has_policy:
+        free = Q(project=None) | Q(policy="")
+    Agent.objects.filter(free, is_service=True).update(project=project)
+
+
+def other_services(project_id: int | None) -> list[tuple[str, Project]]:
+    """The active services of all other projects."""
+    active = Person.objects.filter(is_service=True, is_active=True).values("username")
+    found = Agent.objects.filter(name__in=active, project__isnull=False)
+    others = list(
+        found.exclude(project_id=project_id).order_by("name").values_list("name", "project")
+    )
+    projects = {each.pk: each for each in known()} if others else {}
+    return [(name, projects[pk]) for name, pk in others]
 
 
 def services_of(project_id: int) -> list[str]:

@@ -4,7 +4,6 @@ The rules are read from here at each call, so a worker's own copy of the file de
 """
 
 import dataclasses
-import enum
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -25,6 +24,8 @@ from interlock.protocol.states import EffectKind, Owner
 from interlock.protocol.wire import Begin
 
 FILE = "interlock.toml"
+# Stands in for the agents of a project that has no graphs.
+NO_AGENT = ""
 
 
 @dataclass(frozen=True)
@@ -46,16 +47,6 @@ class Saved:
     replaces: str | None = None
     # Whether a worker that is ready serves any of the same agents.
     has_company: bool = False
-
-
-class Takes(enum.Enum):
-    """Which services a project takes over from other projects."""
-
-    NONE = enum.auto()
-    # Those of a project that no worker serves, unless only that project's file names them.
-    ABANDONED = enum.auto()
-    # Also all that its own file names.
-    NAMED = enum.auto()
 
 
 NONE = Parsed("", Policy(), "")
@@ -106,7 +97,10 @@ def in_force(agents: Sequence[str], project_id: int | None = None) -> dict[str, 
     """For these agents, and for the project's services."""
     wanted = Q(name__in=agents) | Q(project_id=project_id) if project_id else Q(name__in=agents)
     digests = Agent.objects.filter(wanted).order_by("name").values_list("name", "policy")
-    return {name: parsed(digest) for name, digest in digests}
+    found = {name: parsed(digest) for name, digest in digests}
+    if project_id and not agents:
+        found[NO_AGENT] = parsed(Project.objects.get(pk=project_id).policy)
+    return found
 
 
 @transaction.atomic
@@ -124,11 +118,7 @@ def offer(saved: Saved, folder: Folder, worker: str, is_saved: Callable[[], bool
     else:
         saved = dataclasses.replace(saved, has_company=project.is_served)
         is_current = _is_news(saved, project.policy, Q(project_id=project.pk))
-    if not is_current:
-        _apply(saved.text, news, worker)
-        return
-    _take(project, lambda service: False)
-    _apply(saved.text, news, worker, project)
+    _apply(saved.text, news, worker, project if is_current else None)
 
 
 @transaction.atomic
@@ -138,52 +128,31 @@ def apply(text: str, agents: Sequence[str], source: str) -> PolicyVersion | None
 
 
 @transaction.atomic
-def apply_to_project(
-    text: str, folder: Folder, source: str, *, takes: Takes = Takes.NONE
-) -> PolicyVersion | None:
+def apply_to_project(text: str, folder: Folder, source: str) -> PolicyVersion | None:
     """As `apply`, for its graphs and its services."""
     rows = _locked(folder.graphs)
-    project, policy = projects.register(folder, digest_of(text)), _parse(text).policy
-    served = {each.pk for each in projects.known() if each.is_served}
-
-    def is_taken(service: Agent) -> bool:
-        if takes == Takes.NONE:
-            return False
-        is_named = policy.names(service.name)
-        if service.project_id in served:
-            return is_named and takes == Takes.NAMED
-        return is_named or not parsed(service.policy).policy.names(service.name)
-
-    _take(project, is_taken)
-    return _apply(text, rows, source, project)
+    return _apply(text, rows, source, projects.register(folder, digest_of(text)))
 
 
-def govern_new_service(name: str) -> None:
-    """Gives it to the project whose file names it, if there is one. Call it under the lock."""
+def project_for(service: str) -> Project | None:
+    """For a new service. A project whose file names it comes first."""
 
     def fit(project: Project) -> tuple[bool, bool, bool]:
-        return parsed(project.policy).policy.names(name), project.is_served, bool(project.policy)
+        return parsed(project.policy).policy.names(service), project.is_served, bool(project.policy)
 
-    if project := max(projects.known(), key=fit, default=None):
-        digest = project.policy
-    else:
-        # Workers of an earlier release register no project.
-        latest = PolicyVersion.objects.order_by("number").last()
-        digest = latest.digest if latest else ""
-    Agent.objects.filter(name=name).update(project=project)
-    if digest:
-        text = PolicyVersion.objects.filter(digest=digest).earliest("number").text
-        _apply(text, _locked([name]), "a new service")
-    else:
-        _set([name], NONE)
+    return max(projects.known(), key=fit, default=None)
 
 
-def _take(project: Project, is_taken: Callable[[Agent], bool]) -> None:
-    """A service that no file governs goes to the first project that saves one."""
-    for service in Agent.objects.filter(is_service=True).exclude(project=project):
-        is_free = service.project_id is None or not service.policy
-        if is_free or is_taken(service):
-            Agent.objects.filter(pk=service.pk).update(project=project)
+def govern(service: str, project: Project | None, source: str) -> None:
+    """Gives it to the project, and with that the project's version."""
+    rows = _locked([service])
+    Agent.objects.filter(name=service).update(project=project)
+    # Workers of an earlier release have stored versions, and no project.
+    stored = (
+        PolicyVersion.objects.filter(digest=project.policy) if project else PolicyVersion.objects
+    )
+    version = stored.order_by("number").last()
+    _apply(version.text if version else "", rows, source)
 
 
 def _locked(agents: Sequence[str]) -> list[Agent]:
@@ -208,10 +177,16 @@ def _apply(
     new = _parse(text)
     is_needed = False
     if project:
+        projects.adopt(project, has_policy=bool(new.digest))
         agents = agents + _locked(projects.services_of(project.pk))
         # Also with no agent at all, since a service that is added later needs the text.
         is_needed = not project.graphs and project.policy != new.digest
         Project.objects.filter(pk=project.pk).update(policy=new.digest)
+        # A feed of the audit trail needs a subscription, also before there is any agent.
+        if not project.graphs:
+            outbox.publish([NO_AGENT], new.policy.destinations)
+        elif not Project.objects.filter(graphs=[]).exists():
+            outbox.publish([NO_AGENT], [])
     names = [a.name for a in agents if (a.policy, a.rulebook) != (new.digest, new.rulebook)]
     _set([agent.name for agent in agents], new)
     if not (names or is_needed):

@@ -2,7 +2,6 @@
 
 import logging
 import time
-from functools import partial
 from pathlib import Path
 
 from interlock.conf import project
@@ -39,6 +38,7 @@ class LivePolicy:
         self.error = ""
         self.warnings: list[str] = []
         self.project_id: int | None = None
+        self._about_services: list[str] = []
 
     def start(self) -> None:
         """With a broken file, a worker starts only if there is a stored version to enforce."""
@@ -46,7 +46,8 @@ class LivePolicy:
         self._find_project()
         self._take(reading)
         stored = self._in_force()
-        if self.error and not reading.is_blank and not all(each.digest for each in stored.values()):
+        is_stored = bool(stored) and all(each.digest for each in stored.values())
+        if self.error and not reading.is_blank and not is_stored:
             raise SetupError(self.error)
         for each in stored.values():
             project.check_auth(self._config_path, each.policy)
@@ -55,7 +56,7 @@ class LivePolicy:
                 check_destinations(each.policy.destinations)
         self._log_error()
         self._follow()
-        self._notifier.start(self._agents)
+        self._notifier.start(lambda: list(self._pool.policies))
 
     def look(self) -> None:
         reading, error_before = policy_file.changed(self._path, self._reading), self.error
@@ -65,7 +66,9 @@ class LivePolicy:
             self._take(reading)
         if self.error != error_before:
             self._log_error()
-        if reading or self._in_force() != self._pool.policies:
+        in_force = self._in_force()
+        is_behind = in_force != self._pool.policies
+        if reading or is_behind or self._misplaced_services(in_force) != self._about_services:
             self._follow()
 
     @property
@@ -74,7 +77,7 @@ class LivePolicy:
 
     @property
     def _folder(self) -> projects.Folder:
-        return projects.Folder(str(self._path), self._agents)
+        return projects.Folder(str(self._path), self._agents, is_local=self._is_alone)
 
     def _in_force(self) -> dict[str, versions.Parsed]:
         """For its graphs, and for its project's services."""
@@ -132,10 +135,7 @@ class LivePolicy:
             return policy_file.read(self._path) == reading
 
         if self._is_alone:
-            # The folder may have been another project's until this start.
-            takes = versions.Takes.ABANDONED if self._digest is None else versions.Takes.NONE
-            apply = partial(versions.apply_to_project, takes=takes)
-            through_outages(apply, text, self._folder, self._worker)
+            through_outages(versions.apply_to_project, text, self._folder, self._worker)
         else:
             saved = versions.Saved(
                 text=text,
@@ -151,13 +151,28 @@ class LivePolicy:
         found = through_outages(projects.find, self._folder, self._digest or "")
         self.project_id = found.pk if found else None
 
+    def _misplaced_services(self, in_force: dict[str, versions.Parsed]) -> list[str]:
+        """Warnings about services that somebody may expect this file to govern."""
+        own = [each.policy for each in in_force.values()]
+        return [
+            f"The service {name} is under the policy of another project, {other.policy_path}. "
+            f"To move it here, run `interlock service set {name} --config {self._path}`."
+            for name, other in through_outages(projects.other_services, self.project_id)
+            if any(policy.names(name) for policy in own) or not other.is_served
+        ]
+
     def _follow(self) -> None:
         """Any worker may have stored the version in force."""
         in_force = self._in_force()
         policies = {each.digest: each.policy for each in in_force.values()}
         warnings = self._notifier.follow({name: each.policy for name, each in in_force.items()})
+        services = sorted(in_force.keys() - {*self._agents, versions.NO_AGENT})
         for policy in policies.values():
-            warnings += idle.warnings(policy, list(in_force), self._pool.catalogue.arguments)
+            warnings += idle.warnings(
+                policy, self._agents, self._pool.catalogue.arguments, services
+            )
+        self._about_services = self._misplaced_services(in_force)
+        warnings += self._about_services
         if not self.error and policies.keys() - {self._digest}:
             warnings.append(
                 f"{self._path} on {self._worker} is not the version in force, and is ignored. "

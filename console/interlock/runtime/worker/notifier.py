@@ -42,9 +42,9 @@ class Notifier:
     def __init__(self) -> None:
         self._couriers: list[_Courier] = []
 
-    def start(self, agents: list[str]) -> None:
-        tidy = partial(through_outages, deliveries.tidy, agents)
-        repeat(tidy, _TIDY_SECONDS, threading.Event())
+    def start(self, agents: Callable[[], list[str]]) -> None:
+        """`agents` names the worker's own, to which a service may be added at any time."""
+        repeat(lambda: through_outages(deliveries.tidy, agents()), _TIDY_SECONDS, threading.Event())
         forget = partial(through_outages, feed_list.forget_sent_seals)
         repeat(forget, _TIDY_SECONDS, threading.Event())
 

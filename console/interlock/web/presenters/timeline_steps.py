@@ -167,7 +167,7 @@ def _headline(
     words = template.format(
         actor=entry.actor
         or (headlines.COMMAND_LINE if entry.owner == "human" else entry.owner.capitalize()),
-        person=detail.get("person", "somebody"),
+        person=detail.get("person") or detail.get("service", "somebody"),
         change=changes[entry.seq].headline if entry.seq in changes else "",
         rule=detail.get("rule", "?"),
         group=detail.get("group", "another group"),

@@ -56,10 +56,14 @@ def change_time_zone(request: HttpRequest, person: Person) -> HttpResponse:
 @require_POST
 @pages.signed_in
 def create_token(request: HttpRequest, person: Person) -> HttpResponse:
-    label = cleaned(NewToken(request.POST))["label"]
-    secret = people.create_token(person.username, label=label, by=person)
+    secret = people.create_token(person.username, **cleaned(NewToken(request.POST)), by=person)
     tokens = person.tokens.order_by("created_at")
-    context = {"secret": secret, "link": reverse("account"), "tokens": tokens}
+    context = {
+        "what": "Your new token",
+        "secret": secret,
+        "link": reverse("account"),
+        "tokens": tokens,
+    }
     return render(request, "people/new_token.html", context)
 
 
@@ -68,6 +72,6 @@ def create_token(request: HttpRequest, person: Person) -> HttpResponse:
 def revoke_token(request: HttpRequest, person: Person, token_id: UUID) -> HttpResponse:
     owner = people.revoke_token(token_id, by=person)
     messages.success(request, "The token is revoked.")
-    return pages.go(
-        request, reverse("account") if owner == person else reverse("person", args=[owner.pk])
-    )
+    if owner == person:
+        return pages.go(request, reverse("account"))
+    return pages.go(request, reverse("service" if owner.is_service else "person", args=[owner.pk]))

@@ -25,7 +25,11 @@ from interlock.web.presenters.start_forms import StartForm
 @pages.signed_in
 def index(request: HttpRequest, person: Person) -> HttpResponse:
     offered = [(agent, agents.tools_of(agent)) for agent in agents.offered()]
-    context = {"agents": offered, "warnings": agents.warnings()}
+    context = {
+        "agents": offered,
+        "warnings": agents.warnings(),
+        "has_worker": bool(offered) or agents.ready_workers().exists(),
+    }
     return pages.show(request, person, "agents/index.html", context)
 
 
@@ -35,7 +39,7 @@ def start(request: HttpRequest, person: Person) -> HttpResponse:
     posted = request.POST.dict()
     name, thread_id = posted.get("agent", ""), pages.id_in(posted, "thread")
     require_starter(person)
-    form = StartForm(agents.get_agent(name), goes_on=thread_id is not None)
+    form = StartForm(agents.get_hosted(name), goes_on=thread_id is not None)
     files = request.FILES.getlist("files")
     sizes.check_input(sum(file.size or 0 for file in files) * 4 // 3)
     input, context = form.read(posted, files)

@@ -11,7 +11,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from interlock.notifications.feeds.feed_list import Lag
-from interlock.protocol.errors import Forbidden
+from interlock.protocol.errors import Forbidden, SignedOut
 from interlock.protocol.states import ReviewKind, RunStatus
 from interlock.runs.metrics import UNFINISHED, Backlog, Metrics, measure
 from interlock.runs.usage import Total
@@ -24,13 +24,13 @@ _ASKING = [kind for kind in ReviewKind if kind != ReviewKind.UNKNOWN_OUTCOME]
 @require_safe
 @never_cache
 def show(request: HttpRequest) -> HttpResponse:
-    if (token := tokens.authenticate(request)) is None:
-        problem = "No valid token. Send `Authorization: Bearer TOKEN`.\n"
-        return HttpResponse(problem, "text/plain", 401, headers={"WWW-Authenticate": "Bearer"})
     try:
+        if (token := tokens.of_person(request)) is None:
+            raise SignedOut("No valid token. Send `Authorization: Bearer TOKEN`.")
         found = measure(token.person)
-    except Forbidden as refusal:
-        return HttpResponse(f"{refusal.message}\n", "text/plain", refusal.status)
+    except (SignedOut, Forbidden) as refusal:
+        headers = {"WWW-Authenticate": "Bearer"} if isinstance(refusal, SignedOut) else {}
+        return HttpResponse(f"{refusal.message}\n", "text/plain", refusal.status, headers=headers)
     return HttpResponse(generate_latest(_Families(found)), CONTENT_TYPE_PLAIN_0_0_4)
 
 

@@ -9,7 +9,7 @@ from django.shortcuts import render
 from django.urls import reverse
 from django.views.decorators.http import require_http_methods
 
-from interlock.accounts import directory, people, second_factors
+from interlock.accounts import directory, people, second_factors, services
 from interlock.database import paging
 from interlock.models import Person
 from interlock.protocol.errors import Outdated
@@ -50,6 +50,7 @@ def index(request: HttpRequest, person: Person) -> HttpResponse:
     pager = pages.pager(filters, cursor, page.next_cursor)
     context = {
         "people": page.items,
+        "services": services.list_services(**filters, by=person),
         "roles": ROLES,
         "filters": filters,
         "pager": pager,

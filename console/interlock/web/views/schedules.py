@@ -89,7 +89,7 @@ def new(request: HttpRequest, person: Person) -> HttpResponse:
     access.require(access.may_start(person), "a schedule needs the requester or operator role")
     if request.method == "POST":
         posted = request.POST.dict()
-        agent = agents.get_agent(posted.get("agent", ""))
+        agent = agents.get_hosted(posted.get("agent", ""))
         with schedule_forms.labelled_refusals():
             settings = schedule_forms.read(posted, agent, is_new=True)
             schedule = editing.create(person=person, agent=agent.name, settings=settings)
