@@ -179,6 +179,17 @@ def test_values_that_json_lacks_reach_the_async_client(console, bench):
     assert asked["value"] == {"day": "2030-01-02", "sum": "1.10", "nul": "a\0b", "nan": "nan"}
 
 
+def test_a_stream_ends_when_its_token_expires(console, sdk_as, bench):
+    words = "token", "create", "otto", "--label", "brief", "--expires", "1h"
+    console.tokens["brief"] = console.command(*words).stdout.strip()
+    stream = sdk_as("brief").runs.stream(None, "talker", input=talk(bench))
+    eventually(lambda: next(stream).event == "values")
+    console.sql("UPDATE interlock_token SET expires_at = now() WHERE label = 'brief'")
+    bench.touch("release")
+    *_, last = stream
+    assert (last.event, "token expired" in last.data["message"]) == ("error", True)
+
+
 def test_a_stream_ends_when_its_token_is_revoked(console, sdk_as, bench):
     console.tokens["spare"] = console.command(
         "token", "create", "otto", "--label", "spare"

@@ -151,7 +151,7 @@ def test_a_graph_cannot_take_the_name_of_a_service(people):
         ('[tools.pay]\neffect = "irreversible"\n[tools."*"]\nmask = ["iban"]', None),
         ("[agents.payroll.budgets]\ntool_calls = 1\n[agents.later]\nmax_pending = 1", None),
         (DENY + 'agent = "shop"', "matches no tool"),
-        (DENY + 'agent = "payrol"', "matches no agent"),
+        (DENY.replace("pay", "ship") + 'agent = "payrol"', "matches no agent"),
         ('[tools.ship]\nmask = ["adress"]', "not an argument"),
     ],
 )
