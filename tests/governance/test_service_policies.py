@@ -24,6 +24,7 @@ SHOP = Folder("/project/interlock.toml", ["billing"])
 OFFICE = Folder("/project/interlock.toml", ["broken"])
 DOOR, OTHER_DOOR = Folder("/door/interlock.toml", []), Folder("/other/interlock.toml", [])
 NAMING = "\n[agents.payroll]\nmax_pending = 5"
+SERVING = '\n[mcp.bank]\ncommand = ["bank"]\nservices = ["pay*"]'
 DENY = '[[rules]]\nname = "never"\ntool = "pay"\nthen = "deny"\n'
 
 
@@ -96,7 +97,7 @@ def test_a_service_cannot_be_moved_to_a_file_that_no_worker_has_loaded(people):
         services.move("payroll", DOOR)
 
 
-@pytest.mark.parametrize(("more", "calls"), [(NAMING, 1), ("", 2)])
+@pytest.mark.parametrize(("more", "calls"), [(NAMING, 1), (SERVING, 1), ("", 2)])
 def test_a_new_service_goes_to_the_file_that_names_it_or_else_one_in_use(people, more, calls):
     save(SHOP, text_of(1, more))
     save(OFFICE, text_of(2))
@@ -119,6 +120,14 @@ def test_a_service_gets_the_version_that_an_earlier_release_stored(people):
     rows.set_policy(text_of(7))
     services.add_service("payroll")
     assert budget() == 7
+
+
+def test_an_old_copy_in_a_projects_first_worker_does_not_reach_its_services(people):
+    rows.set_policy(text_of(1))
+    rows.set_policy(text_of(2))
+    save(SHOP, text_of(1))
+    services.add_service("payroll")
+    assert budget() == 2
 
 
 def test_no_service_misses_a_save_that_races_with_its_adding(committed):

@@ -45,12 +45,14 @@ class Policy:
     def declared_services(self) -> list[str]:
         """The names that only a service can have, going by where they stand."""
         limited = [name for name, limits in self.agent_limits.items() if {*limits} - {"max_runs"}]
-        return sorted(limited)
+        served = [name for each in self.upstreams.values() for name in each.services]
+        return sorted({*limited, *served})
 
     @property
     def agent_patterns(self) -> set[str]:
         """Every name or pattern by which it picks out agents."""
         listed = [each.agents for each in self.rules] + [each.agents for each in self.destinations]
+        listed.append(self.declared_services)
         return {*self.agent_limits, *(name for names in listed for name in names)} - {"*"}
 
     def names(self, agent: str) -> bool:

@@ -60,7 +60,7 @@ def digest_of(text: str) -> str:
 
 def parsed(digest: str) -> Parsed:
     if digest not in _parsed:
-        _parse(PolicyVersion.objects.filter(digest=digest).earliest("number").text)
+        _parse(_text_of(digest))
     return _parsed[digest]
 
 
@@ -119,6 +119,10 @@ def offer(saved: Saved, folder: Folder, worker: str, is_saved: Callable[[], bool
         saved = dataclasses.replace(saved, has_company=project.is_served)
         is_current = _is_news(saved, project.policy, Q(project_id=project.pk))
     _apply(saved.text, news, worker, project if is_current else None)
+    if rows and not (is_current or project.policy):
+        # The project's first worker has an old copy. Its services get what its graphs have kept.
+        kept = next(row.policy for row in rows if row not in news and row.policy != digest)
+        _apply(_text_of(kept), [], worker, project)
 
 
 @transaction.atomic
@@ -148,11 +152,12 @@ def govern(service: str, project: Project | None, source: str) -> None:
     rows = _locked([service])
     Agent.objects.filter(name=service).update(project=project)
     # Workers of an earlier release have stored versions, and no project.
-    stored = (
-        PolicyVersion.objects.filter(digest=project.policy) if project else PolicyVersion.objects
-    )
-    version = stored.order_by("number").last()
-    _apply(version.text if version else "", rows, source)
+    latest = PolicyVersion.objects.order_by("number").values_list("digest", flat=True)
+    _apply(_text_of(project.policy if project else latest.last() or ""), rows, source)
+
+
+def _text_of(digest: str) -> str:
+    return digest and PolicyVersion.objects.filter(digest=digest).earliest("number").text
 
 
 def _locked(agents: Sequence[str]) -> list[Agent]:
