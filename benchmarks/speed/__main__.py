@@ -15,6 +15,7 @@ from benchmarks.speed import (
     failover,
     growth,
     history,
+    outside,
     profile,
     readers,
     sockets,
@@ -34,6 +35,8 @@ _PARTS = {
     "pushed": readers.pushed,
     "unread": readers.unread,
     "failover": failover.measure,
+    "outside_approvals": outside.approvals,
+    "waiting_callers": outside.waiting_callers,
 }
 # Only when named. py-spy needs the right to trace other processes, and `history` has the searches.
 _EXTRAS = {"profile": profile.measure, "searches": history.searches}

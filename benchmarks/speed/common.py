@@ -30,3 +30,11 @@ def by_part(console: Console) -> dict[str, list[psutil.Process]]:
         below = "executors" if name == "worker" else name
         found.setdefault(below, []).extend(child.children(recursive=True))
     return found
+
+
+def service_token(console: Console, name: str) -> str:
+    """Adds the service."""
+    console.command("service", "add", name).check_returncode()
+    token: str = console.command("token", "create", name).stdout.strip()
+    console.tokens[name] = token
+    return token
