@@ -173,6 +173,15 @@ def test_the_timeline_shows_results_masked_and_cut(caller, client, read):
     assert CARD not in page + unread + read("/runs")
 
 
+def test_the_timeline_has_an_mcp_results_text_and_a_denied_calls_arguments(caller, read):
+    content = [{"type": "text", "text": "On branch main\nNothing to commit"}]
+    caller.report(caller.started(**GATEWAY), result={"content": content})
+    caller.set_policy(rule("deny"))
+    page = read(f"/runs/{caller.ask(4321).run_id}")
+    assert "resultOn branch main Nothing to commit" in page
+    assert "amount4321" in page
+
+
 def test_an_unknown_outcome_promises_no_second_run(caller, read):
     caller.report(caller.started(context="For the rent"), "unknown", error="It timed out.")
     review = Review.objects.get(kind="unknown_outcome")

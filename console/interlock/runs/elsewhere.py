@@ -107,7 +107,18 @@ def results(run: Run, effect_ids: Collection[UUID], most_large: int) -> dict[UUI
     wanted = [each for each in found if each.pk not in unread]
     secrets = masked_values.of_thread(run.thread_id)
     secrets.names = masks.names_in(run.masks)
-    return unread | {
-        effect.pk: Result(secrets.hide(json.loads(data)))
-        for effect, (_, data) in zip(wanted, large_values.results_of(wanted), strict=True)
-    }
+    of_servers = run.outside_calls.filter(effect__in=wanted).exclude(server="")
+    from_mcp = set(of_servers.values_list("effect", flat=True))
+    read = {}
+    for effect, (_, data) in zip(wanted, large_values.results_of(wanted), strict=True):
+        value = json.loads(data)
+        read[effect.pk] = Result(secrets.hide(_as_text(value) if effect.pk in from_mcp else value))
+    return unread | read
+
+
+def _as_text(result: Json) -> Json:
+    """An MCP tool's result as its text, if that is all its content."""
+    match result:
+        case {"content": [_, *_] as blocks} if all(each.get("type") == "text" for each in blocks):
+            return "\n".join(each["text"] for each in blocks)
+    return result

@@ -50,7 +50,7 @@ class Card:
     def outside(self) -> outside_cards.Outside | None:
         """For an agent that runs elsewhere."""
         call = self.around.outside_call(self.review)
-        return call and outside_cards.Outside(self.review, call)
+        return outside_cards.Outside(self.review, call) if call else None
 
     @cached_property
     def has_voted(self) -> bool:

@@ -18,6 +18,7 @@ _ASKING = ("review.opened", "review.decided")
 _UNDOING = ("thread.", "effect.compensat")
 # No effect shows the arguments of these calls.
 _UNJOURNALLED = ("call.unguarded", "call.by_provider")
+_REFUSALS = ("call.refused", "policy.denied")
 _WITH_RESULT = ("effect.succeeded", "effect.happened")
 # A result may be megabytes. Earlier large ones are read only when somebody opens them.
 _MOST_LARGE_RESULTS = 20
@@ -104,6 +105,8 @@ def _recorded(entry: AuditEntry, run: Run, result: elsewhere.Result | None) -> S
     is_first_try = entry.action == "effect.started" and detail.get("try") == 1
     if is_first_try or entry.action in _UNJOURNALLED or entry.decision_made == "edit":
         data = detail.get("approved_args", detail.get("args"))
+    elif run.is_outside and entry.action in _REFUSALS and isinstance(detail.get("args"), dict):
+        data = detail["args"]
     elif "answer" in detail:
         data = {"answer": detail["answer"]}
     elif entry.action == "review.opened" and detail.get("kind") == ReviewKind.QUESTION:
@@ -144,7 +147,7 @@ def headline(entry: AuditEntry) -> str:
 
 def _outside_runs(entries: list[AuditEntry]) -> set[UUID]:
     """Those of an agent that runs elsewhere, for the entries that are then worded otherwise."""
-    runs = {entry.run_id for entry in entries if entry.action in headlines.OUTSIDE}
+    runs = {entry.run_id for entry in entries if entry.run_id and entry.action in headlines.OUTSIDE}
     return set(Run.objects.filter(pk__in=runs, is_outside=True).values_list("pk", flat=True))
 
 

@@ -53,7 +53,7 @@ def live_run(
     most_effects = _MOST_STEPS if params.get("effects") == "all" else _EFFECTS
     compensable = _latest_compensable(run, most_effects + 1) if may_operate else []
     undoings = undo_previews.open_tries(run, _EFFECTS)
-    context = {
+    context: dict[str, object] = {
         "run": run,
         "agent": agent,
         "sections": run_sections.of(run, agent),
