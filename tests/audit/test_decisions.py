@@ -71,6 +71,7 @@ def test_the_api_has_one_item_for_an_approval_by_two(client, people, paid):
         "question": None,
         "answer": None,
         "outcome": "succeeded",
+        "unused": None,
         "erased_by": None,
         "damage": "",
     }
