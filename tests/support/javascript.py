@@ -15,7 +15,7 @@ VERSION = "1.8.10"
 
 def run(script, given):
     """The script reads `given` from its input. Returns what it has printed, as JSON."""
-    node = _node_folder()
+    node = node_folder()
     environment = os.environ | {"PATH": f"{node}{os.pathsep}{os.environ['PATH']}"}
     # A script given as text finds its imports from the folder that it runs in.
     done = subprocess.run(
@@ -31,7 +31,7 @@ def run(script, given):
     return json.loads(done.stdout)
 
 
-def _node_folder():
+def node_folder():
     npm = shutil.which("npm")
     if npm and Path(npm).with_name("node").exists():
         return Path(npm).parent

@@ -99,6 +99,7 @@ _PACKAGES = {
     "anyio": {Sign.DOUBT: "BrokenResourceError ClosedResourceError EndOfStream"},
     "fastmcp": {Sign.INVALID: "ToolError"},
     "langchain_core": {Sign.INVALID: "ToolException"},
+    "pydantic_ai": {Sign.INVALID: "ModelRetry ToolFailed ApprovalRequired"},
     "interlock": {Sign.DOUBT: "OutcomeUnknown", Sign.NOT_SENT: "GivenUp"},
 }
 _SIGNS = {
@@ -248,8 +249,14 @@ def _redis(error: BaseException) -> Sign:
     return Sign.NOT_SENT if "get_connection" in steps else Sign.DOUBT
 
 
+def _openai_agents(error: BaseException) -> Sign | None:
+    """The SDK's words for arguments that it turned down before it entered the tool."""
+    return Sign.INVALID if str(error).startswith("Invalid JSON input for tool") else None
+
+
 _READERS: dict[tuple[str, str], Callable[[BaseException], Sign | None]] = {
     ("urllib3", "ResponseError"): _urllib3_retries,
+    ("agents", "ModelBehaviorError"): _openai_agents,
     ("slack_sdk", "SlackApiError"): _slack,
     ("grpc", "RpcError"): _grpc,
     ("google", "GoogleAPICallError"): _google,
