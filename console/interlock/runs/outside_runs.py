@@ -9,6 +9,7 @@ from datetime import datetime, timedelta
 from uuid import UUID
 
 from django.db import transaction
+from django.db.models import QuerySet
 
 from interlock import live
 from interlock.accounts import access
@@ -28,20 +29,38 @@ from interlock.runs import agents, dispatch, threads
 from interlock.runs.transitions import lock_run, move
 
 
+@prepared.query
+def _lock_named(key: str) -> QuerySet[Thread]:
+    named = Thread.objects.exclude(outside_key="").filter(outside_key=key)
+    return named.select_for_update(no_key=True).order_by("-created_at")[:1]
+
+
+@prepared.query
+def _latest(thread_id: UUID) -> QuerySet[Run, UUID]:
+    runs = Run.objects.filter(thread=thread_id).order_by("-created_at")
+    return runs.values_list("pk", flat=True)[:1]
+
+
 def lock_latest(service: Person, name: str) -> Run:
     """The last run of the thread that has this name, which may have ended. A new name gets one."""
     key = values.digest([service.pk, name])
     # A thread that is not there yet has no row to lock.
     prepared.later("SELECT FROM pg_advisory_xact_lock(hashtextextended(%s, 0))", [key])
-    named = Thread.objects.select_for_update(no_key=True).filter(outside_key=key)
-    thread = named.order_by("created_at").last()
+    thread = prepared.first(_lock_named(key))
     if thread is None or (thread.pruned_at and not thread.blocked_at):
         thread = Thread.objects.create(
             agent=service.username, creator=service, outside_key=key, metadata={"name": name}
         )
         return open_run(service, thread)
-    # This may carry out a pending cancel, so `run.thread` is left to be read afterwards.
-    return lock_run(thread.runs.values_list("pk", flat=True).latest("created_at"))
+    return _lock(_latest(thread.pk)[0], service)
+
+
+def _lock(run_id: UUID, service: Person) -> Run:
+    run = lock_run(run_id)
+    # Only now, since locking may have carried out a pending cancel, which blocks the thread.
+    [run.thread] = threads.locked(run.thread_id)
+    run.requester = service
+    return run
 
 
 def open_run(service: Person, thread: Thread) -> Run:
@@ -62,7 +81,7 @@ def open_run(service: Person, thread: Thread) -> Run:
         "run.created", owner=Owner.WORKFLOW, actor=service.username, run=run, detail=detail
     )
     live.run_started(run.pk, thread.pk)
-    return lock_run(run.pk)
+    return _lock(run.pk, service)
 
 
 def obstacle(run: Run) -> str:
@@ -96,8 +115,9 @@ def cancel(run: Run, *, owner: Owner, actor: str | None, blocks: bool) -> None:
 
 def finish_cancel(run: Run) -> None:
     """Ends a run that is being cancelled, once no worker is making a call for it."""
-    in_flight = run.outside_calls.exclude(report_by=None)
-    if run.status != RunStatus.CANCELLING or in_flight.exclude(server="").exists():
+    if run.status != RunStatus.CANCELLING:
+        return
+    if run.outside_calls.exclude(report_by=None).exclude(server="").exists():
         return
     cut_short = run.outside_calls.exclude(stop_confirmed=None)
     confirmed = list(cut_short.values_list("stop_confirmed", flat=True))

@@ -12,7 +12,7 @@ from django.db.models.functions import Now
 
 from interlock.database import prepared
 from interlock.governance.gateway import endings, requests
-from interlock.governance.outside import answers, asking, closing
+from interlock.governance.outside import answers, asking, finding
 from interlock.models import GatewayRequest, Person, Token
 from interlock.protocol import gateway, origins, schemas, values
 from interlock.protocol.errors import Invalid, Refusal, TooMany
@@ -101,5 +101,5 @@ def _of_closed_call(request: GatewayRequest, service: Person, asked: Asked) -> A
         return None
     # The locks that `ask` takes, in its order.
     outside_runs.lock_latest(service, asked.thread)
-    call = closing.lock(request.call_id)
+    call = finding.lock(request.call_id)
     return None if call.is_open else answers.standing(call)

@@ -4,13 +4,13 @@ from django.db import transaction
 
 from interlock import live
 from interlock.audit import trail
+from interlock.governance.calls import budgets
 from interlock.governance.masks import masking
-from interlock.governance.outside import answers, closing, judging
+from interlock.governance.outside import answers, closing, finding, judging
 from interlock.governance.rules import versions
 from interlock.models import OutsideCall, Person, Run
-from interlock.protocol import origins, values
+from interlock.protocol import origins
 from interlock.protocol.decisions import NOT_EXECUTED
-from interlock.protocol.errors import Invalid
 from interlock.protocol.outside import Answer, Asked, Verdict
 from interlock.protocol.states import Owner
 from interlock.runs import outside_runs
@@ -23,7 +23,7 @@ def ask(service: Person, asked: Asked) -> Answer:
     asked.check()
     with transaction.atomic():
         run = outside_runs.lock_latest(service, asked.thread)
-        call = _find(run, asked)
+        call = finding.asked_before(run, asked)
         if obstacle := outside_runs.obstacle(run):
             return _turn_away(service, run, asked, call, obstacle)
         if call and _is_outdated(call, asked):
@@ -40,35 +40,8 @@ def _ask_anew(service: Person, run: Run, asked: Asked, *, is_redefined: bool = F
         run = outside_runs.open_run(service, run.thread)
     call = _add(service, run, asked, is_redefined=is_redefined)
     run.step_at = run.locked_at
-    run.save(update_fields=["step_at"])
+    budgets.save_counts(run)
     return judging.judge(run, call, asked)
-
-
-def _key_of(run: Run, asked: Asked) -> str | None:
-    if asked.call_id is None:
-        return None
-    return values.digest([run.thread.outside_key, asked.call_id])
-
-
-def _find(run: Run, asked: Asked) -> OutsideCall | None:
-    calls = OutsideCall.objects.select_related("review", "effect").defer(
-        "context", "effect__result"
-    )
-    key = _key_of(run, asked)
-    if key is None:
-        call = calls.filter(run=run, digest=asked.digest, is_open=True).first()
-    else:
-        call = calls.filter(key=key).first()
-    if call is None:
-        return None
-    # An erased call has no digest. It is refused whatever its arguments.
-    if call.digest not in ("", asked.digest):
-        raise Invalid.at(
-            {"call_id": "This id was used for another tool or other arguments. Use a new one."}
-        )
-    if call.run_id == run.pk:
-        call.run = run
-    return call
 
 
 def _is_outdated(call: OutsideCall, asked: Asked) -> bool:
@@ -87,7 +60,7 @@ def _add(service: Person, run: Run, asked: Asked, *, is_redefined: bool = False)
         context = masking.hide(run, asked.context)
     call = OutsideCall.objects.create(
         run=run,
-        key=_key_of(run, asked),
+        key=finding.key_of(run, asked),
         server=asked.server,
         tool=asked.tool,
         digest="" if run.thread.pruned_at else asked.digest,

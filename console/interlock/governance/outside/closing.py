@@ -7,7 +7,7 @@ from django.db import transaction
 from interlock import live
 from interlock.audit import trail
 from interlock.governance.masks import masking
-from interlock.governance.outside import answers
+from interlock.governance.outside import answers, finding
 from interlock.governance.reviews import cards
 from interlock.models import OutsideCall, Run
 from interlock.protocol import durations
@@ -15,20 +15,6 @@ from interlock.protocol.decisions import NOT_EXECUTED
 from interlock.protocol.outside import Answer, Verdict
 from interlock.protocol.states import EffectStatus, Owner
 from interlock.runs import outside_runs
-from interlock.runs.transitions import lock_run
-
-
-def lock(call_id: UUID) -> OutsideCall:
-    """The call, with its run locked."""
-    run = lock_run(OutsideCall.objects.values_list("run", flat=True).get(pk=call_id))
-    calls = OutsideCall.objects.select_related("review", "effect").defer(
-        "context", "effect__result"
-    )
-    call = calls.get(pk=call_id)
-    call.run = run
-    if effect := call.own_effect:
-        effect.run = run
-    return call
 
 
 def refuse(run: Run, call: OutsideCall, message: str, verdict: Verdict = Verdict.REFUSED) -> Answer:
@@ -60,7 +46,7 @@ def lapse_if_due(run: Run, call: OutsideCall) -> None:
 @transaction.atomic
 def withdraw(call_id: UUID, reason: str) -> None:
     """Its caller no longer wants it. A call that has started is left alone."""
-    call = lock(call_id)
+    call = finding.lock(call_id)
     if may_yet_run(call) and not call.run.has_ended:
         withdraw_locked(call.run, call, reason)
 
@@ -80,7 +66,7 @@ def withdraw_card(run: Run, call: OutsideCall) -> None:
 @transaction.atomic
 def delivered(call_id: UUID) -> None:
     """A caller at the gateway has had the final answer, so an identical request is a new call."""
-    lock(call_id)
+    finding.lock(call_id)
     OutsideCall.objects.filter(pk=call_id).update(is_open=False)
 
 

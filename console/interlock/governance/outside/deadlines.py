@@ -11,7 +11,7 @@ from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.db.models.functions import Now
 
 from interlock.database.sweeps import Sweep
-from interlock.governance.outside import closing, reporting
+from interlock.governance.outside import closing, finding, reporting
 from interlock.models import OutsideCall, Run
 from interlock.protocol.decisions import DecisionType
 from interlock.protocol.outside import Outcome
@@ -50,7 +50,7 @@ def enforce() -> None:
 
 @transaction.atomic
 def _end_call(call_id: UUID) -> None:
-    call = closing.lock(call_id)
+    call = finding.lock(call_id)
     if call.effect and call.report_by and call.report_by <= call.run.locked_at:
         reporting.conclude(call, call.effect, _UNREPORTED)
     closing.lapse_if_due(call.run, call)

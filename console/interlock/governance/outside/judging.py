@@ -33,7 +33,7 @@ def judge(run: Run, call: OutsideCall, asked: Asked) -> Answer:
         verdict = _verdict(run, begin)
     match verdict:
         case wire.Proceed():
-            return _hand_out(run, call, begin, verdict)
+            return _hand_out(run, call, begin)
         case wire.Held(effect_id=""):
             return _open_card(run, call, asked, begin)
         case wire.Held():
@@ -86,12 +86,12 @@ def _whole_numbers_as_ints(value: Json) -> Json:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-def _hand_out(run: Run, call: OutsideCall, begin: wire.Begin, started: wire.Proceed) -> Answer:
-    effect = Effect.objects.only("call_key", "tries").get(pk=started.effect_id)
+def _hand_out(run: Run, call: OutsideCall, begin: wire.Begin) -> Answer:
+    effect = call_history.effect_of(run.thread_id, call.call_key)[0]
     timeout = begin.timeout or DEFAULT_TIMEOUT_SECONDS
     call.effect, call.collect_within = effect, None
     call.started_at, call.report_by = run.locked_at, run.locked_at + timedelta(seconds=timeout)
-    call.save()
+    call.save(update_fields=["effect", "collect_within", "started_at", "report_by"])
     return answers.of(
         call,
         Verdict.PROCEED,

@@ -1,13 +1,16 @@
 """Records what came of a call that a service was allowed to make."""
 
 import json
+from typing import Any
 from uuid import UUID
 
 from django.db import transaction
+from django.db.models import QuerySet
 
 from interlock.audit import trail
+from interlock.database import prepared
 from interlock.governance.calls import journal, settling
-from interlock.governance.outside import closing
+from interlock.governance.outside import closing, finding
 from interlock.governance.reviews import cards, deciding
 from interlock.models import Effect, OutsideCall, Person
 from interlock.protocol import values
@@ -21,22 +24,25 @@ from interlock.runs import large_values, outside_runs
 _LATE = "Its caller reported this late."
 
 
+@prepared.query
+def _thread_and_server(call_id: UUID, service_id: int) -> QuerySet[OutsideCall, Any]:
+    own = OutsideCall.objects.filter(pk=call_id, run__requester=service_id)
+    return own.values_list("run__thread", "server")
+
+
 def report(
     service: Person, call_id: UUID, outcome: Outcome, *, is_from_caller: bool = False
 ) -> EffectStatus:
     """Returns the status on record. It may be repeated. Only a worker reports for the gateway."""
-    own = OutsideCall.objects.filter(pk=call_id, run__requester=service)
-    if is_from_caller:
-        own = own.filter(server="")
     with transaction.atomic():
-        thread_id = own.values_list("run__thread", flat=True).first()
-        if thread_id is None:
+        thread_id, server = prepared.first(_thread_and_server(call_id, service.pk)) or (None, "")
+        if thread_id is None or (is_from_caller and server):
             raise NotFound(f"{service.username} has made no call {call_id}.")
         # Before the run's lock, so that a cancel never waits for a large result.
         result = large_values.shrunk_result(
             thread_id, (JSON_FORMAT, json.dumps(outcome.result).encode())
         )
-        call = closing.lock(call_id)
+        call = finding.lock(call_id)
         effect = call.own_effect
         if effect is None:
             raise Conflict("This call was never told to proceed, so it has no outcome to report.")
@@ -60,7 +66,7 @@ def report(
 def conclude(
     call: OutsideCall, effect: Effect, outcome: Outcome, result: Stored | None = None
 ) -> None:
-    """For a call in flight, from `closing.lock`."""
+    """For a call in flight, from `finding.lock`."""
     run = call.run
     finish = Finish(
         effect_id=str(effect.pk),
