@@ -35,6 +35,7 @@ _PARTS = {
     "pushed": readers.pushed,
     "unread": readers.unread,
     "failover": failover.measure,
+    "gateway": outside.overhead,
     "outside_approvals": outside.approvals,
     "waiting_callers": outside.waiting_callers,
 }

@@ -32,9 +32,6 @@ def by_part(console: Console) -> dict[str, list[psutil.Process]]:
     return found
 
 
-def service_token(console: Console, name: str) -> str:
-    """Adds the service."""
+def add_service(console: Console, name: str) -> None:
     console.command("service", "add", name).check_returncode()
-    token: str = console.command("token", "create", name).stdout.strip()
-    console.tokens[name] = token
-    return token
+    console.tokens[name] = console.command("token", "create", name).stdout.strip()
