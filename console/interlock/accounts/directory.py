@@ -14,7 +14,7 @@ from interlock.protocol.errors import NotFound
 def _tokens(digest: str) -> QuerySet[Token]:
     tokens = Token.objects.filter(digest=digest, person__is_active=True)
     may_enter = Q(person__roles__len__gt=0) | Q(person__is_service=True)
-    return tokens.filter(may_enter).select_related("person").annotate(read_at=Now())
+    return tokens.filter(may_enter).select_related("person").annotate(database_time=Now())
 
 
 def find_token(secret: str) -> Token | None:

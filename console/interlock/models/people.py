@@ -56,13 +56,14 @@ class Token(Record):
     expires_at = models.DateTimeField(null=True)
     last_used_at = models.DateTimeField(null=True)
 
-    # The database's time, set by `accounts.directory.find_token`.
-    read_at: datetime
+    @property
+    def read_at(self) -> datetime:
+        """By the database's clock, where `accounts.directory.find_token` has read it."""
+        return getattr(self, "database_time", None) or timezone.now()
 
     @property
     def is_expired(self) -> bool:
-        now = getattr(self, "read_at", None) or timezone.now()
-        return self.expires_at is not None and self.expires_at <= now
+        return self.expires_at is not None and self.expires_at <= self.read_at
 
     @staticmethod
     def digest_of(secret: str) -> str:

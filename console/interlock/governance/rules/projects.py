@@ -7,7 +7,7 @@ one project when it is added, and the saves of the others leave it alone.
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Q
 
 from interlock.database import prepared
 from interlock.models import Agent, Person, Project, Worker
@@ -31,15 +31,18 @@ def lock() -> None:
     prepared.execute("SELECT pg_advisory_xact_lock(%s)", [_LOCK])
 
 
-def known() -> QuerySet[Project]:
+def known() -> list[Project]:
     """Each with `is_served`. Those that a worker serves come first, and then the newest."""
-    serving = Worker.objects.ready().filter(project_id=OuterRef("pk"))
-    return Project.objects.annotate(is_served=Exists(serving)).order_by("-is_served", "-pk")
+    served = set(Worker.objects.ready().values_list("project_id", flat=True))
+    projects = list(Project.objects.all())
+    for project in projects:
+        project.is_served = project.pk in served
+    return sorted(projects, key=lambda each: (each.is_served, each.pk), reverse=True)
 
 
 def find(folder: Folder, digest: str = "") -> Project | None:
     """A project is known by its graphs. Without graphs, by the place or the text of its file."""
-    projects = list(known())
+    projects = known()
     here = [each for each in projects if each.policy_path == folder.policy_path]
     alike = [each for each in projects if digest and each.policy == digest]
     found = [each for each in projects if set(each.graphs) & set(folder.graphs)]
@@ -75,9 +78,8 @@ def other_services(project_id: int | None) -> list[tuple[str, Project]]:
     """The active services of all other projects."""
     active = Person.objects.filter(is_service=True, is_active=True).values("username")
     found = Agent.objects.filter(name__in=active, project__isnull=False)
-    others = list(
-        found.exclude(project_id=project_id).order_by("name").values_list("name", "project")
-    )
+    owners = found.order_by("name").values_list("name", "project")
+    others = [(name, pk) for name, pk in owners if pk != project_id]
     projects = {each.pk: each for each in known()} if others else {}
     return [(name, projects[pk]) for name, pk in others]
 
