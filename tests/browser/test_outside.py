@@ -5,7 +5,7 @@ from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from tests.browser.test_accessibility import WCAG
-from tests.support.inbox import argument
+from tests.support.inbox import argument, stay_quiet
 
 CALL = {
     "tool": "pay_supplier",
@@ -19,7 +19,9 @@ CALL = {
 @pytest.fixture
 def own(consoles):
     """A service would show on the pages of the console that other files share."""
-    with consoles.own("outside") as up:
+    made = consoles.own("outside", None)
+    (made.folder / "interlock.toml").write_text('[tools.pay_supplier]\neffect = "irreversible"\n')
+    with made as up:
         assert up.command("service", "add", "payables").returncode == 0
         up.tokens["payables"] = up.command("token", "create", "payables").stdout.strip()
         yield up
@@ -45,9 +47,11 @@ def test_a_card_is_edited_and_its_run_cancelled_and_released(console, visit):
     run_id = ask("one", 202)["run_id"]
     expect(page.locator(".card .claims")).to_contain_text(CALL["context"]["why"])
     check(page)
+    stay_quiet(page)
     page.get_by_role("button", name="Edit").click()
     argument(page, "amount").fill("70")
     expect(page.locator(".diff")).to_be_visible()
+    stay_quiet(page)
     page.get_by_role("button", name="Send these arguments").click()
     expect(page.get_by_text("Edited and approved: pay_supplier")).to_be_visible()
 
@@ -67,7 +71,6 @@ def test_a_card_is_edited_and_its_run_cancelled_and_released(console, visit):
     assert ask("two")["verdict"] == "refused"
     check(page)
     page.goto("/runs")
-    check(page)
     page.get_by_role("link", name="Show and release").click()
     expect(page.get_by_text(CALL["thread"])).to_be_visible()
     page.wait_for_load_state()

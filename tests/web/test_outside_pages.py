@@ -296,6 +296,7 @@ def test_the_built_in_rule_is_listed_counted_and_replayed(caller, read):
     assert re.search("review by default Review.* 1 call", read("/rules"))
     assert "review by default" in read("/agents/shop/contract")
     assert "shop" in read("/stop")
+    assert "Agents that run elsewhere shop" in read("/agents")
 
     def changes(text):
         draft, since = reading.parse(text, "The draft").rules, timezone.now() - timedelta(days=1)

@@ -24,9 +24,11 @@ from interlock.web.presenters.start_forms import StartForm
 @require_safe
 @pages.signed_in
 def index(request: HttpRequest, person: Person) -> HttpResponse:
-    offered = [(agent, agents.tools_of(agent)) for agent in agents.offered()]
+    known = agents.with_services()
+    offered = [(agent, agents.tools_of(agent)) for agent in known if not agent.is_service]
     context = {
         "agents": offered,
+        "services": [agent for agent in known if agent.is_service],
         "warnings": agents.warnings(),
         "has_worker": bool(offered) or agents.ready_workers().exists(),
     }
