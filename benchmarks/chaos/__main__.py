@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.chaos import faults, stores
+from benchmarks.chaos.callers import Callers
 from benchmarks.chaos.killer import Killer
 from benchmarks.chaos.people import CONFIG, People
 from tests.support.console import Console
@@ -30,7 +31,7 @@ _ERRORS = """
 def _measure(
     console: Console, killer: Killer, seed: int, approvals: int, minutes: int
 ) -> dict[str, Any]:
-    people = People(console, seed)
+    people = People(console, killer.callers, seed)
     began = time.monotonic()
     killer.start()
     try:
@@ -46,6 +47,7 @@ def _measure(
             time.sleep(0.2)
     finally:
         killer.calm.set()
+        killer.callers.stop()
         killer.second.terminate()
         killer.second.wait()
     console.wait_until_ready()
@@ -54,6 +56,9 @@ def _measure(
     return {
         "approvals": len(people.approved),
         "payments": len(people.ledger()),
+        "payments, by way in": Counter(
+            order.partition("-")[0].replace("order", "hosted") for order, _ in people.ledger()
+        ),
         "unknown outcomes settled": settled,
         "large results": len(list((console.folder / "large").iterdir())),
         "kills": killer.kills,
@@ -80,6 +85,7 @@ def _console(folder: Path, kept: stores.Stores, seed: int) -> Console:
         CONFIG,
         CHAOS_FOLDER=str(folder),
         CHAOS_SEED=str(seed),
+        PYTHONPATH=str(Path(__file__).parents[2]),
         INTERLOCK_DATABASE_URL=kept.postgres.url,
         INTERLOCK_REDIS_URL=f"redis://127.0.0.1:{kept.redis.port}",
     )
@@ -98,7 +104,7 @@ def main() -> int:
     revision = subprocess.getoutput("git describe --always --dirty")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        for marks in "tried", "large", "damaged":
+        for marks in "tried", "large", "damaged", "orders", "finished":
             (folder / marks).mkdir()
         (folder / "ledger").touch()
         if options.log:
@@ -108,7 +114,7 @@ def main() -> int:
             stores.running(folder / "stores") as kept,
             _console(folder, kept, options.seed) as console,
         ):
-            killer = Killer(console, kept, options.seed)
+            killer = Killer(console, kept, Callers(console), options.seed)
             result = _measure(console, killer, options.seed, options.approvals, minutes)
             versions = {library: metadata.version(library) for library in _LIBRARIES}
             versions["python"] = platform.python_version()

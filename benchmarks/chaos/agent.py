@@ -2,7 +2,6 @@
 
 import os
 import random
-import time
 import uuid
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -18,6 +17,8 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 from langgraph.types import RetryPolicy, Send, interrupt
 
+from benchmarks.chaos import ledger
+
 _RETRY = RetryPolicy(initial_interval=0, jitter=False, retry_on=TimeoutError)
 # Over the default of INTERLOCK_MAX_RESULT_MB.
 _TOO_LARGE = 60_000_000
@@ -27,24 +28,11 @@ _FIRST_SIZES = {"order-0": 20_000_000, "order-1": _TOO_LARGE}
 
 @tool
 def pay(order: str, amount: int) -> str:
-    """Pay for an order. On its first try, one in ten times out: before or after the payment."""
-    folder = Path(os.environ["CHAOS_FOLDER"])
-    luck = random.Random(f"{os.environ['CHAOS_SEED']} {order}")
-    tried = folder / "tried" / order
-    fate = 1 if tried.exists() else luck.random()
-    with tried.open("a") as tries:
-        tries.write(".")
-    time.sleep(luck.uniform(0, 0.4))
-    if fate < 0.05:
-        raise TimeoutError("The request was lost.")
-    with (folder / "ledger").open("a") as ledger:
-        ledger.write(f"{order} {amount}\n")
-    time.sleep(luck.uniform(0, 0.4))
-    if fate < 0.1:
-        raise TimeoutError("The answer was lost.")
+    """Pay for an order."""
+    ledger.book(order, amount)
     receipt = _receipt(order)
     if len(receipt) > 1000:
-        (folder / "large" / order).touch()
+        Path(os.environ["CHAOS_FOLDER"], "large", order).touch()
     return receipt
 
 

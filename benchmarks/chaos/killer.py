@@ -7,11 +7,13 @@ from contextlib import suppress
 
 import psutil
 
+from benchmarks.chaos.callers import Callers
 from benchmarks.chaos.stores import Stores
 from tests.support.console import Console
 
 _WEIGHTS = {
     "executor": 20,
+    "caller": 8,
     "worker": 4,
     "whole worker": 2,
     "web": 4,
@@ -22,15 +24,16 @@ _WEIGHTS = {
     "full disk": 2,
 }
 # These come first, so that even a short test has each.
-_OPENING = ("silent postgres", "full disk", "silent redis")
+_OPENING = ("silent postgres", "full disk", "silent redis", "caller")
 # The silence begins at the commit of one of these audit entries.
 _ENTRIES = (b"run.running", b"review.decided", b"effect.started", b"effect.succeeded")
 
 
 class Killer(threading.Thread):
-    def __init__(self, console: Console, stores: Stores, seed: int) -> None:
+    def __init__(self, console: Console, stores: Stores, callers: Callers, seed: int) -> None:
         super().__init__(daemon=True)
         self.console, self.stores, self.luck = console, stores, random.Random(seed)
+        self.callers = callers
         self.kills: Counter[str] = Counter()
         self.calm = threading.Event()
         # An error of its own must not pass for a test without trouble.
@@ -49,7 +52,8 @@ class Killer(threading.Thread):
         self.has_finished = True
 
     def revive(self) -> None:
-        """`up` restarts its own parts. The second worker is ours to restart."""
+        """`up` restarts its own parts. The second worker and the callers are ours to restart."""
+        self.callers.revive()
         if self.second.poll() is not None:
             self.second = self.console.spawn("worker", *self.console.config)
 
@@ -82,6 +86,9 @@ class Killer(threading.Thread):
         proxy.is_down = False
 
     def _victims(self, kind: str, chance: float) -> list[psutil.Process]:
+        if kind == "caller":
+            callers = list(self.callers.processes.values())
+            return [psutil.Process(callers[int(chance * len(callers))].pid)]
         if kind in ("web", "redis", "postgres"):
             part = self.console.part("web") if kind == "web" else self._store(kind)
             return [part, *part.children()]
