@@ -87,7 +87,7 @@ def open_run(service: Person, thread: Thread) -> Run:
 def obstacle(run: Run) -> str:
     """Why no call on this run's thread may go ahead. Empty if there is no such reason."""
     if run.thread.blocked_at:
-        return "This thread has been stopped. Its calls are refused until an operator releases it."
+        return "This thread is blocked. Its calls are refused until an operator releases it."
     if stop := prepared.first(agents.stops_on(run.agent)):
         return f"An operator has stopped {stop.scope}. Calls are refused until that is released."
     if run.status == RunStatus.CANCELLING:
