@@ -17,7 +17,7 @@ from tests.support.console import PASSWORD, ROLES, Bench
 from tests.support.consoles import Consoles, project
 
 # The fixtures below that give a console which many files share.
-SHARED_CONSOLES = ("kit", "ruled", "forms", "browsed", "truth", "served")
+SHARED_CONSOLES = ("kit", "ruled", "forms", "browsed", "truth", "served", "gated")
 
 
 def pytest_addoption(parser):

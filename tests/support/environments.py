@@ -23,17 +23,21 @@ PINS = {
 
 
 def python_with(version):
-    """Made once on a machine. Nothing may be installed into it afterwards."""
     if version not in PINS:
         return version
-    pins = PINS[version].split()
-    key = hashlib.sha256(repr([pins, _interpreter(version)]).encode()).hexdigest()[:12]
-    folder = cache_dir() / f"test-langgraph-{key}"
+    return python_of("langgraph", PINS[version].split(), _interpreter(version))
+
+
+def python_of(name, pins, interpreter=None):
+    """Made once on a machine. Nothing may be installed into it afterwards."""
+    interpreter = interpreter or os.path.realpath(sys.executable)
+    key = hashlib.sha256(repr([pins, interpreter]).encode()).hexdigest()[:12]
+    folder = cache_dir() / f"test-{name}-{key}"
     folder.parent.mkdir(parents=True, exist_ok=True)
     with folder.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (folder / "complete").exists():
-            run_uv("venv", "--clear", "--python", _interpreter(version), folder)
+            run_uv("venv", "--clear", "--python", interpreter, folder)
             run_uv("pip", "install", "--compile", "--python", folder, *pins)
             (folder / "complete").touch()
     return folder / "bin" / "python"

@@ -1,4 +1,4 @@
-"""Runs a script with LangGraph's JavaScript SDK, which is installed from npm into a cache."""
+"""Runs a script with a JavaScript SDK, which is installed from npm into a cache."""
 
 import fcntl
 import json
@@ -10,17 +10,18 @@ from pathlib import Path
 from interlock.local import binaries
 
 # The version that Agent Chat UI has locked.
-VERSION = "1.8.10"
+LANGGRAPH_SDK = "@langchain/langgraph-sdk@1.8.10"
+MCP_SDK = "@modelcontextprotocol/sdk@1.32.3"
 
 
-def run(script, given):
+def run(script, given, package=LANGGRAPH_SDK):
     """The script reads `given` from its input. Returns what it has printed, as JSON."""
     node = node_folder()
     environment = os.environ | {"PATH": f"{node}{os.pathsep}{os.environ['PATH']}"}
     # A script given as text finds its imports from the folder that it runs in.
     done = subprocess.run(
         [node / "node", "--input-type=module", "--eval", script.read_text()],
-        cwd=_installed(node, environment),
+        cwd=_installed(package, node, environment),
         env=environment,
         input=json.dumps(given),
         capture_output=True,
@@ -38,16 +39,15 @@ def node_folder():
     return binaries.fetch("nodejs 22.*", "nodejs")
 
 
-def _installed(node, environment):
+def _installed(package, node, environment):
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    folder = cache / "interlock" / f"langgraph-sdk-{VERSION}"
+    folder = cache / "interlock" / package.removeprefix("@").replace("/", "-")
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (folder / "complete").exists():
-            # Its peers are only for React and for types.
+            # Their peers are only for React and for types, or are dependencies too.
             options = ["--ignore-scripts", "--legacy-peer-deps", "--no-audit", "--no-fund"]
-            package = f"@langchain/langgraph-sdk@{VERSION}"
             command = [node / "npm", "install", "--prefix", folder, *options, package]
             subprocess.run(command, env=environment, check=True, timeout=600)
             (folder / "complete").touch()

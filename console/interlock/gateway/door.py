@@ -73,9 +73,9 @@ async def serve(scope: Any, receive: Any, send: Send) -> None:
 
 async def _read(receive: Any) -> bytes | None:
     """None if the client has left."""
-    body = b""
+    body: bytes = b""
     while (event := await receive())["type"] == "http.request":
-        body += event.get("body", b"")
+        body += bytes(event.get("body", b""))
         if len(body) > MAX_BODY:
             raise TooLarge
         if not event.get("more_body"):

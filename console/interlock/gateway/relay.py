@@ -42,7 +42,7 @@ class Relay:
         self._caller, self._id, self._key = caller, uuid.uuid4(), caller.key_of(request_id)
         self._wanted = dataclasses.replace(caller.wanted, tool=tool, args=args)
         self._hold_until = time.monotonic() + caller.upstream.hold
-        self._step: asyncio.Future[Any] | None = None
+        self._step: asyncio.Future[Reply | None] | None = None
         # For progress notifications.
         self.doing = "Working."
 

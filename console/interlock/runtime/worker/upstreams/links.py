@@ -61,7 +61,8 @@ class Link:
     async def tools(self) -> dict[str, Json]:
         """Their definitions by name, as the server gives them at this moment."""
         assert self._client
-        found, cursor = {}, None
+        found: dict[str, Json] = {}
+        cursor = None
         try:
             async with asyncio.timeout(_LIST_SECONDS):
                 for _ in range(_MOST_PAGES):
