@@ -13,7 +13,9 @@ from tests.support.gateway import Agent, request, result_of, said
 
 
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
-def test_a_waiting_caller_hears_of_progress_and_gets_the_edited_calls_result(agent, work, bench, mode):
+def test_a_waiting_caller_hears_of_progress_and_gets_the_edited_calls_result(
+    agent, work, bench, mode
+):
     heard = []
 
     async def on_progress(progress, total, message):
@@ -26,8 +28,9 @@ def test_a_waiting_caller_hears_of_progress_and_gets_the_edited_calls_result(age
     result = call.result()
     assert (result.is_error, result.structured_content) == (False, {"result": "receipt for 7"})
     assert result.content[0].text == "receipt for 7"
-    assert "A reviewer changed the arguments" in result.content[1].text
-    assert '"amount": 7' in result.content[1].text
+    assert result.content[1].text.endswith(
+        "changed the arguments before this call ran: amount to 7."
+    )
     assert (bench.read(), agent.run.effects()) == (["paid 7"], [("pay", "succeeded")])
     [asked] = agent.run.list("audit", action="call.asked")
     assert (asked["actor"], asked["detail"]["via"]) == ("shop", "mcp")
@@ -35,7 +38,9 @@ def test_a_waiting_caller_hears_of_progress_and_gets_the_edited_calls_result(age
 
 def test_an_approval_waits_for_its_caller_and_is_used_once(agent, work, bench):
     for _ in range(2):
-        assert "PENDING_APPROVAL" in said(agent.call("brief", "pay", amount=7, card="4111-2222-3333", **work))
+        assert "PENDING_APPROVAL" in said(
+            agent.call("brief", "pay", amount=7, card="4111-2222-3333", **work)
+        )
     assert "4111-2222-3333" not in json.dumps(agent.run.card())
     agent.run.decide("approve")
     agent.run.reaches("running")
@@ -46,7 +51,9 @@ def test_an_approval_waits_for_its_caller_and_is_used_once(agent, work, bench):
     assert again.is_error
     assert "ALREADY_EXECUTED" in said(again)
     assert bench.read() == ["paid 7"]
-    assert not agent.console.sql("SELECT FROM interlock_gatewayrequest WHERE run_id = %s", agent.run.id)
+    assert not agent.console.sql(
+        "SELECT 1 FROM interlock_gatewayrequest WHERE run_id = %s", agent.run.id
+    )
 
 
 def test_denials_rejections_and_answers_reach_the_model(agent, work, bench):

@@ -1,4 +1,4 @@
-"""What passes between a web process and a worker, at the moments that a console cannot be held at."""
+"""What passes between a web process and a worker, at moments too brief to catch in a console."""
 
 import dataclasses
 import uuid
@@ -14,6 +14,7 @@ from interlock.protocol.gateway import Stage, Wanted
 from interlock.protocol.outside import Outcome
 from interlock.protocol.states import EffectStatus
 from interlock.runs import retention
+from tests.support import store_tables
 from tests.support.outside import Caller, rule
 
 ENTRY = '[mcp.bank]\ncommand = ["bank"]\nservices = ["shop"]\n'
@@ -27,7 +28,7 @@ def shop(people):
     project = Project.objects.create(graphs=[])
     Agent.objects.filter(name="shop").update(project=project)
     Worker.objects.update(project_id=project.pk, heartbeat_at=Now() + timedelta(hours=1))
-    caller.set_policy(ENTRY, rule("approve"))
+    caller.set_policy(ENTRY, rule("allow"))
     create_token("shop")
     return caller
 
@@ -71,8 +72,8 @@ class Request:
         lambda request, shop: request.lapse("wanted_until"),
         lambda request, shop: requests.cancel(request.id.hex, is_unique=False),
         lambda request, shop: Token.objects.all().delete(),
-        lambda request, shop: shop.set_policy(ENTRY.replace("shop", "other"), rule("approve")),
-        lambda request, shop: shop.set_policy(ENTRY.replace('"bank"', '"b"'), rule("approve")),
+        lambda request, shop: shop.set_policy(ENTRY.replace("shop", "other"), rule("allow")),
+        lambda request, shop: shop.set_policy(ENTRY.replace('"bank"', '"b"'), rule("allow")),
     ],
     ids=["left", "web lost", "cancelled", "revoked", "no longer named", "another server"],
 )
@@ -130,5 +131,6 @@ def test_a_request_is_deleted_once_it_has_expired_or_its_thread_is_emptied(shop)
     expired.lapse("expires_at")
     endings.enforce()
     assert (expired.row.count(), emptied.row.count()) == (0, 1)
+    store_tables.create()
     retention.forget_conversation(Effect.objects.get().thread_id)
     assert not GatewayRequest.objects.exists()

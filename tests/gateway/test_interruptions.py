@@ -3,6 +3,7 @@
 import asyncio
 import json
 
+import psutil
 import pytest
 
 from tests.support.console import eventually, is_running, kill
@@ -67,7 +68,7 @@ def test_a_caller_that_comes_back_gets_the_result_of_the_one_run(agent, work, be
         eventually(lambda: agent.run.effects() == [("work", "succeeded")])
     again = agent.begin("desk", "work", **work)
     if not has_ended:
-        query = "SELECT FROM interlock_gatewayrequest WHERE run_id = %s"
+        query = "SELECT 1 FROM interlock_gatewayrequest WHERE run_id = %s"
         eventually(lambda: len(agent.console.sql(query, agent.run.id)) == 2, 90)
         bench.touch("release")
     assert (said(again.result()), bench.read()) == ("worked", ["began"])
@@ -89,6 +90,26 @@ def test_a_cancel_kills_one_calls_processes_and_no_others(console, agent, work, 
         next_door.touch("release")
     assert said(spared.result()) == "worked"
     assert "until an operator releases it" in said(agent.call("desk", "look"))
+
+
+def test_the_stop_switch_kills_a_call_too(console, work, bench):
+    agent = Agent(console, "hasty")
+    call = agent.begin("desk", "work", **work)
+    pids = bench.pids(2)
+    console.api("POST", "stops", "otto", json={"agent": "hasty", "reason": "Runaway."})
+    try:
+        assert (agent.run.ending(), agent.run["stop_confirmed"]) == ("cancelled", True)
+        assert not any(map(is_running, pids))
+        assert call.result().is_error
+    finally:
+        console.api("POST", "stops/release", "otto", json={"agent": "hasty"})
+
+
+def test_a_server_that_died_while_idle_costs_no_call(agent):
+    first = json.loads(said(agent.call("desk", "look")))["pid"]
+    kill(psutil.Process(first))
+    assert json.loads(said(agent.call("desk", "look")))["pid"] != first
+    assert agent.run.effects() == [("look", "succeeded")] * 2
 
 
 def test_a_cancel_answers_a_waiting_caller(agent, work, bench):
@@ -135,6 +156,19 @@ def test_an_http_server_gets_its_own_key_and_its_stop_is_never_confirmed(
         assert "Outcome unknown" in said(call.result())
         bench.touch("release")
     assert bench.read() == ["paid 7", "began"]
+
+
+def test_a_worker_that_shuts_down_lets_its_call_finish(console, agent, work, bench):
+    worker = console.part("worker")
+    with agent.connection("desk", "work", **work) as call:
+        bench.pids(2)
+        worker.terminate()
+        query = "SELECT 1 FROM interlock_worker WHERE name LIKE %s AND NOT ready"
+        eventually(lambda: console.sql(query, f"%:{worker.pid}"))
+        bench.touch("release")
+        assert result_of(call)["structuredContent"] == {"result": "worked"}
+    eventually(lambda: not is_running(worker.pid))
+    console.wait_until_ready()
 
 
 def test_a_killed_worker_leaves_no_process_and_an_unknown_outcome(console, agent, work, bench):

@@ -86,7 +86,7 @@ class Agent:
     def has_left(self):
         """Whether the web process has noticed that no request of this thread has a caller."""
         query = """
-            SELECT FROM interlock_gatewayrequest WHERE run_id = %s
+            SELECT 1 FROM interlock_gatewayrequest WHERE run_id = %s
             AND (wanted_until IS NOT NULL OR expires_at > now() + interval '1 minute')
         """
         return not self.console.sql(query, self.run.id)

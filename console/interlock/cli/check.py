@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 
 import psycopg
 
+from interlock.cli import upstreams
 from interlock.cli.output import line, table, text
 from interlock.conf import environment, project, traces, variables
 from interlock.database.connections import Brief
@@ -37,24 +38,32 @@ def run(options: Namespace) -> int:
     parent.close()
     loaded = _under(policy, parent.catalogue)
     failed = [agent.name for agent in loaded.agents if agent.error]
+    servers = upstreams.check(policy, found.path.parent, prepared)
+    more = upstreams.warnings(policy, servers, loaded.arguments)
+    warnings = list(dict.fromkeys([*loaded.warnings, *more]))
+    status = 1 if failed or any(server.has_failed for server in servers) else 0
     if options.json:
-        agents = [_as_json(agent) for agent in loaded.agents]
-        print(json.dumps({"agents": agents, "warnings": loaded.warnings}, indent=2))
-        return 1 if failed else 0
+        shown = {"agents": [_as_json(agent) for agent in loaded.agents], "warnings": warnings}
+        if servers:
+            shown["mcp"] = [server.as_json() for server in servers]
+        print(json.dumps(shown, indent=2))
+        return status
     for agent in loaded.agents:
         print(text(agent.name), *(f"  {each}" for each in _lines(agent, policy)), "", sep="\n")
-    for warning in loaded.warnings:
+    for server in servers:
+        print(*server.lines(), "", sep="\n")
+    for warning in warnings:
         print(f"Warning: {text(warning)}")
     if not loaded.agents:
         ending = f"There are no graphs. {project.policy_path(found.path)} governs only services."
         print(*_rules(policy.rules), ending, sep="\n")
-        return 0
+        return status
     python, langgraph = loaded.versions["python"], loaded.versions["langgraph"]
     print(f"They run on {prepared.python}: Python {python}, LangGraph {langgraph}")
     print(
         f"{len(loaded.agents) - len(failed)} of {len(loaded.agents)} agents load from {found.path}"
     )
-    return 1 if failed else 0
+    return status
 
 
 def _under(policy: Policy, loaded: Catalogue) -> Catalogue:

@@ -5,7 +5,6 @@ import functools
 import importlib
 import io
 import json
-import secrets
 from collections.abc import Awaitable, Callable
 from typing import Any
 from uuid import UUID
@@ -129,33 +128,8 @@ async def _let_in(request: ASGIRequest, message: Json) -> Caller:
 
 
 async def _answer(caller: Caller, scope: Any, body: bytes, message: Json, send: Send) -> None:
-    exchange = (await _protocol()).Exchange(caller)
-    start: dict[str, Any] | None = None
-
-    async def send_with_first_part(event: dict[str, Any]) -> None:
-        """Holds the status back, since a call may yet be one too many."""
-        nonlocal start
-        if exchange.refusal:
-            return
-        if event["type"] == "http.response.start":
-            start = event
-            return
-        if start:
-            headers = list(start["headers"])
-            if message["method"] == "initialize":
-                headers.append((callers.SESSION_HEADER.encode(), secrets.token_hex(16).encode()))
-            event_of_start, start = start | {"headers": headers}, None
-            exchange.has_begun = True
-            await send(event_of_start)
-        await send(event)
-
-    await exchange.serve(scope, body, send_with_first_part)
-    if exchange.refusal:
-        raise exchange.refusal
-
-
-async def _protocol() -> Any:
-    return await asyncio.shield(_importing())
+    exchanges = await asyncio.shield(_importing())
+    await exchanges.Exchange(caller, message["method"], send).serve(scope, body)
 
 
 @functools.cache

@@ -2,6 +2,8 @@
 
 import asyncio
 import itertools
+import secrets
+from contextlib import suppress
 from importlib.metadata import version
 from typing import Any
 
@@ -10,7 +12,7 @@ from mcp.server import Server, ServerRequestContext
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.shared.exceptions import MCPError
 
-from interlock.gateway.callers import Caller
+from interlock.gateway.callers import SESSION_HEADER, Caller
 from interlock.gateway.relay import Relay
 from interlock.protocol import gateway
 from interlock.protocol.errors import Refusal, TooMany
@@ -24,13 +26,14 @@ _RETRY_SECONDS = 10
 
 
 class Exchange:
-    def __init__(self, caller: Caller) -> None:
-        self._caller = caller
-        # Whether the response's status has been sent. Until then, a refusal can take its place.
-        self.has_begun = False
-        self.refusal: Refusal | None = None
+    def __init__(self, caller: Caller, method: str, send: Any) -> None:
+        self._caller, self._method, self._send = caller, method, send
+        # The response's status is held back while a refusal may yet take its place.
+        self._start: dict[str, Any] | None = None
+        self._has_begun = False
+        self._refusal: Refusal | None = None
 
-    async def serve(self, scope: Any, body: bytes, send: Any) -> None:
+    async def serve(self, scope: Any, body: bytes) -> None:
         server: Server[Any] = Server(
             self._caller.upstream.name,
             version=_VERSION,
@@ -46,7 +49,24 @@ class Exchange:
         # A manager for each request, since Daphne has no lifespan in which one could run.
         manager = StreamableHTTPSessionManager(server, stateless=True)
         async with manager.run():
-            await manager.handle_request(scope, events.get, send)
+            await manager.handle_request(scope, events.get, self._pass_on)
+        if self._refusal:
+            raise self._refusal
+
+    async def _pass_on(self, event: dict[str, Any]) -> None:
+        if event["type"] == "http.response.start":
+            self._start = event
+        elif not self._refusal:
+            await self._begin()
+            await self._send(event)
+
+    async def _begin(self) -> None:
+        if self._start and not self._has_begun:
+            self._has_begun = True
+            headers = list(self._start["headers"])
+            if self._method == "initialize":
+                headers.append((SESSION_HEADER.encode(), secrets.token_hex(16).encode()))
+            await self._send(self._start | {"headers": headers})
 
     async def _list_tools(
         self, context: ServerRequestContext[Any], _: Any
@@ -62,22 +82,25 @@ class Exchange:
         self, context: ServerRequestContext[Any], params: types.CallToolRequestParams
     ) -> types.CallToolResult:
         relay = Relay(self._caller, context.request_id, params.name, params.arguments or {})
-        reporting = asyncio.create_task(_report_progress(context, relay))
+        reporting = asyncio.create_task(self._report_progress(context, relay))
         try:
             reply = await relay.run()
         finally:
             reporting.cancel()
         if reply.stage == Stage.NO_SUCH_TOOL:
             raise MCPError(types.INVALID_PARAMS, reply.result)
-        if reply.stage == Stage.TOO_MANY and not self.has_begun:
-            self.refusal = TooMany(reply.result, _RETRY_SECONDS)
+        if reply.stage == Stage.TOO_MANY and not self._has_begun:
+            self._refusal = TooMany(reply.result, _RETRY_SECONDS)
         if reply.stage in (Stage.TOO_MANY, Stage.UNAVAILABLE):
             reply = gateway.not_run(reply.result)
         return types.CallToolResult.model_validate(reply.result)
 
-
-async def _report_progress(context: ServerRequestContext[Any], relay: Relay) -> None:
-    """The library sends these only to a client that has asked for them."""
-    for count in itertools.count(1):
-        await asyncio.sleep(_PROGRESS_SECONDS)
-        await context.session.report_progress(count, message=relay.doing)
+    async def _report_progress(self, context: ServerRequestContext[Any], relay: Relay) -> None:
+        """The library sends these only to a client that has asked for them."""
+        with suppress(TimeoutError):
+            await asyncio.wait_for(relay.has_card.wait(), _PROGRESS_SECONDS)
+        for count in itertools.count(1):
+            if relay.has_card.is_set():
+                await self._begin()
+            await context.session.report_progress(count, message=relay.doing)
+            await asyncio.sleep(_PROGRESS_SECONDS)

@@ -45,6 +45,7 @@ class Relay:
         self._step: asyncio.Future[Reply | None] | None = None
         # For progress notifications.
         self.doing = "Working."
+        self.has_card = asyncio.Event()
 
     async def run(self) -> Reply:
         try:
@@ -68,6 +69,7 @@ class Relay:
         left = self._hold_until - time.monotonic()
         if reply.stage == Stage.PENDING:
             self.doing = "Waiting for a person's decision."
+            self.has_card.set()
             if not await waiting.for_decision(UUID(reply.review_id), left):
                 return None
             self.doing = "Working."

@@ -34,6 +34,11 @@ def warnings(
     return [f"interlock.toml: {warning}" for warning in found]
 
 
+def about_arguments(policy: Policy, arguments: dict[str, set[str]]) -> list[str]:
+    """Only about the tools that `arguments` has, such as those of the MCP servers."""
+    return [f"interlock.toml: {warning}" for warning in _arguments(policy, arguments)]
+
+
 def _for_hosted(policy: Policy, agents: list[str], services: list[str], tools: list[str]) -> Policy:
     """The entries that are clearly about a hosted agent's tools."""
 

@@ -1,7 +1,9 @@
 """Checks what a person typed against a tool's or a question's JSON Schema."""
 
 import difflib
+import functools
 import itertools
+import json
 import re
 from collections.abc import Callable
 from datetime import date, datetime, time, timedelta
@@ -226,11 +228,18 @@ def closed(schema: Json) -> Json:
     return made
 
 
+@functools.lru_cache(maxsize=64)
+def _check_schema(text: str) -> None:
+    """This takes far longer than checking a value, and a tool's calls all have the same schema."""
+    schema = json.loads(text)
+    validator_for(schema, default=Draft202012Validator).check_schema(schema)
+
+
 def is_schema(schema: Json) -> bool:
     if not (isinstance(schema, dict) and isinstance(schema.get("$schema", ""), str)):
         return False
     try:
-        validator_for(schema, default=Draft202012Validator).check_schema(schema)
+        _check_schema(json.dumps(schema))
     except (SchemaError, RecursionError):
         return False
     return True
@@ -239,7 +248,7 @@ def is_schema(schema: Json) -> bool:
 def problems(schema: Json, value: Json, root: str) -> dict[str, str]:
     kind = validator_for(schema, default=Draft202012Validator)
     try:
-        kind.check_schema(schema)
+        _check_schema(json.dumps(schema))
         # The empty registry keeps jsonschema from fetching a remote $ref.
         validator = kind(schema, registry=Registry(), format_checker=_FORMATS)
         errors = list(validator.iter_errors(value))

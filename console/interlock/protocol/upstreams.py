@@ -31,6 +31,14 @@ class Upstream:
         """All that decides which server answers."""
         return [self.command, self.env, self.url, self.headers]
 
+    @property
+    def variables(self) -> list[str]:
+        """The names of its secrets."""
+        return SECRET.findall(" ".join([self.url, *self.env.values(), *self.headers.values()]))
+
+    def takes_as_read_only(self, tool: Json) -> bool:
+        return self.trust_read_only_hint and tool.get("annotations", {}).get("readOnlyHint") is True
+
     def filled(self, text: str, variables: Mapping[str, str]) -> str:
         """The text with each secret in place of its name."""
         for name in SECRET.findall(text):

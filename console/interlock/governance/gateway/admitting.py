@@ -57,7 +57,6 @@ def _asked(wanted: Wanted, upstream: Upstream, tool: Json) -> Asked:
         raise Invalid.at(problems)
     # Servers keep changing details of their own in `_meta`, which no reviewer sees.
     defined = {key: value for key, value in tool.items() if key != "_meta"}
-    is_hinted = tool.get("annotations", {}).get("readOnlyHint") is True
     return Asked(
         tool=tool["name"],
         args=wanted.args,
@@ -66,7 +65,7 @@ def _asked(wanted: Wanted, upstream: Upstream, tool: Json) -> Asked:
         description=tool.get("description", ""),
         server=upstream.name,
         definition=values.digest([upstream.address, defined]),
-        is_read_only=is_hinted and upstream.trust_read_only_hint,
+        is_read_only=upstream.takes_as_read_only(tool),
     )
 
 

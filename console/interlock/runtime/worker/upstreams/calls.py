@@ -7,7 +7,6 @@ import logging
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from pathlib import Path
 from uuid import UUID
 
@@ -31,6 +30,8 @@ logger = logging.getLogger(__name__)
 # A result over the limit must still be read, to learn that the call has succeeded.
 _READ_BEYOND_LIMIT = 4
 _LONGEST_ERROR = 8000
+# For telling a server that its call is cancelled. One that does not listen must not delay the kill.
+_NOTICE_SECONDS = 0.2
 
 
 @dataclasses.dataclass
@@ -167,8 +168,7 @@ async def _call(job: _Job, link: Link, answer: Answer) -> Outcome:
         why = f"It passed its timeout of {durations.words(timeout)}."
         why = job.stopped.result() if job.stopped.done() else why
         call.cancel()
-        with suppress(asyncio.CancelledError, TurnedDown, Lost):
-            return _outcome(job, args, await call)
+        await asyncio.wait([call], timeout=_NOTICE_SECONDS)
         return await _unknown(link, why)
     try:
         return _outcome(job, args, call.result())
@@ -187,15 +187,28 @@ def _unsent(why: str) -> Outcome:
 
 
 def _outcome(job: _Job, args: Json, result: Json) -> Outcome:
-    if values.canonical(args) != values.canonical(job.wanted.args):
-        edited = json.dumps(args, ensure_ascii=False)
-        note = f"A reviewer changed the arguments of this call. It ran with: {edited}"
+    if note := _about_edit(job.wanted.args, args):
         result["content"].append(gateway.text_block(note))
     if not result["isError"]:
         return Outcome(status=EffectStatus.SUCCEEDED, result=result)
     said = "\n".join(block["text"] for block in result["content"] if block["type"] == "text")
     error = said[:_LONGEST_ERROR] or "The tool reported an error."
     return Outcome(status=EffectStatus.FAILED, result=result, error=error)
+
+
+def _about_edit(asked: dict[str, Json], ran: dict[str, Json]) -> str:
+    """It names only what has changed, since the rest may be masked."""
+    changes = [
+        f"{name} to {json.dumps(ran[name], ensure_ascii=False)}"
+        if name in ran
+        else f"{name} left out"
+        for name in asked | ran
+        if (name in asked) != (name in ran)
+        or values.canonical(asked[name]) != values.canonical(ran[name])
+    ]
+    if not changes:
+        return ""
+    return f"A reviewer changed the arguments before this call ran: {', '.join(changes)}."
 
 
 def _within_limit(outcome: Outcome) -> tuple[Outcome, int]:

@@ -20,7 +20,7 @@ logger = logging.getLogger(__name__)
 _MOST_PROCESSES = 8
 _MOST_SESSIONS = 32
 # Most calls end sooner than another process could start.
-_PATIENCE_SECONDS = 0.1
+_PATIENCE_SECONDS = 0.25
 _BUSY_SECONDS = 30
 _IDLE_SECONDS = 60
 
@@ -28,40 +28,38 @@ _IDLE_SECONDS = 60
 class LinkPool:
     def __init__(self, upstream: Upstream, site: Site) -> None:
         self._upstream, self._site = upstream, site
-        self._most = _MOST_PROCESSES if upstream.command else _MOST_SESSIONS
+        self._turns = asyncio.Semaphore(_MOST_PROCESSES if upstream.command else _MOST_SESSIONS)
+        self._moved_at = time.monotonic()
         # With the moment at which each came back. The latest is used first, so that calls which
         # follow each other meet the same process, and what it remembers.
         self._idle: list[tuple[Link, float]] = []
-        self._lent = self._waiting = 0
+        self._lent = 0
+        # Those who have a connection or wait for one.
+        self._users = 0
         self._opening: asyncio.Task[str] | None = None
         self._changed = asyncio.Event()
         self._closing: set[asyncio.Task[Any]] = set()
 
     async def take(self) -> tuple[Link, dict[str, Json]]:
         """A connection that has just answered, and the tools that it named. `give_back` is due."""
-        began = time.monotonic()
-        while True:
-            self._waiting += 1
+        self._users += 1
+        try:
+            await self._wait_for_turn()
             try:
-                link, idle_since = await self._next(began)
-            finally:
-                self._waiting -= 1
-            try:
-                return link, await link.tools()
-            except BaseException as error:
-                self._in_background(link.close())
-                self._lent -= 1
-                self._wake()
-                if idle_since > began or not isinstance(error, Unreachable):
-                    raise
-                # It may only have gone stale, and so may those that have been idle for longer.
-                self._close_idle(since=began, but=0)
+                return await self._one_that_answers()
+            except BaseException:
+                self._end_turn()
+                raise
+        except BaseException:
+            self._users -= 1
+            raise
 
     def give_back(self, link: Link) -> None:
+        self._users -= 1
         self._lent -= 1
         if not link.is_closed:
             self._idle.append((link, time.monotonic()))
-        self._wake()
+        self._end_turn()
 
     def warm_up(self) -> None:
         """Some clients give up sooner than a command starts."""
@@ -72,21 +70,44 @@ class LinkPool:
         """Closes idle connections, all but one if the server is wanted. True if any is left."""
         if is_wanted:
             self._close_idle(since=time.monotonic() - _IDLE_SECONDS, but=1)
-        elif not self._waiting:
+        elif not self._users:
             self._close_idle(since=time.monotonic(), but=0)
-        return bool(self._idle or self._lent or self._waiting or self._opening or self._closing)
+        return bool(self._idle or self._users or self._opening or self._closing)
 
     def _close_idle(self, *, since: float, but: int) -> None:
         while len(self._idle) > but and self._idle[0][1] <= since:
             self._in_background(self._idle.pop(0)[0].close())
 
-    async def _next(self, began: float) -> tuple[Link, float]:
+    async def _wait_for_turn(self) -> None:
+        """In order of arrival, and for as long as the queue moves."""
+        turn = asyncio.ensure_future(self._turns.acquire())
+        while not (await asyncio.wait([turn], timeout=_BUSY_SECONDS))[0]:
+            if time.monotonic() - self._moved_at >= _BUSY_SECONDS and turn.cancel():
+                raise Unreachable("it is busy with other calls")
+
+    def _end_turn(self) -> None:
+        self._moved_at = time.monotonic()
+        self._turns.release()
+        self._wake()
+
+    async def _one_that_answers(self) -> tuple[Link, dict[str, Json]]:
+        began = time.monotonic()
+        while True:
+            link, idle_since = await self._next()
+            try:
+                return link, await link.tools()
+            except Unreachable:
+                self._lent -= 1
+                if idle_since > began:
+                    raise
+                # It may only have gone stale, and so may those that have been idle for longer.
+                self._close_idle(since=began, but=0)
+
+    async def _next(self) -> tuple[Link, float]:
+        began = time.monotonic()
         while not self._idle:
-            waited = time.monotonic() - began
-            is_full = self._lent >= self._most
-            if is_full and waited > _BUSY_SECONDS:
-                raise Unreachable(f"it is busy with {self._lent} other calls")
-            if not (is_full or self._opening) and (not self._lent or waited >= _PATIENCE_SECONDS):
+            is_stuck = time.monotonic() - max(began, self._moved_at) >= _PATIENCE_SECONDS
+            if not self._opening and (is_stuck or not self._lent):
                 self._opening = asyncio.create_task(self._open())
             opening = self._opening
             with suppress(TimeoutError):
