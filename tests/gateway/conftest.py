@@ -1,9 +1,10 @@
 import shutil
+import socket
 
 import pytest
 
 from tests.support import environments, gateway
-from tests.support.console import eventually, free_port
+from tests.support.console import eventually
 
 _MORE = """
 [mcp.remote]
@@ -24,12 +25,17 @@ trust_read_only_hint = true
 @pytest.fixture(scope="session")
 def gateway_project(tmp_path_factory):
     """Its folder, and the port of its HTTP server."""
-    folder, port = tmp_path_factory.mktemp("gateway-project"), free_port()
+    folder = tmp_path_factory.mktemp("gateway-project")
     shutil.copytree(gateway.PROJECT, folder, dirs_exist_ok=True)
     python = environments.python_of("mcp-server-git", gateway.GIT_SERVER.split())
-    with (folder / "interlock.toml").open("a") as policy:
-        policy.write(_MORE.format(port=port, python=python))
-    return folder, port
+    # While that server is down, no other test may be given its port.
+    with socket.socket() as reserved:
+        reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        reserved.bind(("127.0.0.1", 0))
+        port = reserved.getsockname()[1]
+        with (folder / "interlock.toml").open("a") as policy:
+            policy.write(_MORE.format(port=port, python=python))
+        yield folder, port
 
 
 @pytest.fixture

@@ -56,6 +56,12 @@ def test_a_malformed_message(console, agent, body, status, code):
     assert (answer.status_code, answer.json()["error"]["code"]) == (status, code)
 
 
+@pytest.mark.parametrize("params", [{}, {"name": 1}, {"name": "look", "arguments": [1]}])
+def test_a_malformed_call(agent, params):
+    assert '"code":-32602' in agent.post("desk", request("tools/call", **params)).text
+    assert agent.runs() == []
+
+
 def test_only_post_is_served(console, agent):
     answer = console.http.get("/mcp/desk", headers=ACCEPT | agent.headers)
     assert (answer.status_code, answer.headers["allow"]) == (405, "POST")

@@ -129,7 +129,7 @@ async def _let_in(request: ASGIRequest, message: Json) -> Caller:
 
 async def _answer(caller: Caller, scope: Any, body: bytes, message: Json, send: Send) -> None:
     exchanges = await asyncio.shield(_importing())
-    await exchanges.Exchange(caller, message["method"], send).serve(scope, body)
+    await exchanges.Exchange(caller, message, send).serve(scope, body)
 
 
 @functools.cache

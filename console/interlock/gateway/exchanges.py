@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import secrets
+from collections.abc import MutableMapping
 from contextlib import suppress
 from importlib.metadata import version
 from typing import Any
@@ -12,11 +13,13 @@ from mcp.server import Server, ServerRequestContext
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.shared.exceptions import MCPError
 
+from interlock.gateway import older_calls
 from interlock.gateway.callers import SESSION_HEADER, Caller
 from interlock.gateway.relay import Relay
 from interlock.protocol import gateway
 from interlock.protocol.errors import Refusal, TooMany
 from interlock.protocol.gateway import Stage
+from interlock.protocol.values import Json
 
 _VERSION = version("interlock-console")
 # Often enough for a client whose timeout starts again with each.
@@ -26,19 +29,27 @@ _RETRY_SECONDS = 10
 
 
 class Exchange:
-    def __init__(self, caller: Caller, method: str, send: Any) -> None:
-        self._caller, self._method, self._send = caller, method, send
+    def __init__(self, caller: Caller, message: Json, send: Any) -> None:
+        self._caller, self._message, self._send = caller, message, send
         # The response's status is held back while a refusal may yet take its place.
         self._start: dict[str, Any] | None = None
         self._has_begun = False
         self._refusal: Refusal | None = None
 
     async def serve(self, scope: Any, body: bytes) -> None:
+        if call := older_calls.found_in(self._caller.request, self._message):
+            await call.answer(self._call_tool, self._pass_on)
+        else:
+            await self._through_library(scope, body)
+        if self._refusal:
+            raise self._refusal
+
+    async def _through_library(self, scope: Any, body: bytes) -> None:
         server: Server[Any] = Server(
             self._caller.upstream.name,
             version=_VERSION,
             on_list_tools=self._list_tools,
-            on_call_tool=self._call_tool,
+            on_call_tool=self._on_call_tool,
             # Otherwise the library would fetch the list of tools before each call.
             get_tool_input_schema=lambda name: None,
         )
@@ -50,12 +61,10 @@ class Exchange:
         manager = StreamableHTTPSessionManager(server, stateless=True)
         async with manager.run():
             await manager.handle_request(scope, events.get, self._pass_on)
-        if self._refusal:
-            raise self._refusal
 
-    async def _pass_on(self, event: dict[str, Any]) -> None:
+    async def _pass_on(self, event: MutableMapping[str, Any]) -> None:
         if event["type"] == "http.response.start":
-            self._start = event
+            self._start = dict(event)
         elif not self._refusal:
             await self._begin()
             await self._send(event)
@@ -64,7 +73,7 @@ class Exchange:
         if self._start and not self._has_begun:
             self._has_begun = True
             headers = list(self._start["headers"])
-            if self._method == "initialize":
+            if self._message["method"] == "initialize":
                 headers.append((SESSION_HEADER.encode(), secrets.token_hex(16).encode()))
             await self._send(self._start | {"headers": headers})
 
@@ -78,11 +87,19 @@ class Exchange:
             raise MCPError(types.INTERNAL_ERROR, reply.result["content"][0]["text"])
         return types.ListToolsResult.model_validate(reply.result)
 
-    async def _call_tool(
+    async def _on_call_tool(
         self, context: ServerRequestContext[Any], params: types.CallToolRequestParams
     ) -> types.CallToolResult:
-        relay = Relay(self._caller, context.request_id, params.name, params.arguments or {})
-        reporting = asyncio.create_task(self._report_progress(context, relay))
+        async def report(count: int, doing: str) -> None:
+            await context.session.report_progress(count, message=doing)
+
+        return await self._call_tool(context.request_id, params, report)
+
+    async def _call_tool(
+        self, request_id: Json, params: types.CallToolRequestParams, report: older_calls.Progress
+    ) -> types.CallToolResult:
+        relay = Relay(self._caller, request_id, params.name, params.arguments or {})
+        reporting = asyncio.create_task(self._report_progress(relay, report))
         try:
             reply = await relay.run()
         finally:
@@ -95,12 +112,12 @@ class Exchange:
             reply = gateway.not_run(reply.result)
         return types.CallToolResult.model_validate(reply.result)
 
-    async def _report_progress(self, context: ServerRequestContext[Any], relay: Relay) -> None:
-        """The library sends these only to a client that has asked for them."""
+    async def _report_progress(self, relay: Relay, report: older_calls.Progress) -> None:
+        """Only a client that has asked for progress gets these."""
         with suppress(TimeoutError):
             await asyncio.wait_for(relay.has_card.wait(), _PROGRESS_SECONDS)
         for count in itertools.count(1):
             if relay.has_card.is_set():
                 await self._begin()
-            await context.session.report_progress(count, message=relay.doing)
+            await report(count, relay.doing)
             await asyncio.sleep(_PROGRESS_SECONDS)

@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+import logging
 import time
 import uuid
 from collections.abc import Callable
@@ -21,6 +22,8 @@ from interlock.protocol.errors import Refusal
 from interlock.protocol.gateway import Reply, Stage
 from interlock.protocol.values import Json
 from interlock.serving import waiting
+
+logger = logging.getLogger(__name__)
 
 # For a caller that has come back to a call in flight.
 _LOOK_SECONDS = 0.25
@@ -56,7 +59,8 @@ class Relay:
             task = asyncio.create_task(self._leave())
             _leaving.add(task)
             task.add_done_callback(_leaving.discard)
-            if isinstance(error, Error) and failures.is_outage(error):
+            if isinstance(error, Error):
+                logger.warning("A gateway request failed: %s", failures.summary(error))
                 return Reply(Stage.SAID, _OUTAGE)
             raise
         # Before the answer, or the caller's next identical call could be taken for this one.

@@ -123,7 +123,7 @@ class LinkPool:
         link = Link(self._upstream, self._site)
         try:
             await link.open()
-            self._idle.append((link, time.monotonic()))
+            self._idle.insert(0, (link, time.monotonic()))
             return ""
         except Unreachable as error:
             logger.warning("The MCP server %s is not available: %s.", self._upstream.name, error)
