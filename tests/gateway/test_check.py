@@ -14,7 +14,7 @@ def check(folder, *options):
 
 
 def test_check_lists_a_servers_tools_and_finds_a_misspelt_mask(tmp_path):
-    shutil.copy(PROJECT / "desk.py", tmp_path)
+    shutil.copytree(PROJECT, tmp_path, dirs_exist_ok=True)
     (tmp_path / "interlock.toml").write_text("""
         [tools.pay]
         mask = ["cart"]
@@ -22,6 +22,12 @@ def test_check_lists_a_servers_tools_and_finds_a_misspelt_mask(tmp_path):
         command = ["python", "desk.py"]
         services = ["shop"]
         trust_read_only_hint = true
+        [mcp.old]
+        command = ["python", "one_revision.py", "2024-11-05"]
+        services = ["shop"]
+        [mcp.new]
+        command = ["python", "one_revision.py", "2026-07-28"]
+        services = ["shop"]
         [mcp.keyless]
         command = ["python", "desk.py"]
         env = { KEY = "${INTERLOCK_MCP_UNSET}" }
@@ -31,6 +37,7 @@ def test_check_lists_a_servers_tools_and_finds_a_misspelt_mask(tmp_path):
     lines = [" ".join(line.split()) for line in done.stdout.splitlines()]
     assert done.returncode == 0, done.stderr
     assert {"/mcp/desk, for shop", "pay undeclared is reviewed", "look read_only runs"} <= {*lines}
+    assert lines.count("greet undeclared is reviewed") == 2
     assert "Not checked: " in done.stdout
     assert "masks 'cart', which is not an argument. Did you mean 'card'?" in done.stdout
 

@@ -49,12 +49,16 @@ class Link:
         self.is_closed = False
 
     async def open(self) -> None:
-        opened: asyncio.Future[Client] = asyncio.get_running_loop().create_future()
-        # The SDK's client must be entered and left by one task.
-        self._keeper = asyncio.create_task(self._keep(opened))
         try:
-            async with asyncio.timeout(_COMMAND_SECONDS if self._command else _CONNECT_SECONDS):
-                self._client = await opened
+            try:
+                # Older commands crash if they are asked for the 2026 protocol.
+                await self._connect("legacy" if self._command else "auto")
+            except Exception as error:
+                if not (self._command and _is_servers_answer(_first(error))):
+                    raise
+                await self._command.stop()
+                self._command = Command(self._upstream, self._site)
+                await self._connect("auto")
         except Exception as error:
             raise Unreachable(await self._close_after(error)) from None
 
@@ -104,10 +108,19 @@ class Link:
         self._keeper.cancel()
         return is_gone
 
-    async def _keep(self, opened: asyncio.Future[Client]) -> None:
+    async def _connect(self, mode: str) -> None:
+        opened: asyncio.Future[Client] = asyncio.get_running_loop().create_future()
+        # The SDK's client must be entered and left by one task.
+        self._keeper = asyncio.create_task(self._keep(mode, opened))
+        async with asyncio.timeout(_COMMAND_SECONDS if self._command else _CONNECT_SECONDS):
+            self._client = await opened
+
+    async def _keep(self, mode: str, opened: asyncio.Future[Client]) -> None:
         transport = self._command.transport() if self._command else self._over_http()
         try:
-            async with Client(transport, cache=None, validate_tool_results=False) as client:
+            async with Client(
+                transport, mode=mode, cache=None, validate_tool_results=False
+            ) as client:
                 opened.set_result(client)
                 await asyncio.Event().wait()
         except Exception as error:
@@ -142,8 +155,7 @@ class Link:
     async def _close_after(self, error: BaseException) -> str:
         """Returns what went wrong. An HTTP error's own text may quote a secret."""
         await self.close()
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
+        error = _first(error)
         if isinstance(error, SetupError):
             return str(error).removesuffix(".")
         if isinstance(error, TimeoutError):
@@ -159,6 +171,14 @@ class Link:
         if isinstance(error, MCPError) and error.code != types.INVALID_REQUEST:
             return f"it answered with the error {error.message[:500]!r}"
         return f"its answer could not be used ({type(error).__name__})"
+
+
+def _first(error: BaseException) -> BaseException:
+    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
+def _is_servers_answer(error: BaseException) -> bool:
+    return isinstance(error, MCPError) and error.code != types.CONNECTION_CLOSED
 
 
 def _plain(model: BaseModel) -> dict[str, Json]:
