@@ -1,10 +1,12 @@
 """A call through the gateway, from a real client to a real server."""
 
+import asyncio
 import json
 import subprocess
 import sys
 from pathlib import Path
 
+import fastmcp
 import pytest
 
 from tests.support import javascript
@@ -54,6 +56,18 @@ def test_an_approval_waits_for_its_caller_and_is_used_once(agent, work, bench):
     assert not agent.console.sql(
         "SELECT 1 FROM interlock_gatewayrequest WHERE run_id = %s", agent.run.id
     )
+
+
+def test_the_calls_of_one_token_share_a_thread_across_connections(console, work, bench):
+    async def pay():
+        async with fastmcp.Client(f"{console.url}/mcp/brief", auth=console.tokens["shop"]) as desk:
+            return await desk.call_tool("pay", {"amount": 7, **work}, raise_on_error=False)
+
+    assert asyncio.run(pay()).is_error
+    pending = console.api("GET", "reviews", params={"status": "pending"})["items"]
+    [card] = [each for each in pending if each["args"].get("bench") == work["bench"]]
+    console.decide(card, "approve")
+    assert (said(asyncio.run(pay())), bench.read()) == ("receipt for 7", ["paid 7"])
 
 
 def test_denials_rejections_and_answers_reach_the_model(agent, work, bench):

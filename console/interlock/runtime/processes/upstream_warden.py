@@ -47,19 +47,18 @@ class _Warden:
             # Otherwise the worker would not see the server close them.
             os.close(0)
             os.close(1)
-            return self._until_stop()
+            self._wait_for_stop()
         finally:
             self._stop_every_process(grace_seconds)
+        # Only now, since the worker may see a server's pipes close before it has quite ended.
+        code = self._exit_code or 0
+        return f"it was killed by signal {-code}" if code < 0 else f"it exited with status {code}"
 
-    def _until_stop(self) -> str:
+    def _wait_for_stop(self) -> None:
         while self._reap() and self._exit_code is None:
             ready, _, _ = select.select([self._worker, self._signals], [], [])
             if self._worker in ready or set(self._signals.recv(4096)) - {signal.SIGCHLD}:
-                self._reap()
-                break
-        if (code := self._exit_code) is None:
-            return "it was stopped"
-        return f"it was killed by signal {-code}" if code < 0 else f"it exited with status {code}"
+                return
 
     def _reap(self) -> bool:
         """False once no child is left. Orphans become our children, so that means no descendant."""
