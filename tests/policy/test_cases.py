@@ -8,6 +8,12 @@ from interlock.policy.conditions import Facts
 from interlock.protocol.errors import SetupError
 
 POLICY = """
+[agents.shop]
+max_pending = 10
+
+[tools.look]
+effect = "read_only"
+
 [[rules]]
 name = "interns"
 tool = "pay"
@@ -50,6 +56,15 @@ def run(tmp_path, capsys):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_cases_that_hold_pass(run, encoding):
     assert run(CASES, encoding=encoding) == (0, "7 of 7 cases pass.\n")
+
+
+def test_a_services_call_that_no_rule_matches_is_reviewed_unless_it_only_reads(run):
+    cases = """cases = [
+      { tool = "mail", agent = "shop", expect = "review" },
+      { tool = "look", agent = "shop", expect = "none" },
+      { tool = "mail", agent = "billing", expect = "none" },
+    ]"""
+    assert run(cases) == (0, "3 of 3 cases pass.\n")
 
 
 def test_a_case_that_fails_is_named_with_the_rule_that_decided(run):

@@ -12,11 +12,11 @@ from interlock.protocol.values import Json
 
 
 def test(options: Namespace) -> int:
-    rules = project.read_policy(Path(options.draft)).rules
+    policy = project.read_policy(Path(options.draft))
     written = cases.parse(
         files.required_text(Path(options.cases)), options.cases, options.agent or ""
     )
-    outcomes = [cases.run(rules, case) for case in written]
+    outcomes = [cases.run(policy, case) for case in written]
     failed = [outcome for outcome in outcomes if not outcome.has_passed]
     if options.json:
         print(json.dumps({"cases": len(outcomes), "failures": [_as_json(each) for each in failed]}))

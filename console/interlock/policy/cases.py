@@ -6,10 +6,12 @@ from typing import Any
 
 from interlock.policy import limits, rules, tables
 from interlock.policy.conditions import Facts
+from interlock.policy.model import Policy
 from interlock.policy.tables import Mistake, Settings
 from interlock.protocol import facts
 from interlock.protocol.errors import SetupError
-from interlock.protocol.rules import Judgement, Rule, Then
+from interlock.protocol.rules import BY_DEFAULT, Judgement, Then
+from interlock.protocol.states import EffectKind
 
 _NO_RULE = "none"
 _VERDICTS = [*(then.value for then in Then), _NO_RULE]
@@ -52,10 +54,18 @@ def parse(text: str, source: str, agent: str) -> list[Case]:
     return found
 
 
-def run(policy: list[Rule], case: Case) -> Outcome:
+def run(policy: Policy, case: Case) -> Outcome:
     """Each case stands alone, so it finds every limit unused."""
     owners = dict.fromkeys(limits.SCOPES, "")
-    return Outcome(case, rules.judge_in_memory(policy, case.facts, owners, limits.Tally(), 0))
+    found = rules.judge_in_memory(policy.rules, case.facts, owners, limits.Tally(), 0)
+    return Outcome(case, found or _by_default(policy, case.facts))
+
+
+def _by_default(policy: Policy, call: Facts) -> Judgement | None:
+    # A pattern such as [agents."*"] may cover hosted agents too, so only a name counts.
+    is_service = call.agent in policy.declared_services
+    only_reads = policy.for_tool(call.tool).get("effect") == EffectKind.READ_ONLY
+    return BY_DEFAULT if is_service and not only_reads else None
 
 
 def _case(index: int, given: Any, agent: str) -> Case:
