@@ -121,8 +121,13 @@ def navigation(person: Person) -> dict[str, Any]:
         "failing_count": delivery_list.trouble_count(person),
         "stops": agents.stops(),
         "disk_is_full": disk.is_full(),
-        "may_start": access.may_start(person),
+        **starting(person),
     }
+
+
+def starting(person: Person) -> dict[str, Any]:
+    """A template calls `hosted_agents` only where it would offer to start one."""
+    return {"may_start": access.may_start(person), "hosted_agents": agents.offered}
 
 
 def show(

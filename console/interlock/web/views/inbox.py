@@ -89,7 +89,7 @@ def show(request: HttpRequest, person: Person) -> HttpResponse:
         return redirect(_address_after(person, params, review_list.get_review(person, after)))
     context, socket = live(person, params).context, params | {"page": "inbox"}
     if pages.is_htmx(request):
-        context |= {"socket_query": urlencode(socket), "may_start": access.may_start(person)}
+        context |= {"socket_query": urlencode(socket), **pages.starting(person)}
         return render(request, "inbox/moved.html", context)
     context |= {"agents": agents.with_services(), "kinds": list(ReviewKind)}
     return pages.show(request, person, "inbox/page.html", context, socket=socket)
