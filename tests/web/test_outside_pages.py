@@ -11,7 +11,7 @@ from django.utils import timezone
 from interlock.accounts.people import create_token
 from interlock.governance.outside import closing, deadlines
 from interlock.governance.rules import draft_policy, draft_report
-from interlock.models import AuditEntry, Delivery, Effect, Review, Run
+from interlock.models import AuditEntry, Delivery, Effect, Review, Run, Worker
 from interlock.notifications import contents
 from interlock.notifications.feeds import spans
 from interlock.notifications.senders import wording
@@ -322,3 +322,20 @@ def test_a_notice_says_where_its_agent_runs_and_quotes_no_claim(caller):
     assert "runs elsewhere, and calls through the MCP server bank" in wording.body(opened)
     assert not re.search("CFO|Harmless|order 1", repr(opened))
     assert wording.title(closed) == "A run of shop was closed after an hour without calls"
+
+
+def test_a_card_opens_whatever_its_schema_refers_to(caller, read):
+    schema = {"$defs": {"any": True}, "properties": {"amount": {"$ref": "#/$defs/any"}}}
+    assert "#/$defs/any" in read(f"/?review={caller.ask(schema=schema).review_id}")
+
+
+def test_a_masked_number_does_not_make_a_claim_of_an_inferred_schema(caller, read):
+    caller.set_policy('[tools.pay]\nmask = ["amount"]')
+    assert "Schema" not in read(f"/?review={caller.ask().review_id}")
+
+
+def test_empty_pages_offer_to_start_only_where_an_agent_is_hosted(read):
+    offers = {"/": "Start a run", "/runs": "Start a run", "/schedules": "Create a schedule"}
+    assert all(offer in read(path) for path, offer in offers.items())
+    Worker.objects.update(agents=[])
+    assert not any(offer in read(path) for path, offer in offers.items())

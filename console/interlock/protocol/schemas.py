@@ -65,6 +65,26 @@ _JSON_TYPES = {
 }
 
 
+# What Interlock reads in a schema of any draft. An old draft lets some of these hold anything.
+_READABLE = Draft202012Validator(
+    {
+        "properties": {
+            "type": {"type": ["string", "array"], "items": {"type": "string"}},
+            "items": {"$ref": "#"},
+            "additionalProperties": {"$ref": "#"},
+            **{
+                keyword: {"type": "object", "additionalProperties": {"$ref": "#"}}
+                for keyword in ("properties", "$defs", "definitions")
+            },
+            **{
+                keyword: {"type": "array", "items": {"$ref": "#"}}
+                for keyword in ("anyOf", "oneOf", "allOf", "prefixItems")
+            },
+        }
+    }
+)
+
+
 def _reads_as(kind: type) -> Callable[[object], bool]:
     adapter: TypeAdapter[object] = TypeAdapter(kind)
     return lambda value: not isinstance(value, str) or adapter.validate_python(value) is not None
@@ -84,6 +104,15 @@ def inferred(args: dict[str, Json]) -> Json:
             for name, value in args.items()
         },
     }
+
+
+def may_be_inferred(schema: Json) -> bool:
+    """It says no more than `inferred` does. A mask may since have changed an argument's type."""
+    parts = schema.get("properties", {})
+    is_plain = schema == {"type": "object", "properties": parts}
+    return is_plain and all(
+        isinstance(each, dict) and {*each} <= {"type"} for each in parts.values()
+    )
 
 
 def check_edit(schema: Json, proposed: dict[str, Json], edited: dict[str, Json]) -> None:
@@ -235,14 +264,21 @@ def _check_schema(text: str) -> None:
     validator_for(schema, default=Draft202012Validator).check_schema(schema)
 
 
+@functools.lru_cache(maxsize=64)
+def _is_readable(text: str) -> bool:
+    schema = json.loads(text)
+    kind = validator_for(schema, default=Draft202012Validator)
+    # Without formats, since a pattern may be of a dialect that Python lacks, as \p{L} is.
+    return kind(kind.META_SCHEMA).is_valid(schema) and _READABLE.is_valid(schema)
+
+
 def is_schema(schema: Json) -> bool:
     if not (isinstance(schema, dict) and isinstance(schema.get("$schema", ""), str)):
         return False
     try:
-        _check_schema(json.dumps(schema))
-    except (SchemaError, RecursionError):
+        return _is_readable(json.dumps(schema))
+    except RecursionError:
         return False
-    return True
 
 
 def problems(schema: Json, value: Json, root: str) -> dict[str, str]:
@@ -252,7 +288,7 @@ def problems(schema: Json, value: Json, root: str) -> dict[str, str]:
         # The empty registry keeps jsonschema from fetching a remote $ref.
         validator = kind(schema, registry=Registry(), format_checker=_FORMATS)
         errors = list(validator.iter_errors(value))
-    except (SchemaError, Unresolvable):
+    except (SchemaError, Unresolvable, RecursionError):
         return {root: "This cannot be checked, because the agent's schema for it is broken."}
     found: dict[str, str] = {}
     for error in errors:

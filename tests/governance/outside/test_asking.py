@@ -166,6 +166,46 @@ def test_a_masked_value_reaches_only_the_caller(shop):
         shop.ask(call_id="two", args=Effect.objects.get().args)
 
 
+def test_a_masked_value_is_hidden_in_schemas_and_in_a_title_that_cuts_it(shop):
+    shop.set_policy('[tools.pay]\nmask = ["card"]')
+    card = "4242424242424242"
+    schema = {"properties": {"card": {"const": card}, "amount": {"type": "integer"}}}
+    call = {"schema": schema, "thread": f"{'x' * 145} {card}"}
+    shop.ask(1, "earlier", **call)
+    call["args"] = {"card": card, "amount": 70}
+    asked = shop.ask(**call)
+    for model in Review, Run:
+        assert card[:10] not in json.dumps(list(model.objects.values()), default=str), model
+    shop.decide(asked, "edit", args={"amount": 7})
+    assert shop.ask(**call).args == {"card": card, "amount": 7}
+
+
+DRAFT_7 = {"$schema": "http://json-schema.org/draft-07/schema#"}
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"type": "sum"},
+        DRAFT_7 | {"$defs": 5},
+        DRAFT_7 | {"properties": {"amount": {"prefixItems": 5}}},
+        {"$defs": {"n": {"properties": {"n": {"$ref": "#/$defs/n", "default": {}}}}}}
+        | {"$ref": "#/$defs/n"},
+    ],
+)
+def test_a_schema_that_cannot_be_read_is_refused(shop, schema):
+    with pytest.raises(Invalid, match="schema"):
+        shop.ask(schema=schema)
+    assert not Run.objects.exists()
+
+
+@pytest.mark.parametrize("schema", [{"$ref": "#"}, {"properties": {"to": {"pattern": r"\p{L}"}}}])
+def test_a_schema_that_cannot_check_an_edit_leaves_the_other_decisions(shop, schema):
+    with pytest.raises(Invalid, match="cannot be checked"):
+        shop.decide(shop.ask(schema=schema), "edit", args={"amount": 7})
+    assert shop.started(schema=schema).args == {"amount": 70}
+
+
 def granting(shop, asked):
     shop.decide(asked, grant={"pinned": []})
 

@@ -85,6 +85,7 @@ def _hide_in_earlier_rows(run: Run, found: Secrets) -> None:
         (Effect.objects.filter(thread=thread), "args error"),
         (Proposal.objects.filter(thread=thread), "args"),
         (OutsideCall.objects.filter(run__thread=thread), "context message"),
+        (Review.objects.filter(run__thread=thread, run__is_outside=True), "schema"),
         (Preview.objects.filter(review__run__thread=thread), "value problem"),
         (Comment.objects.filter(review__run__thread=thread), "text"),
         (Vote.objects.filter(review__run__thread=thread), "message"),
@@ -106,6 +107,10 @@ def _hide_in_earlier_rows(run: Run, found: Secrets) -> None:
     for run_id, input in Run.objects.filter(thread=thread).values_list("pk", "input"):
         if input != inputs_before[run_id]:
             Run.objects.filter(pk=run_id).update(title=titles.of(input))
+    if run.is_outside:
+        [metadata] = Thread.objects.filter(pk=thread).values_list("metadata", flat=True)
+        if name := metadata.get("name"):
+            Run.objects.filter(thread=thread).update(title=titles.of(name))
 
 
 def _hide_in_long_values(thread: UUID, found: Secrets) -> None:

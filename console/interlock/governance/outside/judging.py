@@ -11,7 +11,7 @@ from interlock.governance.rules import versions
 from interlock.models import Effect, OutsideCall, Review, Run
 from interlock.protocol import schemas, values, wire
 from interlock.protocol.decisions import NOT_EXECUTED, DecisionType
-from interlock.protocol.errors import TooMany
+from interlock.protocol.errors import Invalid, TooMany
 from interlock.protocol.outside import DEFAULT_TIMEOUT_SECONDS, Answer, Asked, Verdict
 from interlock.protocol.states import EffectKind, Owner, ReviewKind, ReviewStatus
 from interlock.protocol.values import Json
@@ -62,7 +62,11 @@ def _begin(run: Run, call: OutsideCall, asked: Asked, args: dict[str, Json]) -> 
     declared = versions.of_run(run).policy.for_tool(asked.tool)
     hinted = EffectKind.READ_ONLY if asked.is_read_only else EffectKind.UNDECLARED
     kind = declared.get("effect", hinted)
-    compared = _whole_numbers_as_ints(schemas.coerced(asked.schema, args))
+    try:
+        compared = _whole_numbers_as_ints(schemas.coerced(asked.schema, args))
+        facts = schemas.as_declared(asked.schema, args)
+    except RecursionError:
+        raise Invalid.at({"schema": "Its defaults hold themselves without end."}) from None
     return wire.Begin(
         entry=uuid.uuid4().hex,
         call_key=call.call_key,
@@ -70,7 +74,7 @@ def _begin(run: Run, call: OutsideCall, asked: Asked, args: dict[str, Json]) -> 
         tool=asked.tool,
         args=args,
         digest=values.digest([asked.server, asked.tool, compared]),
-        facts=schemas.as_declared(asked.schema, args),
+        facts=facts,
         kind=kind,
         timeout=declared.get("timeout"),
         is_reviewed_by_default=kind != EffectKind.READ_ONLY,

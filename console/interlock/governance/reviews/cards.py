@@ -58,6 +58,9 @@ def draft(
             for name in ("value", "description", "problem", "raised")
         }
         masked["args"] = secrets.hide_args(question.args, masks.paths_of(run.masks, question.tool))
+        # A caller may write its schema for this one call, with the values in it.
+        if run.is_outside:
+            masked["schema"] = secrets.hide(question.schema)
     masked["allowed"] = list(question.allowed)
     if effect:
         masked["args"] = effect.args

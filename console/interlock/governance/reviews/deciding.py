@@ -169,7 +169,7 @@ def validated(review: Review, body: dict[str, Json]) -> decisions.Decision:
             kind=review.kind,
             allowed=review.allowed,
             proposed=review.open_args,
-            schema=review.schema,
+            schema=found.reveal(review.schema),
         )
         if review.shape == Shape.ASK_USER:
             forms.check_ask_user(review.value, decision.value)

@@ -61,9 +61,8 @@ def judge_edit(review: Review, args: Json) -> tuple[Judgement | None, str]:
     digest = Agent.objects.filter(name=review.run.agent).values_list("rulebook", flat=True).first()
     if not digest:
         return None, ""
-    facts = schemas.coerced(
-        review.schema, masked_values.of_thread(review.run.thread_id).reveal(args)
-    )
+    reveal = masked_values.of_thread(review.run.thread_id).reveal
+    facts = schemas.coerced(reveal(review.schema), reveal(args))
     return judge(book(digest), review.run, review.tool, facts), digest
 
 

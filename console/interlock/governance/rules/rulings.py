@@ -55,8 +55,8 @@ def note_start(run: Run, call: Begin, effect_id: str) -> None:
 def note_approval(review: Review) -> None:
     """A call that is approved past a limit counts from now, since it may never meet the guard."""
     if review.over_limit and review.decision and review.decision.lets_it_run:
-        args = masked_values.of_run(review.run).reveal(review.approved_args)
-        facts = schemas.coerced(review.schema, args)
+        reveal = masked_values.of_run(review.run).reveal
+        facts = schemas.coerced(reveal(review.schema), reveal(review.approved_args))
         limits.count(
             review.run, limits.Call(review.question.key, review.tool, facts, review.call_key)
         )

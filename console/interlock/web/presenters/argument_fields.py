@@ -259,7 +259,8 @@ def _resolved(root: Json, schema: Json) -> dict[str, Json]:
     if not isinstance(schema, dict):
         return {}
     name = str(schema.get("$ref", "")).removeprefix("#/$defs/")
-    return {**root.get("$defs", {}).get(name, {}), **schema}
+    named = root.get("$defs", {}).get(name)
+    return named | schema if isinstance(named, dict) else schema
 
 
 def _is_typeable(value: Json) -> bool:

@@ -57,8 +57,7 @@ class Outside:
     @property
     def has_own_schema(self) -> bool:
         """Where none was sent, Interlock has inferred one from the arguments."""
-        review = self.review
-        return review.schema is not None and review.schema != schemas.inferred(review.args)
+        return self.review.schema is not None and not schemas.may_be_inferred(self.review.schema)
 
     @property
     def claims(self) -> list[Claims]:
