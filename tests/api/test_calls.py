@@ -8,6 +8,7 @@ import httpx
 import pytest
 
 from interlock.accounts.people import create_token
+from interlock.models import Review
 from tests.support.console import Run, eventually
 from tests.support.outside import Caller
 
@@ -41,6 +42,14 @@ def test_each_verdict_has_its_status_and_fields(post):
     assert ask() == (409, "unknown", {"message"})
     assert post(f"calls/{asked.id}/outcome", {"status": "succeeded", "try": 1})[0] == 200
     assert ask() == (409, "already_executed", {"message", "result"})
+
+
+@pytest.mark.parametrize(
+    ("error", "shown"), [("Not paid.", "Its caller says: Not paid."), (None, "Its caller gave no")]
+)
+def test_the_reason_for_an_unknown_outcome_is_shown_as_its_callers(post, error, shown):
+    post(f"calls/{post.shop.started().id}/outcome", {"status": "unknown", "error": error})
+    assert Review.objects.get(kind="unknown_outcome").description.startswith(shown)
 
 
 @pytest.mark.parametrize(

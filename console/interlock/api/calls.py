@@ -134,10 +134,14 @@ def _shown(answer: Answer) -> dict[str, Any]:
 @router.post("/calls/{id}/outcome", response=answers(OutcomeOut), summary="Report an outcome")
 def report(request: Authenticated, id: UUID, body: Body[NewOutcome]) -> dict[str, Any]:
     """Say `failed` only if the call has had no effect, and `unknown` if it may have."""
+    error = body.error or ""
+    if body.status == "unknown":
+        # The operator's card gives this as the reason, and must not pass it off as Interlock's.
+        error = f"Its caller says: {error}" if error.strip() else "Its caller gave no reason."
     outcome = Outcome(
         status=EffectStatus(body.status),
         result=body.result,
-        error=body.error or "",
+        error=error,
         tries=body.tries,
     )
     return {"id": id, "status": reporting.report(request.auth, id, outcome, is_from_caller=True)}

@@ -109,7 +109,7 @@ def decide(options: Namespace) -> None:
     if body.get("grant") is not None:
         said += " A grant covers later calls of its run."
     if (review.get("elsewhere") or {}).get("lapses_at"):
-        said += " The call runs once its caller collects that."
+        said += " The call runs once its caller collects the approval."
     if editor := review.get("edited_by"):
         said += f" Its arguments were edited by {line(editor)}."
     print(json.dumps(review) if options.json else said)

@@ -29,6 +29,7 @@ class Migration(migrations.Migration):
                 ("server", models.TextField(default="")),
                 ("tool", interlock.models.fields.AnyText()),
                 ("digest", models.TextField()),
+                ("call_digest", models.TextField(default="")),
                 ("definition", models.TextField(default="")),
                 ("is_redefined", models.BooleanField(default=False)),
                 ("context", interlock.models.fields.ExactJson(default=None)),

@@ -18,6 +18,8 @@ class OutsideCall(Record):
     tool = AnyText()
     # Of the server, the tool and the arguments as they were asked for.
     digest = models.TextField()
+    # The same as a schema reads them, by which the guard finds identical calls.
+    call_digest = models.TextField(default="")
     # A digest of the tool's definition on that server.
     definition = models.TextField(default="")
     # An earlier call was approved under another definition, and its card says so.

@@ -15,6 +15,7 @@ from interlock import live
 from interlock.accounts import access
 from interlock.audit import trail
 from interlock.database import prepared
+from interlock.governance.calls import call_history
 from interlock.governance.masks import masking
 from interlock.governance.reviews import cards
 from interlock.governance.reviews.review_list import waits_for_anybody
@@ -175,5 +176,10 @@ def _close_calls(run: Run, why: str, *, owner: Owner, actor: str | None) -> None
     """No call of an ending run may start later, whatever has been approved."""
     cards.withdraw_all(run, owner=owner, actor=actor)
     undone = run.outside_calls.filter(verdict="", effect=None)
+    # A caller that comes back late still learns what its reviewer said.
+    for call in undone.exclude(review=None).select_related("review__run"):
+        if call.review and (said := call_history.said_instead([call.review])):
+            verdict = Verdict.REFUSED if said.is_error else Verdict.ANSWERED
+            undone.filter(pk=call.pk).update(verdict=verdict, message=masking.hide(run, said.text))
     undone.update(verdict=Verdict.REFUSED, message=f"{why} {NOT_EXECUTED}")
     run.outside_calls.update(collect_within=None, is_open=False)

@@ -89,6 +89,7 @@ def forget_conversation(thread_id: UUID) -> int:
     Attempt.objects.filter(run__thread=thread_id).update(typing="")
     Effect.objects.filter(thread=thread_id).update(result=b"", result_format="")
     # A call keeps its key, by which its id is still refused, and a thread keeps its block.
-    OutsideCall.objects.filter(run__thread=thread_id).update(context=None, message="", digest="")
+    calls = OutsideCall.objects.filter(run__thread=thread_id)
+    calls.update(context=None, message="", digest="", call_digest="")
     thread.exclude(outside_key="").update(metadata={})
     return messages

@@ -180,6 +180,26 @@ def test_a_masked_value_is_hidden_in_schemas_and_in_a_title_that_cuts_it(shop):
     assert shop.ask(**call).args == {"card": card, "amount": 7}
 
 
+@pytest.mark.parametrize(
+    ("status", "verdict"), [("succeeded", "already_executed"), ("unknown", "unknown")]
+)
+@pytest.mark.parametrize("again", [None, {"properties": {"currency": {"default": "USD"}}}])
+def test_a_repeat_is_known_under_any_schema(shop, status, verdict, again):
+    shop.set_policy(IRREVERSIBLE, rule("allow"))
+    shop.report(shop.ask(schema={"properties": {"currency": {"default": "EUR"}}}), status)
+    assert shop.ask(call_id="two", schema=again).verdict == verdict
+
+
+@pytest.mark.parametrize(("type", "verdict"), [("reject", "refused"), ("respond", "answered")])
+def test_a_caller_that_comes_back_after_its_run_has_ended_hears_the_reviewer(shop, type, verdict):
+    shop.decide(shop.ask(), type, message="It was paid by hand.")
+    let_pass(hours=2)
+    deadlines.enforce()
+    answer = shop.ask()
+    assert (Run.objects.get().status, answer.verdict) == ("succeeded", verdict)
+    assert "It was paid by hand." in answer.message
+
+
 DRAFT_7 = {"$schema": "http://json-schema.org/draft-07/schema#"}
 
 

@@ -38,6 +38,17 @@ def _run_of(call_id: UUID) -> QuerySet[OutsideCall, UUID]:
     return OutsideCall.objects.filter(pk=call_id).values_list("run", flat=True)
 
 
+@prepared.query
+def _read_as(thread_id: UUID, digest: str) -> QuerySet[OutsideCall, str]:
+    same = OutsideCall.objects.filter(run__thread=thread_id, digest=digest).exclude(call_digest="")
+    return same.values_list("call_digest", flat=True)[:1]
+
+
+def call_digest_of(run: Run, asked: Asked) -> str | None:
+    """The one that these arguments have got on this thread before, under whatever schema."""
+    return prepared.first(_read_as(run.thread_id, asked.digest))
+
+
 def key_of(run: Run, asked: Asked) -> str | None:
     if asked.call_id is None:
         return None

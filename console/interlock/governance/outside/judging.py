@@ -5,7 +5,7 @@ import uuid
 from datetime import timedelta
 
 from interlock.governance.calls import call_history, guard, refusals
-from interlock.governance.outside import answers, closing
+from interlock.governance.outside import answers, closing, finding
 from interlock.governance.reviews import cards
 from interlock.governance.rules import versions
 from interlock.models import Effect, OutsideCall, Review, Run
@@ -26,10 +26,11 @@ _RETRY_SECONDS = 10
 def judge(run: Run, call: OutsideCall, asked: Asked) -> Answer:
     """For a call of a locked run that has not ended."""
     versions.copy_to(run)
-    begin = _begin(run, call, asked, asked.args)
+    begin = _begin(run, call, asked)
+    call.call_digest = begin.digest
     verdict = _verdict(run, begin)
     if isinstance(verdict, wire.Amend):
-        begin = _begin(run, call, asked, verdict.args)
+        begin = _begin(run, call, dataclasses.replace(asked, args=verdict.args))
         verdict = _verdict(run, begin)
     match verdict:
         case wire.Proceed():
@@ -58,22 +59,24 @@ def _verdict(run: Run, begin: wire.Begin) -> wire.Verdict:
     return guard.judge(run, None, begin)
 
 
-def _begin(run: Run, call: OutsideCall, asked: Asked, args: dict[str, Json]) -> wire.Begin:
+def _begin(run: Run, call: OutsideCall, asked: Asked) -> wire.Begin:
     declared = versions.of_run(run).policy.for_tool(asked.tool)
     hinted = EffectKind.READ_ONLY if asked.is_read_only else EffectKind.UNDECLARED
     kind = declared.get("effect", hinted)
     try:
-        compared = _whole_numbers_as_ints(schemas.coerced(asked.schema, args))
-        facts = schemas.as_declared(asked.schema, args)
+        compared = _whole_numbers_as_ints(schemas.coerced(asked.schema, asked.args))
+        facts = schemas.as_declared(asked.schema, asked.args)
     except RecursionError:
         raise Invalid.at({"schema": "Its defaults hold themselves without end."}) from None
+    # A repeat must not pass for another call because its schema is left out, or has changed.
+    earlier = finding.call_digest_of(run, asked)
     return wire.Begin(
         entry=uuid.uuid4().hex,
         call_key=call.call_key,
         namespace="",
         tool=asked.tool,
-        args=args,
-        digest=values.digest([asked.server, asked.tool, compared]),
+        args=asked.args,
+        digest=earlier or values.digest([asked.server, asked.tool, compared]),
         facts=facts,
         kind=kind,
         timeout=declared.get("timeout"),
@@ -95,7 +98,7 @@ def _hand_out(run: Run, call: OutsideCall, begin: wire.Begin) -> Answer:
     timeout = begin.timeout or DEFAULT_TIMEOUT_SECONDS
     call.effect, call.collect_within = effect, None
     call.started_at, call.report_by = run.locked_at, run.locked_at + timedelta(seconds=timeout)
-    call.save(update_fields=["effect", "collect_within", "started_at", "report_by"])
+    call.save(update_fields=["call_digest", "effect", "collect_within", "started_at", "report_by"])
     return answers.of(
         call,
         Verdict.PROCEED,

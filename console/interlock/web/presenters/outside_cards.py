@@ -41,7 +41,9 @@ class Outside:
     review: Review
     call: OutsideCall
 
-    until_settled = "Until that is settled, it and identical calls are answered as unknown."
+    until_settled = (
+        "Until its outcome is settled, this and identical calls are answered as unknown."
+    )
 
     @property
     def door(self) -> str:

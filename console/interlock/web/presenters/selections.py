@@ -51,7 +51,7 @@ class Selected:
             if missing := self._approvals_missing_after():
                 return f"Your approval is counted, and the call then waits for {missing} more."
             if review.run.is_outside:
-                return "With your approval, the call runs once its caller collects that."
+                return "The call runs once its caller collects your approval."
             return "With your approval, the call runs."
         ends_run = review.kind == ReviewKind.BREAKPOINT or not review.question.can_refuse
         if self.type == DecisionType.REJECT and ends_run:
