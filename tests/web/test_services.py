@@ -101,8 +101,10 @@ def test_a_service_can_be_stopped_and_never_started(client, people, payroll):
         client.post("/api/v1/schedules", start | {"schedule": "0 9 * * *"}, **as_otto),
     ):
         assert (answer.status_code, "runs elsewhere" in answer.text) == (404, True)
+    hosted, _, services = client.get("/agents").text.partition("Agents that run elsewhere")
+    assert ("billing" in hosted, "payroll" in hosted) == (True, False)
+    assert ("payroll" in services, "/agents/start" in services) == (True, False)
     for answer in (
-        client.get("/agents"),
         client.get("/schedules/new"),
         client.get("/api/v1/agents", **as_otto),
         client.post("/langgraph/assistants/search", {}, **as_otto),
