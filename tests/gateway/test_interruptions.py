@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 
 import psutil
 import pytest
@@ -127,7 +128,7 @@ def test_a_call_that_passes_its_timeout_is_killed_and_unknown(agent, work, bench
 
 
 def test_a_lost_answer_is_not_repeated_and_an_operator_settles_it(agent, work, bench):
-    args = {"amount": 7, "then_die": True, **work}
+    args = {"amount": 7, "then": "die", **work}
     call = agent.begin("desk", "pay", **args)
     agent.run.decide("approve")
     assert "it exited with status 3" in said(call.result())
@@ -135,6 +136,30 @@ def test_a_lost_answer_is_not_repeated_and_an_operator_settles_it(agent, work, b
     agent.run.settle("happened", message="It is on the statement.")
     assert "ALREADY_EXECUTED" in said(agent.call("desk", "pay", **args))
     assert bench.read() == ["paid 7"]
+
+
+@pytest.mark.parametrize("then", ["raise", -32602, -32603])
+def test_no_error_proves_that_an_irreversible_call_did_not_happen(agent, work, bench, then):
+    args = {"amount": 7, "then": then, **work}
+    call = agent.begin("desk", "pay", **args)
+    agent.run.decide("approve")
+    assert call.result().is_error
+    assert re.search("(?s)The bank timed out.*Outcome unknown", said(call.result()))
+    assert "Outcome unknown" in said(agent.call("desk", "pay", **args))
+    assert (bench.read(), agent.run.effects()) == (["paid 7"], [("pay", "unknown")])
+    agent.run.settle("happened", message="It is on the statement.")
+    assert "It is on the statement." in said(agent.call("desk", "pay", **args))
+    assert bench.read() == ["paid 7"]
+
+
+@pytest.mark.parametrize(
+    ("then", "status"), [("raise", "failed"), (-32602, "failed"), (-32603, "unknown")]
+)
+def test_an_error_of_any_other_tool(agent, work, then, status):
+    told = said(agent.call("desk", "tip", amount=7, then=then, **work))
+    assert "The bank timed out." in told
+    assert "not executed" not in told
+    assert agent.run.effects() == [("tip", status)]
 
 
 def test_an_http_server_gets_its_own_key_and_its_stop_is_never_confirmed(

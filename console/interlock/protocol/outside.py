@@ -6,7 +6,7 @@ from uuid import UUID
 
 from interlock.protocol import masks, schemas, values
 from interlock.protocol.errors import Invalid
-from interlock.protocol.states import EffectStatus
+from interlock.protocol.states import EffectKind, EffectStatus
 from interlock.protocol.values import Json
 
 # The time to report in, for a tool that has no `timeout`.
@@ -90,6 +90,7 @@ class Answer:
     idempotency_key: str | None = None
     tries: int | None = None
     timeout: float | None = None
+    kind: EffectKind | None = None
     # With `already_executed`.
     result: Json = None
     # With that, `in_flight` and `unknown`: it is about an identical call, and not this one.

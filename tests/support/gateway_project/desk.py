@@ -9,6 +9,8 @@ from pathlib import Path
 
 from mcp import types
 from mcp.server.mcpserver import Context, MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp.shared.exceptions import MCPError
 
 # While this file exists, it is the description of `pay`.
 REDEFINITION = Path("description")
@@ -37,11 +39,15 @@ def wait_for_release(bench):
 
 
 @server.tool()
-def pay(bench: str, amount: int, card: str = "", then_die: bool = False) -> str:
+def pay(bench: str, amount: int, card: str = "", then: str | int = "") -> str:
     """Pay an amount."""
     note(bench, "done", f"paid {amount}")
-    if then_die:
+    if then == "die":
         os._exit(3)
+    if then == "raise":
+        raise ToolError("The bank timed out.")
+    if then:
+        raise MCPError(then, "The bank timed out.")
     return f"receipt for {amount}"
 
 
@@ -57,6 +63,8 @@ def work(bench: str) -> str:
 
 
 server.tool(name="dawdle")(work)
+server.tool(name="tip")(pay)
+server.tool(name="study", annotations=types.ToolAnnotations(read_only_hint=True))(work)
 
 
 @server.tool(annotations=types.ToolAnnotations(read_only_hint=True))

@@ -53,6 +53,9 @@ def conclude(request: GatewayRequest, outcome: Outcome) -> None:
 
 
 def _told(outcome: Outcome, status: EffectStatus) -> Reply:
+    if status == EffectStatus.UNKNOWN and isinstance(outcome.result, dict):
+        content = [*outcome.result["content"], gateway.text_block(call_history.UNKNOWN)]
+        return Reply(Stage.SAID, outcome.result | {"content": content, "isError": True})
     if status == EffectStatus.UNKNOWN:
         return Reply(Stage.SAID, gateway.error(f"{outcome.error} {call_history.UNKNOWN}".strip()))
     if isinstance(outcome.result, dict):

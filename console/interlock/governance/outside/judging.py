@@ -106,6 +106,7 @@ def _hand_out(run: Run, call: OutsideCall, begin: wire.Begin) -> Answer:
         idempotency_key=effect.idempotency_key,
         tries=effect.tries,
         timeout=timeout,
+        kind=EffectKind(effect.kind),
     )
 
 

@@ -17,7 +17,7 @@ from interlock.protocol import durations, gateway, unkept_results, values
 from interlock.protocol.errors import Refusal
 from interlock.protocol.gateway import Reply, Stage, Wanted
 from interlock.protocol.outside import Answer, Outcome
-from interlock.protocol.states import EffectStatus
+from interlock.protocol.states import EffectKind, EffectStatus
 from interlock.protocol.upstreams import Upstream
 from interlock.protocol.values import MEGABYTE, Json
 from interlock.runtime.worker.database import LARGE, STEPS, STOPS
@@ -171,11 +171,11 @@ async def _call(job: _Job, link: Link, answer: Answer) -> Outcome:
         await asyncio.wait([call], timeout=_NOTICE_SECONDS)
         return await _unknown(link, why)
     try:
-        return _outcome(job, args, call.result())
+        return _outcome(job, answer, call.result())
     except TurnedDown as why:
-        return _unsent(f"The server {server} did not take the call: {str(why).removesuffix('.')}.")
+        return _unsent(f"The server {server} did not take the call: {why}.")
     except Lost as why:
-        return await _unknown(link, f"The answer of the server {server} was lost: {why}.")
+        return await _unknown(link, f"The server {server} gave no result: {why}.")
 
 
 async def _unknown(link: Link, why: str) -> Outcome:
@@ -186,14 +186,17 @@ def _unsent(why: str) -> Outcome:
     return Outcome(status=EffectStatus.FAILED, error=f"{why[:_LONGEST_ERROR]} {gateway.NOT_RUN}")
 
 
-def _outcome(job: _Job, args: Json, result: Json) -> Outcome:
-    if note := _about_edit(job.wanted.args, args):
+def _outcome(job: _Job, answer: Answer, result: Json) -> Outcome:
+    if note := _about_edit(job.wanted.args, answer.args or {}):
         result["content"].append(gateway.text_block(note))
     if not result["isError"]:
         return Outcome(status=EffectStatus.SUCCEEDED, result=result)
     said = "\n".join(block["text"] for block in result["content"] if block["type"] == "text")
     error = said[:_LONGEST_ERROR] or "The tool reported an error."
-    return Outcome(status=EffectStatus.FAILED, result=result, error=error)
+    if answer.kind != EffectKind.IRREVERSIBLE:
+        return Outcome(status=EffectStatus.FAILED, result=result, error=error)
+    # A server makes an error result of any exception, even a timeout after a charge.
+    return Outcome(status=EffectStatus.UNKNOWN, result=result, error=error, is_stopped=True)
 
 
 def _about_edit(asked: dict[str, Json], ran: dict[str, Json]) -> str:

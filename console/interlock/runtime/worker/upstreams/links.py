@@ -12,6 +12,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import MCPError, SessionNotFoundError
 from pydantic import BaseModel, ValidationError
 
+from interlock.protocol import gateway
 from interlock.protocol.errors import SetupError
 from interlock.protocol.upstreams import Upstream
 from interlock.protocol.values import Json
@@ -22,8 +23,8 @@ _COMMAND_SECONDS = 45
 _CONNECT_SECONDS = 5
 _LIST_SECONDS = 10
 _MOST_PAGES = 100
-# With these, a server says that it has not acted on a request.
-_TURNED_DOWN = (types.METHOD_NOT_FOUND, types.INVALID_PARAMS)
+# These mean a refusal, but prove none: servers also give them for a result that fails validation.
+_REFUSALS = (types.METHOD_NOT_FOUND, types.INVALID_PARAMS)
 _NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout)
 
 
@@ -86,8 +87,8 @@ class Link:
             # Not `Client.call_tool`, which sends a call again after some answers.
             answer = await self._client.session.call_tool(tool, args, meta=meta)
         except Exception as error:
-            if isinstance(error, MCPError) and error.code in _TURNED_DOWN:
-                raise TurnedDown(error.message) from None
+            if isinstance(error, MCPError) and error.code in _REFUSALS:
+                return gateway.error(error.message)
             is_unsent = (
                 isinstance(error, SessionNotFoundError)
                 or isinstance(error.__cause__, _NEVER_SENT)
