@@ -126,34 +126,42 @@ class Calls:
             if wanted.tool not in tools:
                 missing = f"The server {wanted.server} has no tool {wanted.tool[:100]!r}."
                 return Reply(Stage.NO_SUCH_TOOL, missing)
-            await self._govern(job, upstream, link, tools[wanted.tool])
-            return None
+            governed = await _govern(job, upstream, link, tools[wanted.tool])
         finally:
+            # Before the caller has its result, so that its next call meets the same process.
             pool.give_back(link)
+        if governed:
+            await self._report(job, *governed)
+        return None
 
-    async def _govern(self, job: _Job, upstream: Upstream, link: Link, tool: Json) -> None:
-        asked_at = 0.0
-
-        def admit() -> Answer | None:
-            nonlocal asked_at
-            asked_at = time.monotonic()
-            return admitting.admit(job.id, job.wanted, upstream, tool)
-
-        if (answer := await asyncio.to_thread(STEPS.run, admit)) is None:
-            return
-        if job.stopped.done():
-            outcome = _unsent(job.stopped.result())
-        elif time.monotonic() - asked_at > requests.HELD_FOR.total_seconds():
-            # It may have been given up as lost, and been made by another worker since.
-            outcome = _unsent("The worker was held up for too long.")
-        else:
-            outcome = await _call(job, link, answer)
+    async def _report(self, job: _Job, answer: Answer, outcome: Outcome) -> None:
         outcome, size = _within_limit(dataclasses.replace(outcome, tries=answer.tries))
         lane = LARGE if size > MEGABYTE else STOPS if job.stopped.done() else STEPS
         await self._loop.run_in_executor(
             self._stop_threads if lane is STOPS else None,
             lambda: lane.run(endings.report, job.id, job.wanted.service, answer.id, outcome),
         )
+
+
+async def _govern(
+    job: _Job, upstream: Upstream, link: Link, tool: Json
+) -> tuple[Answer, Outcome] | None:
+    """None if the guard has replied in the tool's place."""
+    asked_at = 0.0
+
+    def admit() -> Answer | None:
+        nonlocal asked_at
+        asked_at = time.monotonic()
+        return admitting.admit(job.id, job.wanted, upstream, tool)
+
+    if (answer := await asyncio.to_thread(STEPS.run, admit)) is None:
+        return None
+    if job.stopped.done():
+        return answer, _unsent(job.stopped.result())
+    if time.monotonic() - asked_at > requests.HELD_FOR.total_seconds():
+        # It may have been given up as lost, and been made by another worker since.
+        return answer, _unsent("The worker was held up for too long.")
+    return answer, await _call(job, link, answer)
 
 
 async def _call(job: _Job, link: Link, answer: Answer) -> Outcome:
