@@ -119,6 +119,26 @@ def test_the_slower_of_two_waiting_requests_gets_the_same_result(shop):
     assert Effect.objects.count() == 1
 
 
+@pytest.mark.parametrize(
+    ("effect", "verdict", "runs"),
+    [("read_only", "allow", 2), ("read_only", "review", 1), ("idempotent", "allow", 1)],
+)
+def test_only_an_unreviewed_read_runs_again_for_a_caller_that_missed_its_result(
+    shop, effect, verdict, runs
+):
+    shop.set_policy(ENTRY, f'[tools.pay]\neffect = "{effect}"\n', rule(verdict))
+    missed = Request()
+    if verdict == "review":
+        missed.admit()
+        shop.decide(missed.reply())
+        missed.queue()
+    answer = missed.admit()
+    requests.leave(missed.id)
+    endings.report(missed.id, "shop", answer.id, PAID)
+    Request().admit()
+    assert (Effect.objects.count(), OutsideCall.objects.count()) == (runs, runs)
+
+
 def test_without_a_worker_a_request_is_refused_at_once(shop):
     Worker.objects.update(ready=False)
     assert (Request().queue(), GatewayRequest.objects.count()) == (requests.NO_WORKER, 0)

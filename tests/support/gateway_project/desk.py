@@ -64,7 +64,6 @@ def work(bench: str) -> str:
 
 server.tool(name="dawdle")(work)
 server.tool(name="tip")(pay)
-server.tool(name="study", annotations=types.ToolAnnotations(read_only_hint=True))(work)
 
 
 @server.tool(annotations=types.ToolAnnotations(read_only_hint=True))

@@ -23,6 +23,12 @@ from interlock.protocol.states import EffectStatus
 logger = logging.getLogger(__name__)
 
 _RELEASE = "UPDATE interlock_gatewayrequest SET held_until = NULL, tries = NULL WHERE id = %s"
+# A read that needed no approval is made afresh for a later request. The old result may be stale.
+_CLOSE_READ = """
+    UPDATE interlock_outsidecall AS call SET is_open = false FROM interlock_effect AS effect
+    WHERE call.id = %s AND call.review_id IS NULL AND effect.id = call.effect_id
+        AND effect.kind = 'read_only' AND effect.status <> 'started'
+"""
 _LOST = "The worker that had this call was lost."
 _sweep = Sweep[UUID]("Recovering gateway request")
 
@@ -42,6 +48,7 @@ def report(request_id: UUID, service: str, call_id: UUID, outcome: Outcome) -> N
     except Conflict as conflict:
         logger.warning("The outcome of call %s was not recorded. %s", call_id, conflict)
         status = EffectStatus.UNKNOWN
+    prepared.later(_CLOSE_READ, [call_id])
     reply(request_id, _told(outcome, status))
 
 
