@@ -12,12 +12,12 @@ from interlock.conf import variables
 from interlock.protocol.states import Role
 from interlock.runs import workers
 from interlock.system import garbage_collection
-from tests.support import environments, rows, stores
+from tests.support import environments, gated_console, rows, stores
 from tests.support.console import PASSWORD, ROLES, Bench
 from tests.support.consoles import Consoles, project
 
 # The fixtures below that give a console which many files share.
-SHARED_CONSOLES = ("kit", "ruled", "forms", "browsed", "truth", "served", "gated")
+SHARED_CONSOLES = ("kit", "ruled", "forms", "browsed", "truth", "gated")
 
 
 def pytest_addoption(parser):
@@ -172,6 +172,19 @@ def forms(consoles):
 def truth(consoles):
     """Its project has one agent in each form in which people write it."""
     return consoles.shared("truth", project("truth_project"))
+
+
+@pytest.fixture(scope="session")
+def gateway_project(tmp_path_factory):
+    with gated_console.project_in(tmp_path_factory.mktemp("gateway-project")) as made:
+        yield made
+
+
+@pytest.fixture
+def gated(consoles, gateway_project):
+    """Its project has rules and MCP servers, and no graphs."""
+    folder, _ = gateway_project
+    return consoles.shared("gated", folder, gated_console.prepare, **gated_console.VARIABLES)
 
 
 @pytest.fixture

@@ -4,20 +4,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from interlock.client import Client
-from tests.support.consoles import project
-from tests.support.outside_callers import Desk, add_service
+from tests.support.outside_callers import Desk
 
 
 @pytest.fixture
-def console(served):
-    return served
-
-
-@pytest.fixture
-def served(consoles):
-    """Its project has rules, and no graphs."""
-    config = project("client_project").with_name("interlock.toml")
-    return consoles.shared("served", config, lambda console: add_service(console, "billing"))
+def console(gated):
+    return gated
 
 
 @pytest.fixture

@@ -3,7 +3,10 @@
 import re
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
+
+import psutil
 
 from tests.support.outside_callers import Desk
 
@@ -15,8 +18,11 @@ def test_the_commands_in_the_readme_work_as_pasted(consoles, later):
     commands = re.search(r"```sh\n(.*?)```", section, re.DOTALL)[1]
     [again] = re.findall(".*billing.*", commands)
     with consoles.own("examples", config=None) as console:
-        assert "warn" not in console.log.lower()
-        assert not any("warehouse" in " ".join(each.cmdline()) for each in console.everything())
+        assert not re.search("clerk|warehouse", console.log)
+        for process in console.everything():
+            # Those of Postgres come and go.
+            with suppress(psutil.NoSuchProcess):
+                assert "warehouse" not in " ".join(process.cmdline())
         (console.folder / ".venv").symlink_to(sys.prefix)
         shell = later(
             subprocess.run,

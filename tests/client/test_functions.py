@@ -167,16 +167,16 @@ def test_callers_with_one_call_id_share_one_run_and_its_result(guard, paid, late
 
 
 def test_a_call_that_timed_out_collects_its_approval_later(connect, console, thread, paid):
-    def pay(amount: int):
+    def wire(amount: int):
         paid.append(amount)
 
     with scope(thread=f"{thread} ticket"), scope(call_id="rent", context="the rent is due"):
         with pytest.raises(StillPending):
-            connect(timeout=0.1).guard(pay)(70)
+            connect(timeout=0.1).guard(wire)(70)
         desk = Desk(console, f"{thread} ticket")
         desk.decide("approve")
         assert paid == []
-        connect().guard(pay)(70)
+        connect().guard(wire)(70)
     assert paid == [70]
     assert "the rent is due" in str(desk.list("audit"))
 

@@ -11,12 +11,12 @@ async function until(look) {
   for (;;) {
     const found = await look();
     if (found) return found;
-    await pause(50);
+    await pause(100);
   }
 }
 
 async function card() {
-  const answer = await fetch(`${url}/api/v1/reviews?status=pending`, { headers: asReviewer });
+  const answer = await fetch(`${url}/api/v1/reviews?status=pending&tool=git_commit`, { headers: asReviewer });
   return (await answer.json()).items.find((each) => each.args.repo_path === repo);
 }
 
@@ -29,7 +29,7 @@ const call = (name, more, options) =>
     ...options,
   });
 
-const { tools } = await client.listTools();
+const { tools } = await client.listTools({}, { timeout: 150_000 });
 const status = await call("git_status");
 
 const giveUp = new AbortController();

@@ -24,7 +24,7 @@ def test_a_waiting_caller_hears_of_progress_and_gets_the_edited_calls_result(
         heard.append(message)
 
     call = agent.begin("desk", "pay", mode, on_progress, amount=70, **work)
-    eventually(lambda: "Waiting for a person's decision." in heard)
+    eventually(lambda: "Waiting for a person's decision." in heard, 90)
     assert (agent.run.card()["description"], bench.read()) == ("Pay an amount.", [])
     agent.run.decide("edit", args={"amount": 7, **work})
     result = call.result()
@@ -64,9 +64,9 @@ def test_the_calls_of_one_token_share_a_thread_across_connections(console, work,
             return await desk.call_tool("pay", {"amount": 7, **work}, raise_on_error=False)
 
     assert asyncio.run(pay()).is_error
-    pending = console.api("GET", "reviews", params={"status": "pending"})["items"]
-    [card] = [each for each in pending if each["args"].get("bench") == work["bench"]]
-    console.decide(card, "approve")
+    query = "SELECT id FROM interlock_review WHERE strpos(args::text, %s) > 0"
+    [(card_id,)] = console.sql(query, json.dumps(work["bench"]))
+    console.decide({"id": card_id}, "approve")
     assert (said(asyncio.run(pay())), bench.read()) == ("receipt for 7", ["paid 7"])
 
 
@@ -135,15 +135,20 @@ def test_a_tool_that_has_changed_is_asked_about_again(agent, work, bench, gatewa
 
 
 def test_a_saved_entry_is_served_and_a_deleted_one_is_not(agent, gateway_project):
+    def save(text):
+        """In one step, so that the worker never reads an empty file."""
+        policy.with_suffix(".new").write_text(text)
+        policy.with_suffix(".new").replace(policy)
+
     policy = gateway_project[0] / "interlock.toml"
     before = policy.read_text()
     entry = '[mcp.late]\ncommand = ["python", "desk.py"]\nservices = ["shop"]\n'
-    policy.write_text(f"{before}\n{entry}trust_read_only_hint = true\n")
+    save(f"{before}\n{entry}trust_read_only_hint = true\n")
     try:
         eventually(lambda: agent.post("late", request("ping")).status_code == 200)
         pid = json.loads(said(agent.call("late", "look")))["pid"]
     finally:
-        policy.write_text(before)
+        save(before)
     eventually(lambda: agent.post("late", request("ping")).status_code == 404)
     eventually(lambda: not Path(f"/proc/{pid}").exists())
 

@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 from tests.support.console import clean_environment
-from tests.support.gateway import PROJECT
+from tests.support.gated_console import PROJECT
 
 
 def check(folder, *options):

@@ -8,11 +8,17 @@ import psutil
 import pytest
 
 from tests.support.console import eventually, is_running, kill
-from tests.support.gateway import Agent, http_server, request, result_of, said
+from tests.support.gateway import Agent, http_server, request, result_of, said, wait_until_served
 
 
 def cancel_notice(id=1):
     return {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": id}}
+
+
+def began(bench):
+    """The processes of `work`. Its server may first have to start."""
+    eventually(bench.read, 90)
+    return bench.pids(2)
 
 
 def session_of(agent):
@@ -62,7 +68,7 @@ def test_nothing_runs_for_a_caller_that_has_hung_up_until_it_comes_back(agent, w
 @pytest.mark.parametrize("has_ended", [False, True])
 def test_a_caller_that_comes_back_gets_the_result_of_the_one_run(agent, work, bench, has_ended):
     with agent.connection("desk", "work", **work):
-        bench.pids(2)
+        began(bench)
     eventually(agent.has_left)
     if has_ended:
         bench.touch("release")
@@ -79,9 +85,9 @@ def test_a_cancel_kills_one_calls_processes_and_no_others(console, agent, work, 
     neighbour, next_door = Agent(console), type(bench)(bench.folder / "next-door")
     spared = neighbour.begin("desk", "work", bench=str(next_door.folder))
     try:
-        next_door.pids(2)
+        began(next_door)
         doomed = agent.begin("desk", "work", **work)
-        pids = bench.pids(2)
+        pids = began(bench)
         agent.run.cancel()
         assert (agent.run.ending(), agent.run["stop_confirmed"]) == ("cancelled", True)
         assert not any(map(is_running, pids))
@@ -96,7 +102,7 @@ def test_a_cancel_kills_one_calls_processes_and_no_others(console, agent, work, 
 def test_the_stop_switch_kills_a_call_too(console, work, bench):
     agent = Agent(console, "hasty")
     call = agent.begin("desk", "work", **work)
-    pids = bench.pids(2)
+    pids = began(bench)
     console.api("POST", "stops", "otto", json={"agent": "hasty", "reason": "Runaway."})
     try:
         assert (agent.run.ending(), agent.run["stop_confirmed"]) == ("cancelled", True)
@@ -175,7 +181,7 @@ def test_an_http_server_gets_its_own_key_and_its_stop_is_never_confirmed(
     with http_server(*gateway_project):
         assert said(agent.call("remote", "pay", amount=7, **work)) == "receipt for 7"
         call = agent.begin("remote", "work", **work)
-        bench.pids(2)
+        began(bench)
         agent.run.cancel()
         assert (agent.run.ending(), agent.run["stop_confirmed"]) == ("cancelled", False)
         assert "Outcome unknown" in said(call.result())
@@ -186,22 +192,25 @@ def test_an_http_server_gets_its_own_key_and_its_stop_is_never_confirmed(
 def test_a_worker_that_shuts_down_lets_its_call_finish(console, agent, work, bench):
     worker = console.part("worker")
     with agent.connection("desk", "work", **work) as call:
-        bench.pids(2)
+        began(bench)
         worker.terminate()
         query = "SELECT 1 FROM interlock_worker WHERE name LIKE %s AND NOT ready"
         eventually(lambda: console.sql(query, f"%:{worker.pid}"))
         bench.touch("release")
         assert result_of(call)["structuredContent"] == {"result": "worked"}
     eventually(lambda: not is_running(worker.pid))
-    console.wait_until_ready()
+    wait_until_served(console)
 
 
 def test_a_killed_worker_leaves_no_process_and_an_unknown_outcome(console, agent, work, bench):
     call = agent.begin("desk", "work", **work)
-    pids = bench.pids(2)
+    pids = began(bench)
     kill(console.part("worker"))
     eventually(lambda: not any(map(is_running, pids)))
+    # Instead of waiting for its lease to run out.
+    lapse = "UPDATE interlock_gatewayrequest SET held_until = now() WHERE run_id = %s AND tries > 0"
+    console.sql(lapse, agent.run.id)
     assert "The worker that had this call was lost" in said(call.result())
-    console.wait_until_ready()
+    wait_until_served(console)
     assert "Outcome unknown" in said(agent.call("desk", "work", **work))
     assert (agent.run.card()["kind"], bench.read()) == ("unknown_outcome", ["began"])

@@ -7,7 +7,6 @@ import sys
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 import httpx
 import httpx2
@@ -16,9 +15,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from tests.support.console import Run, eventually
 
-PROJECT = Path(__file__).with_name("gateway_project")
 ACCEPT = {"accept": "application/json, text/event-stream"}
-GIT_SERVER = "mcp-server-git==2026.10.19 mcp==2.4.1 gitpython==3.2.1"
 
 
 class Agent:
@@ -58,7 +55,7 @@ class Agent:
 
     def post(self, server, message, **headers):
         path, headers = f"/mcp/{server}", ACCEPT | self.headers | headers
-        return self.console.http.post(path, json=message, headers=headers)
+        return self.console.http.post(path, json=message, headers=headers, timeout=120)
 
     @contextmanager
     def connection(self, server, tool, headers=(), **args):
@@ -90,6 +87,12 @@ class Agent:
             AND (wanted_until IS NOT NULL OR expires_at > now() + interval '1 minute')
         """
         return not self.console.sql(query, self.run.id)
+
+
+def wait_until_served(console):
+    """A worker that is ready has yet to load the MCP library, and to start the commands."""
+    console.wait_until_ready()
+    eventually(lambda: '"tools"' in Agent(console).post("desk", request("tools/list")).text, 120)
 
 
 def request(method, id=1, **params):
