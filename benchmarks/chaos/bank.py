@@ -15,7 +15,7 @@ def wire(order: str, amount: int) -> str:
     try:
         ledger.book(order, amount)
     except TimeoutError:
-        # An error in answer would say that nothing has happened.
+        # A crash, so that no answer comes at all.
         os._exit(1)
     return f"paid {order}"
 
