@@ -47,6 +47,12 @@ def test_without_a_console_the_tool_does_not_run(connect, pay, paid):
     assert paid == []
 
 
+def test_a_wrong_address_is_not_taken_for_a_bad_request(console, connect, pay, paid):
+    with pytest.raises(Unreachable, match="404, and not as Interlock does"):
+        pay(connect(f"{console.url}/nowhere"))
+    assert paid == []
+
+
 def test_only_a_well_formed_proceed_runs_the_tool(console, connect, pay, paid):
     wrong = [(status, PROCEED) for status in (202, 302, 409, 500)]
     wrong += [(200, body) for body in ("<html>", [], {}, PROCEED | {"verdict": "PROCEED"})]

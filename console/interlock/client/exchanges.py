@@ -110,7 +110,8 @@ def _answer_in(reply: Reply) -> Answer:
     if isinstance(reply, httpx.Response):
         if answer := answers.read(reply):
             return answer
-        if reply.is_client_error:
+        # A proxy may turn a large request away before the console sees it.
+        if reply.is_client_error and (_detail(reply) or reply.status_code == 413):
             raise errors.BadRequest(_trouble(reply))
     raise errors.Unreachable(_trouble(reply))
 
@@ -141,7 +142,13 @@ def _pause(reply: Reply, misses: int) -> float:
 def _trouble(reply: Reply) -> str:
     if not isinstance(reply, httpx.Response):
         return f"Interlock cannot be reached at {reply.request.url}: {reply!r}."
+    if detail := _detail(reply):
+        return f"Interlock answered {reply.status_code}: {detail}"
+    return f"{reply.request.url} answered {reply.status_code}, and not as Interlock does."
+
+
+def _detail(reply: httpx.Response) -> str:
     try:
-        return f"Interlock answered {reply.status_code}: {reply.json()['detail']}"
+        return str(reply.json()["detail"])
     except (ValueError, LookupError, TypeError):
-        return f"{reply.request.url} answered {reply.status_code}, and not as Interlock does."
+        return ""
