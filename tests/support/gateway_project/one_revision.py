@@ -12,6 +12,8 @@ else:
     results["server/discover"] = about | {"supportedVersions": [version]}
     common = {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
 
+# Many servers print more than MCP.
+print("Ready.\n{}", flush=True)
 for message in map(json.loads, sys.stdin):
     if "id" not in message:
         continue
