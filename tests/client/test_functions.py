@@ -167,18 +167,19 @@ def test_callers_with_one_call_id_share_one_run_and_its_result(guard, paid, late
 
 
 def test_a_call_that_timed_out_collects_its_approval_later(connect, console, thread, paid):
-    def wire(amount: int):
+    def pay(amount: int):
         paid.append(amount)
 
     with scope(thread=f"{thread} ticket"), scope(call_id="rent", context="the rent is due"):
         with pytest.raises(StillPending):
-            connect(timeout=0.1).guard(wire)(70)
+            connect(timeout=0.1).guard(pay)(70)
         desk = Desk(console, f"{thread} ticket")
-        desk.decide("approve")
+        card = desk.decide("approve")
         assert paid == []
-        connect().guard(wire)(70)
+        connect().guard(pay)(70)
     assert paid == [70]
-    assert "the rent is due" in str(desk.list("audit"))
+    query = "SELECT context::text FROM interlock_outsidecall WHERE review_id = %s"
+    assert console.sql(query, card["id"]) == [('"the rent is due"',)]
 
 
 @pytest.mark.parametrize(
