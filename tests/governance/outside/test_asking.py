@@ -335,3 +335,8 @@ def test_a_bad_call_is_refused_by_name_and_leaves_nothing(shop, bad):
 )
 def test_an_odd_schema_still_gets_its_card(shop, schema):
     assert shop.started(schema=schema).args == {"amount": 70}
+
+
+def test_the_trail_keeps_a_callers_context(shop):
+    shop.ask(context="the rent is due")
+    assert AuditEntry.objects.get(action="call.asked").detail["context"] == "the rent is due"
