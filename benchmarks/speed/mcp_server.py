@@ -1,5 +1,7 @@
 """An MCP server whose tools take no time, so that all of a call's time is overhead."""
 
+import time
+
 from mcp.server.mcpserver import MCPServer
 
 server = MCPServer("bench", log_level="WARNING")
@@ -13,8 +15,8 @@ def echo(number: int) -> str:
 
 @server.tool()
 def pay(amount: int) -> str:
-    """It is reviewed."""
-    return "paid"
+    """It is reviewed. It says when it began, by the clock that all processes of a machine share."""
+    return f"paid at {time.monotonic():.6f}"
 
 
 if __name__ == "__main__":

@@ -19,8 +19,8 @@ from benchmarks.speed import cycles, doors
 from benchmarks.speed.common import add_service
 from tests.support.console import Console
 
-# It takes a thread's name, and returns once its call has been let through.
-Door = Callable[[str], Coroutine[Any, Any, None]]
+# It takes a thread's name, and returns the moment at which its call got through.
+Door = Callable[[str], Coroutine[Any, Any, float]]
 
 _ROUNDS, _CALLERS, _AT_ONCE = 5, 1_000, 10
 _MB = 1_000_000
@@ -80,13 +80,8 @@ async def _cards(console: Console, callers: list[asyncio.Task[Any]]) -> list[str
 
 
 async def _approved(console: Console, api: doors.Doors, door: Door) -> float:
-    """The seconds from sending an approval to the waiting caller's answer."""
-
-    async def heard() -> float:
-        await door(uuid.uuid4().hex)
-        return time.monotonic()
-
-    hearing = asyncio.create_task(heard())
+    """The seconds from sending an approval to the door's moment."""
+    hearing = asyncio.create_task(door(uuid.uuid4().hex))
     [card] = await _cards(console, [hearing])
     # So that the caller is waiting by then.
     await asyncio.sleep(0.1)
@@ -102,6 +97,7 @@ async def _approvals(console: Console) -> dict[str, Any]:
             {
                 "hosted": cycles.served(f"{console.url}/langgraph", console.tokens["ana"]),
                 "call_api": functools.partial(_approved, console, api, api.call_api),
+                "gateways_tool": functools.partial(_approved, console, api, api.gateways_tool),
                 "gateway": functools.partial(_approved, console, api, api.gateway),
             }
         )
@@ -129,7 +125,7 @@ async def _crowd(console: Console, name: str) -> dict[str, Any]:
         api = doors.Doors(console, http)
         door: Door = getattr(api, name)
         await _approved(console, api, door)
-        before, callers = _cost(console), list[asyncio.Task[None]]()
+        before, callers = _cost(console), list[asyncio.Task[float]]()
         while len(callers) < _CALLERS:
             callers += [asyncio.create_task(door(uuid.uuid4().hex)) for _ in range(_AT_ONCE)]
             cards = await _cards(console, callers)
