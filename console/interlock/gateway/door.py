@@ -20,6 +20,7 @@ from interlock.protocol import origins, values
 from interlock.protocol.errors import Invalid, Refusal, SignedOut, TooLarge
 from interlock.protocol.values import MAX_BODY, Json
 from interlock.serving import control, rate_limit, sizes
+from interlock.serving.leaving import unless_client_leaves
 
 PREFIX = "/mcp/"
 
@@ -55,17 +56,7 @@ async def serve(scope: Any, receive: Any, send: Send) -> None:
         if _is_cancel(message):
             await _respond(send, 202, b"", {})
             return
-        answering = _answer(caller, scope, body, message, send)
-        # The only message that can follow a body is the client's leaving.
-        tasks = [asyncio.ensure_future(job) for job in (answering, receive())]
-        try:
-            await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.wait(tasks)
-        if not tasks[0].cancelled():
-            tasks[0].result()
+        await unless_client_leaves(_answer(caller, scope, body, message, send), receive)
     except Refusal as refusal:
         await _refuse(send, refusal, message)
 

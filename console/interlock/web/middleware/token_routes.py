@@ -3,7 +3,6 @@
 Django's own handler starts a thread for each request, and passes in and out of it several times.
 """
 
-import asyncio
 import re
 from concurrent.futures import ThreadPoolExecutor
 from typing import IO, Any
@@ -19,6 +18,7 @@ from django.middleware.security import SecurityMiddleware
 from interlock.database import threads
 from interlock.protocol.values import MAX_BODY
 from interlock.serving import control, waiting
+from interlock.serving.leaving import unless_client_leaves
 from interlock.web.middleware.errors import ErrorMiddleware
 
 PATHS = re.compile(r"/langgraph/|/api/v1/(runs|reviews|decisions|cancels|calls)")
@@ -55,34 +55,18 @@ class LeanHandler(ASGIHandler):
         if not response.streaming:
             await self.send_response(response, send)
             return
-        # The only message that can follow a body is the client's leaving.
-        tasks = [
-            asyncio.create_task(job) for job in (self.send_response(response, send), receive())
-        ]
-        try:
-            await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.wait(tasks)
-        if not tasks[0].cancelled():
-            tasks[0].result()
+        await unless_client_leaves(self.send_response(response, send), receive)
 
     async def _after_hold(
         self, request: HttpRequest, hold: waiting.Hold, so_far: HttpResponseBase, receive: Any
     ) -> HttpResponseBase | None:
         """None if the client has left. Calling the view then would spend an approval on nobody."""
-        leaving = asyncio.create_task(receive())
-        deciding = asyncio.create_task(waiting.for_decision(hold.review_id, hold.seconds))
-        try:
-            await asyncio.wait([leaving, deciding], return_when=asyncio.FIRST_COMPLETED)
-            if leaving.done():
-                return None
-            if not deciding.result():
-                return so_far
-        finally:
-            leaving.cancel()
-            deciding.cancel()
+        deciding = waiting.for_decision(hold.review_id, hold.seconds)
+        has_closed = await unless_client_leaves(deciding, receive)
+        if has_closed is None:
+            return None
+        if not has_closed:
+            return so_far
         return await threads.run(lambda: self._respond(request))
 
     async def _respond_in_lane(self, request: HttpRequest, body: IO[bytes]) -> HttpResponseBase:
