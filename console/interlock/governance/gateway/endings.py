@@ -5,7 +5,7 @@ import logging
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 from django.db.models.functions import Now
 
 from interlock.database import prepared
@@ -33,6 +33,11 @@ _LOST = "The worker that had this call was lost."
 _sweep = Sweep[UUID]("Recovering gateway request")
 
 
+@prepared.query
+def _service(name: str) -> QuerySet[Person]:
+    return Person.objects.filter(username=name)
+
+
 @transaction.atomic
 def reply(request_id: UUID, said: Reply) -> None:
     prepared.later(_RELEASE, [request_id])
@@ -44,7 +49,7 @@ def report(request_id: UUID, service: str, call_id: UUID, outcome: Outcome) -> N
     """If the request was given up as lost meanwhile, this still settles the call."""
     prepared.later("SELECT FROM interlock_gatewayrequest WHERE id = %s FOR UPDATE", [request_id])
     try:
-        status = reporting.report(Person.objects.get(username=service), call_id, outcome)
+        status = reporting.report(_service(service)[0], call_id, outcome)
     except Conflict as conflict:
         logger.warning("The outcome of call %s was not recorded. %s", call_id, conflict)
         status = EffectStatus.UNKNOWN

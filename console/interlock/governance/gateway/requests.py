@@ -13,9 +13,9 @@ from django.db.models import QuerySet
 from django.db.models.functions import Now
 
 from interlock.database import prepared
-from interlock.governance.outside import answers, closing
+from interlock.governance.outside import answers, closing, finding
 from interlock.governance.rules import versions
-from interlock.models import Agent, GatewayRequest, OutsideCall, Worker
+from interlock.models import Agent, GatewayRequest, Worker
 from interlock.protocol import gateway
 from interlock.protocol.errors import Forbidden, NotFound
 from interlock.protocol.gateway import Reply, Stage, Wanted
@@ -43,6 +43,10 @@ _TAKE_REPLY = """
     SET reply = NULL, wanted_until = NULL, expires_at = now() + %s
     FROM (SELECT id, reply FROM interlock_gatewayrequest WHERE id = %s FOR UPDATE) AS before
     WHERE request.id = before.id AND before.reply IS NOT NULL RETURNING before.reply
+"""
+_KEEP = """
+    UPDATE interlock_gatewayrequest SET expires_at = greatest(expires_at, now() + %s)
+    WHERE id = %s RETURNING call_id, is_cancelled
 """
 
 
@@ -108,15 +112,13 @@ def take_reply(request_id: UUID, hold: float) -> Reply | None:
 
 def standing(request_id: UUID) -> Reply | None:
     """For a request that has been waiting. None if a worker must put its call to the guard."""
-    mine = GatewayRequest.objects.filter(pk=request_id)
-    mine.filter(expires_at__lt=Now() + KEPT_FOR / 2).update(expires_at=Now() + KEPT_FOR)
-    request = mine.only("is_cancelled", "call_id").first()
-    if request is None or request.call_id is None:
+    kept = prepared.first(prepared.execute(_KEEP, [KEPT_FOR, request_id]))
+    call_id, is_cancelled = kept or (None, False)
+    if call_id is None:
         return None
-    if request.is_cancelled:
+    if is_cancelled:
         return CANCELLED
-    calls = OutsideCall.objects.select_related("review", "effect", "run__thread")
-    answer = answers.standing(calls.get(pk=request.call_id))
+    answer = answers.standing(finding.with_thread(call_id)[0])
     return gateway.reply_to(answer) if answer else None
 
 

@@ -6,6 +6,7 @@ from django.db import transaction
 
 from interlock import live
 from interlock.audit import trail
+from interlock.database import prepared
 from interlock.governance.masks import masking
 from interlock.governance.outside import answers, finding
 from interlock.governance.reviews import cards
@@ -67,7 +68,7 @@ def withdraw_card(run: Run, call: OutsideCall) -> None:
 def delivered(call_id: UUID) -> None:
     """A caller at the gateway has had the final answer, so an identical request is a new call."""
     finding.lock(call_id)
-    OutsideCall.objects.filter(pk=call_id).update(is_open=False)
+    prepared.later("UPDATE interlock_outsidecall SET is_open = false WHERE id = %s", [call_id])
 
 
 def _end(run: Run, call: OutsideCall, action: str, owner: Owner, reason: str) -> None:

@@ -24,6 +24,12 @@ def _with_id(call_id: UUID) -> QuerySet[OutsideCall]:
 
 
 @prepared.query
+def with_thread(call_id: UUID) -> QuerySet[OutsideCall]:
+    """For a look without a lock."""
+    return _calls().select_related("run__thread").filter(pk=call_id)
+
+
+@prepared.query
 def _with_key(key: str) -> QuerySet[OutsideCall]:
     return _calls().filter(key=key)
 

@@ -76,12 +76,15 @@ def ruling_on(run_id: UUID, question: Question) -> Ruling | None:
     return next((r for r in found if r.digest == digest_of(question.tool, question.facts)), None)
 
 
+@prepared.query
+def _votes(review_id: UUID, version: int) -> QuerySet[Vote]:
+    found = Vote.objects.filter(review=review_id, version=version)
+    return found.select_related("person").order_by("created_at")
+
+
 def votes(review: Review) -> list[Vote]:
     """On its current version."""
-    if not review.terms:
-        return []
-    found = review.votes.filter(version=review.version).select_related("person")
-    return list(found.order_by("created_at"))
+    return _votes(review.pk, review.version) if review.terms else []
 
 
 def tally(review: Review, given: list[Vote] | None = None) -> list[tuple[Terms, list[Vote]]]:
