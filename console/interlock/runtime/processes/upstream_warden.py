@@ -11,20 +11,15 @@ import signal
 import socket
 import subprocess
 import sys
-import time
 from contextlib import suppress
 
-import psutil
-
+from interlock.runtime.processes.descendants import Descendants
 from interlock.system import linux
-
-_POLL_SECONDS = 0.002
 
 
 class _Warden:
     def __init__(self, worker: socket.socket) -> None:
         self._worker = worker
-        self._exit_code: int | None = None
         self._signals, self._wakeup = socket.socketpair()
         self._wakeup.setblocking(False)
         signal.set_wakeup_fd(self._wakeup.fileno(), warn_on_full_buffer=False)
@@ -43,52 +38,22 @@ class _Warden:
             )
         except OSError as error:
             return f"{command[0]} could not be started ({error.strerror})"
+        descendants = Descendants(self._server.pid)
         try:
             # Otherwise the worker would not see the server close them.
             os.close(0)
             os.close(1)
-            self._wait_for_stop()
+            self._wait_for_stop(descendants)
         finally:
-            self._stop_every_process(grace_seconds)
+            descendants.stop(grace_seconds)
         # Only now, since the worker may see a server's pipes close before it has quite ended.
-        code = self._exit_code or 0
-        return f"it was killed by signal {-code}" if code < 0 else f"it exited with status {code}"
+        return f"it {descendants.child_ending}"
 
-    def _wait_for_stop(self) -> None:
-        while self._reap() and self._exit_code is None:
+    def _wait_for_stop(self, descendants: Descendants) -> None:
+        while descendants.child_is_running():
             ready, _, _ = select.select([self._worker, self._signals], [], [])
             if self._worker in ready or set(self._signals.recv(4096)) - {signal.SIGCHLD}:
                 return
-
-    def _reap(self) -> bool:
-        """False once no child is left. Orphans become our children, so that means no descendant."""
-        while True:
-            try:
-                pid, status = os.waitpid(-1, os.WNOHANG)
-            except ChildProcessError:
-                return False
-            if pid == 0:
-                return True
-            if pid == self._server.pid:
-                self._exit_code = os.waitstatus_to_exitcode(status)
-
-    def _stop_every_process(self, grace_seconds: float) -> None:
-        self._signal_all(signal.SIGTERM)
-        deadline = time.monotonic() + grace_seconds
-        while self._reap():
-            if time.monotonic() >= deadline:
-                self._signal_all(signal.SIGKILL)
-            time.sleep(_POLL_SECONDS)
-        if not linux.AVAILABLE:
-            # Orphans are not ours here. Their process group is all that is left to go by.
-            with suppress(OSError):
-                os.killpg(self._server.pid, signal.SIGKILL)
-
-    def _signal_all(self, number: signal.Signals) -> None:
-        # Parents come first, or a tool would see its child die and carry on.
-        for process in psutil.Process().children(recursive=True):
-            with suppress(psutil.Error):
-                process.send_signal(number)
 
 
 def main() -> None:

@@ -25,9 +25,9 @@ from interlock.protocol.control import (
     Stopped,
 )
 from interlock.runtime.processes import memory, output
+from interlock.runtime.processes.descendants import Descendants
 from interlock.system import linux
 
-_POLL_SECONDS = 0.002
 # Code can take about a gigabyte in this time.
 _MEMORY_SECONDS = 0.5
 # How long the last of an attempt's output may take to reach the log: before the worker is
@@ -69,7 +69,7 @@ class _Warden:
         self.worker, self.executor, self.setup, self.relay = worker, executor, setup, relay
         self.gauge, self.gauged_at = memory.Gauge(), time.monotonic()
         self.hold: Hold | None = None
-        self.exit_code: int | None = None
+        self.descendants = Descendants(executor)
         self.worker_lost = False
         self.strangers = linux.Strangers()
         self.signals, self._wakeup = socket.socketpair()
@@ -85,7 +85,7 @@ class _Warden:
         except (EOFError, OSError):
             stopped = Stopped("The worker was lost.")
         finally:
-            self._stop_every_process()
+            self.descendants.stop(self.setup.grace_seconds, self._announce_killing)
         self.relay.settle(_SETTLE_SECONDS)
         try:
             self.worker.send(stopped)
@@ -95,7 +95,7 @@ class _Warden:
             self._hand_back(self.hold.attempt_id)
 
     def _until_stop(self) -> Stopped:
-        while self._reap() and self.exit_code is None:
+        while self.descendants.child_is_running():
             left = self.hold.deadline - time.monotonic() if self.hold else None
             if left is not None and left <= 0:
                 self.worker_lost = True
@@ -125,9 +125,7 @@ class _Warden:
                     self.relay.settle(_SETTLE_SECONDS)
                     self.relay.start_afresh()
                     self.worker.send(Clean())
-        code = self.exit_code or 0
-        how = f"was killed by signal {-code}" if code < 0 else f"exited with status {code}"
-        return Stopped(f"The executor {how}.", crash=True)
+        return Stopped(f"The executor {self.descendants.child_ending}.", crash=True)
 
     def _has_too_much_memory(self) -> bool:
         if not self.setup.memory_mb or time.monotonic() - self.gauged_at < _MEMORY_SECONDS:
@@ -145,44 +143,9 @@ class _Warden:
             return False
         return len(psutil.Process().children(recursive=True)) > 1
 
-    def _reap(self) -> bool:
-        """False once no child is left. Orphans become our children, so that means no descendant."""
-        while True:
-            try:
-                pid, status = os.waitpid(-1, os.WNOHANG)
-            except ChildProcessError:
-                return False
-            if pid == 0:
-                return True
-            if pid == self.executor:
-                self.exit_code = os.waitstatus_to_exitcode(status)
-
-    def _stop_every_process(self) -> None:
-        """Sends TERM, and KILL after the grace. Returns only once no descendant is left."""
-        self._signal_all(signal.SIGTERM)
-        deadline = time.monotonic() + self.setup.grace_seconds
-        killing = False
-        while self._reap():
-            if time.monotonic() >= deadline:
-                self._signal_all(signal.SIGKILL)
-                if not killing:
-                    with suppress(OSError):
-                        self.worker.send(Killing())
-                killing = True
-            time.sleep(_POLL_SECONDS)
-        if not linux.AVAILABLE:
-            # Orphans are not ours here. Their process group is all that is left to go by.
-            with suppress(OSError):
-                os.killpg(self.executor, signal.SIGKILL)
-
-    def _signal_all(self, number: signal.Signals) -> None:
-        # The executor comes first, or a tool would see its child die and carry on.
-        if self.exit_code is None:
-            os.kill(self.executor, number)
-        for process in psutil.Process().children(recursive=True):
-            if process.pid != self.executor:
-                with suppress(psutil.Error):
-                    process.send_signal(number)
+    def _announce_killing(self) -> None:
+        with suppress(OSError):
+            self.worker.send(Killing())
 
     def _hand_back(self, attempt_id: str) -> None:
         """Confirms the stop, and gives up the lease so that the run need not wait for its end."""
