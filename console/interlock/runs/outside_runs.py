@@ -14,7 +14,7 @@ from django.db.models import QuerySet
 from interlock import live
 from interlock.accounts import access
 from interlock.audit import trail
-from interlock.database import prepared
+from interlock.database import locks, prepared
 from interlock.governance.calls import call_history
 from interlock.governance.masks import masking
 from interlock.governance.reviews import cards
@@ -46,7 +46,7 @@ def lock_latest(service: Person, name: str) -> Run:
     """The last run of the thread that has this name, which may have ended. A new name gets one."""
     key = values.digest([service.pk, name])
     # A thread that is not there yet has no row to lock.
-    prepared.later("SELECT FROM pg_advisory_xact_lock(hashtextextended(%s, 0))", [key])
+    locks.lock_key(key)
     thread = prepared.first(_lock_named(key))
     if thread is None or (thread.pruned_at and not thread.blocked_at):
         thread = Thread.objects.create(

@@ -12,7 +12,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 from django.db.models.functions import Now
 
-from interlock.database import prepared
+from interlock.database import locks, prepared
 from interlock.governance.outside import answers, closing, finding
 from interlock.governance.rules import versions
 from interlock.models import Agent, GatewayRequest, Worker
@@ -84,7 +84,7 @@ def is_served(service: str) -> bool:
 @transaction.atomic
 def queue(request_id: UUID, key: str, wanted: Wanted, *, is_unique: bool) -> Reply | None:
     """None means that a worker will reply. `is_unique` says that no other request has this key."""
-    _lock_key(key)
+    locks.lock_key(key)
     cancelled = _cancelled(key)
     if (request_id,) in cancelled or (is_unique and cancelled):
         return CANCELLED
@@ -144,7 +144,7 @@ def leave(request_id: UUID) -> None:
 @transaction.atomic
 def cancel(key: str, *, is_unique: bool) -> None:
     """Withdraws the calls of the requests that have this key. One that has started goes on."""
-    _lock_key(key)
+    locks.lock_key(key)
     named = GatewayRequest.objects.filter(key=key)
     found = list(named.select_for_update().order_by("pk").values_list("pk", "call_id"))
     if is_unique and not found:
@@ -165,8 +165,3 @@ def put_reply(request_id: UUID, reply: Reply) -> None:
     """
     prepared.later(update, [gateway.dumped(reply), request_id])
     prepared.later("SELECT pg_notify(%s, %s)", [TO_WEB, str(request_id)])
-
-
-def _lock_key(key: str) -> None:
-    """A request that is not there yet has no row to lock."""
-    prepared.later("SELECT FROM pg_advisory_xact_lock(hashtextextended(%s, 0))", [key])
