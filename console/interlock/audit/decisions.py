@@ -24,7 +24,7 @@ from django.db.models.lookups import Contains, In
 
 from interlock.audit import editors, headlines, search, text_search
 from interlock.models import AuditEntry
-from interlock.protocol.decisions import DecisionType
+from interlock.protocol.decisions import APPROVALS, DecisionType
 from interlock.protocol.errors import Invalid
 from interlock.protocol.states import EffectStatus
 
@@ -50,7 +50,7 @@ VERDICTS: dict[str, str] = {
     "granted": "Approved by a grant",
     "allowed": "Allowed by a rule",
 }
-LETTING_RUN = (DecisionType.APPROVE, DecisionType.EDIT, "granted", "allowed")
+LETTING_RUN = (*APPROVALS, "granted", "allowed")
 _NOT_RUN = (DecisionType.REJECT, DecisionType.RESPOND, "expired", "withdrawn")
 # The status that an effect has after each action.
 OUTCOMES = {
@@ -151,7 +151,7 @@ def _has_verdict(verdict: str) -> Q:
         return Q(action=_ACTION_OF[verdict])
     if verdict not in LETTING_RUN:
         return Q(decision=verdict)
-    found = Q(decision__in=[DecisionType.APPROVE, DecisionType.EDIT], verdict=verdict)
+    found = Q(decision__in=APPROVALS, verdict=verdict)
     if verdict == DecisionType.EDIT:
         found &= _in_runs_of(AuditEntry.objects.filter(decision=DecisionType.EDIT))
     return found

@@ -42,6 +42,7 @@ class DecisionType(StrEnum):
     GIVE_UP = "give_up"
 
 
+APPROVALS = (DecisionType.APPROVE, DecisionType.EDIT)
 SETTLEMENTS = (DecisionType.HAPPENED, DecisionType.DID_NOT_HAPPEN, DecisionType.GIVE_UP)
 
 
@@ -65,7 +66,7 @@ class Decision:
 
     @property
     def lets_it_run(self) -> bool:
-        return self.type in (DecisionType.APPROVE, DecisionType.EDIT)
+        return self.type in APPROVALS
 
     @property
     def rejection(self) -> str:

@@ -15,7 +15,7 @@ from django.db.models import QuerySet
 from interlock.governance.masks import masked_values
 from interlock.models import OutsideCall, Review, Run, Thread
 from interlock.protocol import masks, pieces
-from interlock.protocol.decisions import DecisionType
+from interlock.protocol.decisions import APPROVALS
 from interlock.protocol.origins import Via
 from interlock.protocol.values import Json
 from interlock.runs import large_values
@@ -73,9 +73,8 @@ def is_redefined(call: OutsideCall, review: Review) -> bool:
 
 def uncollected(run: Run) -> QuerySet[OutsideCall]:
     """Its calls that are approved, and whose caller has yet to come back for that."""
-    approved = (DecisionType.APPROVE, DecisionType.EDIT)
     calls = run.outside_calls.filter(
-        collect_within__isnull=False, review__decision_type__in=approved
+        collect_within__isnull=False, review__decision_type__in=APPROVALS
     )
     return calls.select_related("review").defer("context").order_by("review__closed_at")
 

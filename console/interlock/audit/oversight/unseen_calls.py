@@ -10,11 +10,10 @@ from interlock.audit import search, ways
 from interlock.audit.oversight import periods
 from interlock.governance.masks import masked_values
 from interlock.models import AuditEntry, Run
-from interlock.protocol.decisions import DecisionType
+from interlock.protocol.decisions import APPROVALS
 from interlock.protocol.states import EffectKind, ReviewKind
 
 _STARTED = "effect.started"
-_APPROVALS = (DecisionType.APPROVE, DecisionType.EDIT)
 _ABOUT_A_CALL = (_STARTED, "review.voted", "review.decided", "grant.used", "policy.allowed")
 
 
@@ -73,7 +72,7 @@ def _unseen(start: AuditEntry, of_tool: list[AuditEntry]) -> Unseen | None:
 
 def _approves(entry: AuditEntry) -> bool:
     is_call = entry.facts.get("kind") == ReviewKind.TOOL_CALL
-    is_approval = entry.action == "review.decided" and is_call and entry.decision in _APPROVALS
+    is_approval = entry.action == "review.decided" and is_call and entry.decision in APPROVALS
     return is_approval or entry.action == "grant.used"
 
 

@@ -13,7 +13,7 @@ from django.db.models.functions import Now
 from interlock.database.sweeps import Sweep
 from interlock.governance.outside import closing, finding, reporting
 from interlock.models import OutsideCall, Run
-from interlock.protocol.decisions import DecisionType
+from interlock.protocol.decisions import APPROVALS
 from interlock.protocol.outside import Outcome
 from interlock.protocol.states import EffectStatus, RunStatus
 from interlock.runs import outside_runs
@@ -24,7 +24,7 @@ IDLE = timedelta(hours=1)
 _UNREPORTED = Outcome(status=EffectStatus.UNKNOWN, error="No outcome was reported in time.")
 _UNCOLLECTED = Q(
     collect_within__isnull=False,
-    review__decision_type__in=[DecisionType.APPROVE, DecisionType.EDIT],
+    review__decision_type__in=APPROVALS,
 )
 
 _calls = Sweep[UUID]("Ending call")

@@ -10,15 +10,14 @@ from interlock.governance.reviews import cards
 from interlock.governance.rules import versions
 from interlock.models import Effect, OutsideCall, Review, Run
 from interlock.protocol import schemas, values, wire
-from interlock.protocol.decisions import NOT_EXECUTED, DecisionType
+from interlock.protocol.decisions import APPROVALS, NOT_EXECUTED, DecisionType
 from interlock.protocol.errors import Invalid, TooMany
 from interlock.protocol.outside import DEFAULT_TIMEOUT_SECONDS, Answer, Asked, Verdict
 from interlock.protocol.states import EffectKind, Owner, ReviewKind, ReviewStatus
 from interlock.protocol.values import Json
 from interlock.runs import outside_runs
 
-_APPROVALS = (DecisionType.APPROVE, DecisionType.EDIT)
-_DECISIONS = (*_APPROVALS, DecisionType.RESPOND, DecisionType.REJECT)
+_DECISIONS = (*APPROVALS, DecisionType.RESPOND, DecisionType.REJECT)
 # People free the room, so there is no point in asking again at once.
 _RETRY_SECONDS = 10
 
@@ -138,7 +137,7 @@ def _was_approved_as_another(run: Run, call: OutsideCall) -> bool:
     if not call.server:
         return False
     of_tool = OutsideCall.objects.filter(server=call.server, tool=call.tool, run__agent=run.agent)
-    approved = of_tool.filter(review__isnull=False, review__decision_type__in=_APPROVALS)
+    approved = of_tool.filter(review__isnull=False, review__decision_type__in=APPROVALS)
     last = approved.order_by("created_at").values_list("definition", flat=True).last()
     return last not in (None, call.definition)
 

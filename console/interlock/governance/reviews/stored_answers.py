@@ -11,7 +11,7 @@ from interlock.governance.calls import approved_arguments
 from interlock.governance.rules import rulebooks
 from interlock.models import Attempt, Review, Run, Veto
 from interlock.protocol import interrupts
-from interlock.protocol.decisions import Decision, DecisionType
+from interlock.protocol.decisions import APPROVALS, Decision, DecisionType
 from interlock.protocol.interrupts import Question, Shape
 from interlock.protocol.rules import Then
 from interlock.protocol.states import ReviewKind
@@ -105,7 +105,7 @@ def _decided(run_id: UUID, kind: str, digest: str) -> QuerySet[Review]:
 @prepared.query
 def _approved_for_a_rule(run_id: UUID, call_key: str) -> QuerySet[Review]:
     found = Review.objects.filter(run=run_id, call_key=call_key, shape=Shape.RULE)
-    return found.filter(decision_type__in=[DecisionType.APPROVE, DecisionType.EDIT])
+    return found.filter(decision_type__in=APPROVALS)
 
 
 @prepared.query

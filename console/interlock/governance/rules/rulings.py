@@ -12,7 +12,7 @@ from interlock.governance.rules import limits, rulebooks, versions
 from interlock.models import Attempt, Effect, Review, Ruling, Run
 from interlock.policy import rules as policy
 from interlock.protocol import schemas, values
-from interlock.protocol.decisions import NOT_EXECUTED, DecisionType
+from interlock.protocol.decisions import APPROVALS, NOT_EXECUTED
 from interlock.protocol.interrupts import Question, Shape
 from interlock.protocol.rules import BY_DEFAULT, Judgement, Terms, Then, is_among, stricter
 from interlock.protocol.states import EffectStatus, Owner, ReviewKind
@@ -223,7 +223,7 @@ def _use_approval(run: Run, call: Begin, ruling: Ruling) -> bool:
     approved = run.reviews.filter(
         kind=ReviewKind.TOOL_CALL,
         tool=call.tool,
-        decision_type__in=[DecisionType.APPROVE, DecisionType.EDIT],
+        decision_type__in=APPROVALS,
         used_by=None,
     ).exclude(shape=Shape.RULE)
     reveal = masked_values.of_run(run).reveal
