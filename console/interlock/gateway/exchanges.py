@@ -19,13 +19,12 @@ from interlock.gateway.relay import Relay
 from interlock.protocol import gateway
 from interlock.protocol.errors import Refusal, TooMany
 from interlock.protocol.gateway import Stage
+from interlock.protocol.outside import PENDING_RETRY_SECONDS
 from interlock.protocol.values import Json
 
 _VERSION = version("interlock-console")
 # Often enough for a client whose timeout starts again with each.
 _PROGRESS_SECONDS = 2
-# People free the room, so there is no point in asking again at once.
-_RETRY_SECONDS = 10
 
 
 class Exchange:
@@ -107,7 +106,7 @@ class Exchange:
         if reply.stage == Stage.NO_SUCH_TOOL:
             raise MCPError(types.INVALID_PARAMS, reply.result)
         if reply.stage == Stage.TOO_MANY and not self._has_begun:
-            self._refusal = TooMany(reply.result, _RETRY_SECONDS)
+            self._refusal = TooMany(reply.result, PENDING_RETRY_SECONDS)
         if reply.stage in (Stage.TOO_MANY, Stage.UNAVAILABLE):
             reply = gateway.not_run(reply.result)
         return types.CallToolResult.model_validate(reply.result)

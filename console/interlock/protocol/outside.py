@@ -11,6 +11,8 @@ from interlock.protocol.values import Json
 
 # The time to report in, for a tool that has no `timeout`.
 DEFAULT_TIMEOUT_SECONDS = 15 * 60
+# For a service with too many pending calls. People free the room, so asking at once is no use.
+PENDING_RETRY_SECONDS = 10
 # The format of a reported result in the journal.
 JSON_FORMAT = "json"
 _LONGEST_NAME = 200

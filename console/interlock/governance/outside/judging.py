@@ -12,14 +12,18 @@ from interlock.models import Effect, OutsideCall, Review, Run
 from interlock.protocol import schemas, values, wire
 from interlock.protocol.decisions import APPROVALS, NOT_EXECUTED, DecisionType
 from interlock.protocol.errors import Invalid, TooMany
-from interlock.protocol.outside import DEFAULT_TIMEOUT_SECONDS, Answer, Asked, Verdict
+from interlock.protocol.outside import (
+    DEFAULT_TIMEOUT_SECONDS,
+    PENDING_RETRY_SECONDS,
+    Answer,
+    Asked,
+    Verdict,
+)
 from interlock.protocol.states import EffectKind, Owner, ReviewKind, ReviewStatus
 from interlock.protocol.values import Json
 from interlock.runs import outside_runs
 
 _DECISIONS = (*APPROVALS, DecisionType.RESPOND, DecisionType.REJECT)
-# People free the room, so there is no point in asking again at once.
-_RETRY_SECONDS = 10
 
 
 def judge(run: Run, call: OutsideCall, asked: Asked) -> Answer:
@@ -123,7 +127,7 @@ def _open_card(run: Run, call: OutsideCall, asked: Asked, begin: wire.Begin) -> 
         raise TooMany(
             f"{run.agent} may have {limits.max_pending} calls waiting for a decision, and has "
             "that many. Ask again once some are decided.",
-            _RETRY_SECONDS,
+            PENDING_RETRY_SECONDS,
         )
     call.collect_within = timedelta(seconds=limits.collect_within)
     call.is_redefined |= _was_approved_as_another(run, call)
