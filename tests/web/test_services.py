@@ -116,12 +116,12 @@ def test_deactivating_ends_a_services_tokens_for_good(client, people, payroll):
     client.force_login(people.ana)
     path = f"/services/{payroll.pk}"
     secret = re.search(r"ilk_[\w-]+", client.post(f"{path}/tokens").text)[0]
-    assert directory.token_of(secret).person == payroll
+    assert directory.find_token(secret).person == payroll
     assert client.post(path, {"change": "delete"}).status_code == 422
     client.post(path, {"change": "deactivate"})
-    assert (directory.token_of(secret), client.post(f"{path}/tokens").status_code) == (None, 409)
+    assert (directory.find_token(secret), client.post(f"{path}/tokens").status_code) == (None, 409)
     client.post(path, {"change": "activate"})
-    assert directory.token_of(secret) is None
+    assert directory.find_token(secret) is None
     trail = client.get("/audit").text
     for words in "added the service", "created a token for", "deactivated the service":
         assert f"ana {words} payroll" in trail

@@ -22,11 +22,6 @@ def find_token(secret: str) -> Token | None:
     return prepared.first(_tokens(Token.digest_of(secret)))
 
 
-def token_of(secret: str) -> Token | None:
-    token = find_token(secret)
-    return None if token is None or token.is_expired else token
-
-
 def list_people(person: Person, *, search: str = "") -> QuerySet[Person]:
     access.require(access.may_manage(person), "managing people needs the admin role")
     return Person.objects.filter(is_service=False, username__icontains=search).annotate(
