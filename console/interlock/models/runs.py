@@ -122,6 +122,7 @@ class Run(Record):
     locked_at: datetime
     has_secrets = True
     policy_digest: str | None
+    has_pending_cancel: bool
 
     class Meta:
         indexes = [

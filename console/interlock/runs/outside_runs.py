@@ -53,13 +53,15 @@ def lock_latest(service: Person, name: str) -> Run:
             agent=service.username, creator=service, outside_key=key, metadata={"name": name}
         )
         return open_run(service, thread)
-    return _lock(_latest(thread.pk)[0], service)
+    return _lock(_latest(thread.pk)[0], service, thread)
 
 
-def _lock(run_id: UUID, service: Person) -> Run:
+def _lock(run_id: UUID, service: Person, thread: Thread) -> Run:
     run = lock_run(run_id)
-    # Only now, since locking may have carried out a pending cancel, which blocks the thread.
-    [run.thread] = threads.locked(run.thread_id)
+    if run.has_pending_cancel:
+        # Locking has carried that out, which may have blocked the thread.
+        thread.refresh_from_db()
+    run.thread = thread
     run.requester = service
     return run
 
@@ -82,7 +84,7 @@ def open_run(service: Person, thread: Thread) -> Run:
         "run.created", owner=Owner.WORKFLOW, actor=service.username, run=run, detail=detail
     )
     live.run_started(run.pk, thread.pk)
-    return _lock(run.pk, service)
+    return _lock(run.pk, service, thread)
 
 
 def obstacle(run: Run) -> str:

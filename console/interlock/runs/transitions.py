@@ -62,7 +62,7 @@ def _to_change() -> QuerySet[Run]:
 
 
 def _after_pending_cancel(run: Run) -> Run:
-    if run.has_pending_cancel:  # type: ignore[attr-defined]
+    if run.has_pending_cancel:
         # Late, since `lifecycle` is built on this module.
         from interlock.runs import lifecycle
 
