@@ -27,11 +27,11 @@ def ask(service: Person, asked: Asked) -> Answer:
         if obstacle := outside_runs.obstacle(run):
             return _turn_away(service, run, asked, call, obstacle)
         if call and _is_outdated(call, asked):
-            closing.withdraw_locked(run, call, _REDEFINED)
+            closing.withdraw_locked(call, _REDEFINED)
             return _ask_anew(service, run, asked, is_redefined=True)
         if call is None:
             return _ask_anew(service, run, asked)
-        closing.lapse_if_due(run, call)
+        closing.lapse_if_due(call)
         return answers.standing(call) or judging.judge(run, call, asked)
 
 
@@ -99,4 +99,4 @@ def _turn_away(
         detail["args"] = masking.hide_args(run, asked.tool, asked.args)
     trail.record("call.refused", owner=Owner.POLICY, run=run, tool=asked.tool, detail=detail)
     call.is_open = False
-    return closing.refuse(run, call, f"{why} {NOT_EXECUTED}")
+    return closing.refuse(call, f"{why} {NOT_EXECUTED}")

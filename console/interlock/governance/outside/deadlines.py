@@ -53,7 +53,7 @@ def _end_call(call_id: UUID) -> None:
     call = finding.lock(call_id)
     if call.effect and call.report_by and call.report_by <= call.run.locked_at:
         reporting.conclude(call, call.effect, _UNREPORTED)
-    closing.lapse_if_due(call.run, call)
+    closing.lapse_if_due(call)
 
 
 def _idle() -> QuerySet[Run]:

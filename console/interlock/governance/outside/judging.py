@@ -50,7 +50,7 @@ def judge(run: Run, call: OutsideCall, asked: Asked) -> Answer:
             return answers.of(call, Verdict.UNKNOWN, message=verdict.text, is_about_twin=True)
         case wire.Tell():
             final = Verdict.REFUSED if verdict.is_error else Verdict.ANSWERED
-            return closing.refuse(run, call, verdict.text, final)
+            return closing.refuse(call, verdict.text, final)
         case wire.Halt():
             return _halt(run, call, begin, verdict)
     raise AssertionError(f"The guard gives only a hosted call the verdict {verdict}.")
@@ -167,6 +167,6 @@ def _halt(run: Run, call: OutsideCall, begin: wire.Begin, halt: wire.Halt) -> An
     refusals.record(run, begin, halt.reason, halt.owner)
     blocked = "This thread's calls are refused until an operator releases it."
     call.is_open = False
-    answer = closing.refuse(run, call, f"{halt.reason} {blocked} {NOT_EXECUTED}")
+    answer = closing.refuse(call, f"{halt.reason} {blocked} {NOT_EXECUTED}")
     outside_runs.fail(run, halt)
     return answer

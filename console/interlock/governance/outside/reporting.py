@@ -127,7 +127,7 @@ def _take_late(call: OutsideCall, effect: Effect, outcome: Outcome, result: Stor
         effect, decision, owner=Owner.WORKFLOW, result=result, closed_by="its caller's report"
     )
     if has_happened:
-        closing.withdraw_card(call.run, call)
+        closing.withdraw_card(call)
         call.verdict, call.message, call.collect_within = "", "", None
         call.save()
     else:
@@ -137,4 +137,4 @@ def _take_late(call: OutsideCall, effect: Effect, outcome: Outcome, result: Stor
 
 def _close_failed(call: OutsideCall, outcome: Outcome) -> None:
     message = f"This call has failed, and is not run again. {outcome.error}".strip()
-    closing.refuse(call.run, call, message)
+    closing.refuse(call, message)
