@@ -7,7 +7,7 @@ from interlock.governance.calls import guard, journal, proposals, refusals
 from interlock.governance.grants import grant_list, granting
 from interlock.governance.reviews import deciding
 from interlock.models import AuditEntry, Grant, Person
-from interlock.protocol import wire
+from interlock.protocol import verdicts, wire
 from interlock.protocol.endings import Paused
 from interlock.protocol.errors import Forbidden, Invalid
 from interlock.protocol.interrupts import Shape
@@ -48,7 +48,7 @@ def is_covered(attempt, question):
 def test_each_use_is_on_record_once_in_the_granters_name(people):
     attempt = granted(people)
     assert refusals.answer(attempt, [call(2)]) == refusals.answer(attempt, [call(2)]) != {}
-    assert isinstance(guard.begin(attempt, rows.begin("pay-2", amount=2)), wire.Proceed)
+    assert isinstance(guard.begin(attempt, rows.begin("pay-2", amount=2)), verdicts.Proceed)
     used = AuditEntry.objects.get(action="grant.used")
     assert (used.actor, used.detail["granted_by"]) == ("rosa", "rosa")
     assert (used.detail["args"], Grant.objects.get().used) == ({"amount": 2}, 1)
@@ -122,13 +122,13 @@ def test_it_passes_no_rule_that_its_granter_could_not_have_met(people, rule):
     attempt = granted(people, by=people.ana, requester=people.ana)
     assert [is_covered(attempt, call(amount)) for amount in (2, 2000)] == [True, False]
     at_guard = guard.begin(attempt, rows.begin("ungated", amount=3000))
-    assert isinstance(at_guard, wire.Held | wire.Tell)
+    assert isinstance(at_guard, verdicts.Held | verdicts.Tell)
 
 
 def test_it_covers_a_call_that_a_rule_holds_at_the_guard(people):
     rows.set_rule('then = "review"\nrequire_reason = true')
     attempt = granted(people, message="These are the refunds of the outage.")
-    assert isinstance(guard.begin(attempt, rows.begin("ungated", amount=3)), wire.Proceed)
+    assert isinstance(guard.begin(attempt, rows.begin("ungated", amount=3)), verdicts.Proceed)
     assert (
         attempt.run.reviews.get(call_key="ungated").outcome_words == "approved by a grant of rosa"
     )
@@ -155,7 +155,7 @@ def test_a_covered_call_that_has_not_started_is_held_once_the_grant_no_longer_ho
     elif change == "expired":
         Grant.objects.update(expires_at=Now())
     kind = EffectKind.IRREVERSIBLE if change == "irreversible" else EffectKind.UNDECLARED
-    assert isinstance(guard.begin(attempt, rows.begin("pay-2", amount=2, kind=kind)), wire.Held)
+    assert isinstance(guard.begin(attempt, rows.begin("pay-2", amount=2, kind=kind)), verdicts.Held)
 
 
 def test_it_closes_the_later_cards_that_are_open_already(people):
@@ -212,7 +212,7 @@ def test_it_passes_no_tool_that_the_policy_has_just_made_irreversible(people):
     attempt = granted(people)
     rows.set_rule('then = "review"\n[tools.transfer]\neffect = "irreversible"')
     assert not is_covered(attempt, call(2))
-    assert isinstance(guard.begin(attempt, rows.begin("ungated", amount=3)), wire.Held)
+    assert isinstance(guard.begin(attempt, rows.begin("ungated", amount=3)), verdicts.Held)
 
 
 def test_revoking_holds_a_call_before_middleware_and_after_a_hand_written_request(people):
@@ -223,7 +223,7 @@ def test_revoking_holds_a_call_before_middleware_and_after_a_hand_written_reques
     screened = proposals.screen(attempt, wire.Screen(rows.begin("pay-2", amount=2), False))
     made = wire.Proposed(id="p", key="pay-3", namespace="", tool="transfer", args={"amount": 3})
     invoked = guard.begin(attempt, rows.begin("own", amount=3, proposal=made))
-    assert (screened, invoked) == (wire.Held("", "pay-2"), wire.Held("", "own"))
+    assert (screened, invoked) == (verdicts.Held("", "pay-2"), verdicts.Held("", "own"))
 
 
 def test_a_grant_goes_only_with_an_approval(people):

@@ -9,7 +9,7 @@ from interlock.governance.calls import guard, journal, proposals, refusals
 from interlock.governance.reviews import deciding
 from interlock.governance.rules import limits
 from interlock.models import AuditEntry, LimitUse, Run
-from interlock.protocol import wire
+from interlock.protocol import verdicts, wire
 from interlock.protocol.endings import Paused
 from interlock.protocol.interrupts import Shape
 from interlock.protocol.states import EffectStatus
@@ -25,7 +25,7 @@ def begin(attempt, amount, key=None, **more):
 
 
 def starts(attempt, amount, key=None, **more):
-    return isinstance(begin(attempt, amount, key, **more), wire.Proceed)
+    return isinstance(begin(attempt, amount, key, **more), verdicts.Proceed)
 
 
 def finish(attempt, started, status):
@@ -92,7 +92,7 @@ def test_a_retry_needs_the_room_that_its_failure_gave_back(attempt):
     finish(attempt, begin(attempt, 15), EffectStatus.FAILED)
     finish(attempt, begin(attempt, 15), EffectStatus.FAILED)
     assert starts(attempt, 10)
-    assert isinstance(begin(attempt, 15), wire.Held)
+    assert isinstance(begin(attempt, 15), verdicts.Held)
 
 
 def test_room_comes_back_as_the_window_moves_and_not_when_a_run_is_deleted(people, attempt):
@@ -159,14 +159,14 @@ def test_a_call_that_the_graph_carries_out_itself_counts(attempt):
         return proposals.hand_over(attempt, request)
 
     assert (hand_over("one"), hand_over("one")) == (None, None)
-    assert isinstance(hand_over("two"), wire.Halt)
+    assert isinstance(hand_over("two"), verdicts.Halt)
 
 
 def test_identical_calls_that_middleware_carries_out_each_count(attempt):
-    verdicts = [
+    given = [
         proposals.screen(attempt, wire.Screen(rows.begin(key, amount=9), False)) for key in "abc"
     ]
-    assert verdicts == [None, None, wire.Held("", "c")]
+    assert given == [None, None, verdicts.Held("", "c")]
 
 
 def test_a_proposal_its_request_and_its_call_count_once_also_when_the_node_runs_again(attempt):
@@ -181,7 +181,7 @@ def test_a_proposal_its_request_and_its_call_count_once_also_when_the_node_runs_
     assert proposals.hand_over(attempt, handed) is None
     assert LimitUse.objects.get().amount == 15
     assert isinstance(
-        guard.begin(attempt, rows.begin("again", amount=15, proposal=call)), wire.Held
+        guard.begin(attempt, rows.begin("again", amount=15, proposal=call)), verdicts.Held
     )
 
 

@@ -7,7 +7,7 @@ from interlock.governance.calls import guard
 from interlock.governance.rules import versions
 from interlock.governance.rules.projects import Folder
 from interlock.models import Agent, AuditEntry, PolicyVersion
-from interlock.protocol import wire
+from interlock.protocol import verdicts
 from interlock.runs import attempts, undo_previews
 from tests.support import rows
 
@@ -52,7 +52,7 @@ def test_an_old_copy_comes_back_only_if_somebody_has_saved_it_again(people, copy
 
 def test_a_running_attempt_meets_a_new_rule_at_its_next_call(people):
     attempt = rows.running(people.otto)
-    assert isinstance(guard.begin(attempt, rows.begin("first", amount=1)), wire.Proceed)
+    assert isinstance(guard.begin(attempt, rows.begin("first", amount=1)), verdicts.Proceed)
     rows.set_rule('then = "deny"')
     assert "denies" in guard.begin(attempt, rows.begin("second", amount=2)).text
 
@@ -62,7 +62,7 @@ def test_a_running_attempt_takes_new_budgets_and_keeps_its_masks(people):
     attempt = rows.running(people.otto)
     rows.set_policy('[budgets]\ntool_calls = 0\n[tools.transfer]\nmask = ["memo"]')
     assert attempts.take_policy(attempt).masks == {"wire": ["iban"], "transfer": ["memo"]}
-    assert isinstance(guard.begin(attempt, rows.begin()), wire.Halt)
+    assert isinstance(guard.begin(attempt, rows.begin()), verdicts.Halt)
 
 
 def test_a_compensate_function_that_is_added_later_offers_the_undo(people):

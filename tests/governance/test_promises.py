@@ -24,7 +24,7 @@ from interlock.audit.verifying import verify
 from interlock.governance.calls import call_history, guard, journal, refusals
 from interlock.governance.reviews import deciding
 from interlock.models import Attempt, AuditEntry, Effect, Message, Review, Run
-from interlock.protocol import endings, wire
+from interlock.protocol import endings, verdicts, wire
 from interlock.protocol.errors import Refusal
 from interlock.protocol.states import ENDED, EffectKind, EffectStatus
 from interlock.protocol.wire import Note
@@ -135,7 +135,7 @@ class Console(RuleBasedStateMachine):
         if gated:
             question = rows.call(key, args={"amount": amount})
             answers = refusals.answer(attempt, [question])
-            if isinstance(answers, wire.Halt):
+            if isinstance(answers, verdicts.Halt):
                 return endings.Failed(answers.reason)
             if not answers:
                 return endings.Paused([question])
@@ -143,7 +143,7 @@ class Console(RuleBasedStateMachine):
             if answer["type"] == "reject":
                 return endings.Succeeded(None)
             amount = answer.get("edited_action", {}).get("args", {}).get("amount", amount)
-        while isinstance(verdict := self.begin(attempt, amount), wire.Proceed):
+        while isinstance(verdict := self.begin(attempt, amount), verdicts.Proceed):
             assert Run.objects.get(pk=key).status == "running"
             if trouble not in ("lost", "crash before"):
                 self.ledger.append((key, amount))
@@ -157,7 +157,7 @@ class Console(RuleBasedStateMachine):
         self.seen[type(verdict).__name__] += 1
         return (
             endings.Paused([], [verdict])
-            if isinstance(verdict, wire.Held)
+            if isinstance(verdict, verdicts.Held)
             else endings.Succeeded(None)
         )
 
@@ -165,7 +165,7 @@ class Console(RuleBasedStateMachine):
         call = rows.begin(str(attempt.run_id), amount=amount, kind=EffectKind.IRREVERSIBLE)
         doubtful = Effect.objects.filter(digest=call.digest, status="unknown").exists()
         verdict = guard.begin(attempt, call)
-        assert not (doubtful and isinstance(verdict, wire.Proceed))
+        assert not (doubtful and isinstance(verdict, verdicts.Proceed))
         return verdict
 
     def end(self, ending):
@@ -236,7 +236,7 @@ class Console(RuleBasedStateMachine):
         assert rows.status(last) == "succeeded"
         for key, _ in self.ledger:
             told = call_history.recall(self.thread_id, key)
-            assert isinstance(told, wire.Replay) or "Outcome unknown" in told.text
+            assert isinstance(told, verdicts.Replay) or "Outcome unknown" in told.text
 
 
 def test_the_five_promises_hold_in_any_order_of_events(people):

@@ -11,7 +11,8 @@ from interlock.governance.reviews import deciding, stored_answers
 from interlock.models import AuditEntry, Review
 from interlock.protocol.errors import Conflict, Refusal
 from interlock.protocol.states import EffectKind, EffectStatus
-from interlock.protocol.wire import Finish, Proceed, Replay, Tell, Wait
+from interlock.protocol.verdicts import Proceed, Replay, Tell, Wait
+from interlock.protocol.wire import Finish
 from interlock.runs import lifecycle
 from tests.support import rows
 

@@ -15,7 +15,8 @@ from interlock.models import AuditEntry, Delivery, Person, Review
 from interlock.protocol.endings import Paused
 from interlock.protocol.errors import Conflict, Forbidden, Invalid
 from interlock.protocol.states import EffectStatus
-from interlock.protocol.wire import Finish, Proceed, Tell
+from interlock.protocol.verdicts import Proceed, Tell
+from interlock.protocol.wire import Finish
 from tests.support import rows
 from tests.support.console import eventually
 

@@ -12,7 +12,8 @@ from interlock.models import Step as StepRow
 from interlock.protocol.cutting import Cutter
 from interlock.protocol.endings import Paused, Succeeded
 from interlock.protocol.states import EffectStatus
-from interlock.protocol.wire import Finish, Note, Replay, Said, Step
+from interlock.protocol.verdicts import Replay
+from interlock.protocol.wire import Finish, Note, Said, Step
 from interlock.runs import large_values, long_texts, thread_states, transcript
 from tests.support import rows
 

@@ -13,7 +13,8 @@ from interlock.protocol.control import Catalogue
 from interlock.protocol.endings import Lost, Paused, Succeeded
 from interlock.protocol.errors import Conflict
 from interlock.protocol.states import TRANSITIONS, Owner, RunStatus
-from interlock.protocol.wire import Halt, Note, Save
+from interlock.protocol.verdicts import Halt
+from interlock.protocol.wire import Note, Save
 from interlock.runs import attempts, lifecycle, transcript, workers
 from interlock.runs.transitions import Stale
 from tests.support import rows

@@ -14,7 +14,7 @@ from interlock.models import AuditEntry, Run, Token
 from interlock.models.workers import PendingCancel
 from interlock.protocol.endings import Succeeded
 from interlock.protocol.errors import Conflict
-from interlock.protocol.wire import Halt
+from interlock.protocol.verdicts import Halt
 from interlock.runs import attempts, lifecycle, pending_cancels, stops
 from tests.support import rows
 from tests.support.console import eventually, kill

@@ -3,7 +3,7 @@
 from interlock.governance.calls import guard, journal, refusals
 from interlock.governance.reviews import deciding
 from interlock.models import AuditEntry, Message
-from interlock.protocol import endings, wire
+from interlock.protocol import endings, verdicts, wire
 from interlock.protocol.states import EffectKind, EffectStatus
 from interlock.protocol.wire import Note
 from interlock.runs import lifecycle, transcript, undoing
@@ -26,7 +26,7 @@ def test_a_denial(people):
     [review] = rows.waiting(people.otto)
     deciding.decide(person=people.rosa, review_id=review.pk, body={"type": "reject"})
     attempt, _ = rows.claim(review.run)
-    assert isinstance(guard.begin(attempt, rows.begin("again")), wire.Tell)
+    assert isinstance(guard.begin(attempt, rows.begin("again")), verdicts.Tell)
     run = rows.end(attempt, endings.Succeeded(None))
     assert trail(run) == [
         "review.opened by model",
@@ -87,7 +87,7 @@ def test_a_rewind(people):
     later, job = rows.claim(rows.queued(people.otto, run.thread_id))
     assert (job.rewind, job.noted) == (wire.Rewind(str(run.pk), "x"), frozenset())
     again = rows.begin("again", kind=EffectKind.IRREVERSIBLE)
-    assert isinstance(guard.begin(later, again), wire.Duplicate)
+    assert isinstance(guard.begin(later, again), verdicts.Duplicate)
 
 
 def test_a_timeout_after_an_external_commit(people):
@@ -96,7 +96,7 @@ def test_a_timeout_after_an_external_commit(people):
     run = rows.end(attempt, endings.Paused([], [guard.begin(attempt, rows.begin())]))
     body = {"type": "happened", "message": "receipt 7"}
     deciding.decide(person=people.otto, review_id=run.reviews.get().pk, body=body)
-    assert guard.begin(rows.claim(run)[0], rows.begin()) == wire.Replay(("typed", b"receipt 7"))
+    assert guard.begin(rows.claim(run)[0], rows.begin()) == verdicts.Replay(("typed", b"receipt 7"))
     assert trail(run) == [
         "effect.started by executor",
         "effect.unknown by executor",
@@ -115,5 +115,5 @@ def test_a_repeat_that_neither_gate_nor_guard_can_refuse_cancels_the_run(people)
     deciding.decide(person=people.rosa, review_id=review.pk, body={"type": "reject"})
     attempt, _ = rows.claim(review.run)
     again = rows.call("", interrupt_id="second", allowed=("approve",))
-    assert isinstance(refusals.answer(attempt, [again]), wire.Halt)
+    assert isinstance(refusals.answer(attempt, [again]), verdicts.Halt)
     assert trail(review.run)[-1] == "run.cancelling by policy"

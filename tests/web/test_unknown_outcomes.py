@@ -9,7 +9,8 @@ from interlock.governance.reviews.review_list import given_up, inbox
 from interlock.models import AuditEntry, Effect, Review
 from interlock.protocol.endings import Paused, Succeeded
 from interlock.protocol.states import EffectStatus
-from interlock.protocol.wire import Duplicate, Finish, Proceed
+from interlock.protocol.verdicts import Duplicate, Proceed
+from interlock.protocol.wire import Finish
 from interlock.runs import lifecycle, metrics
 from tests.support import rows
 

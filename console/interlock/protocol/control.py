@@ -1,7 +1,8 @@
 """What a worker says to its warm parent and its wardens, and what they answer.
 
-The two sides may run different versions of Python. So these messages, and those of `wire.py`, hold
-only Interlock's own classes and built-in values: a `Path`, for one, is pickled differently in 3.13.
+The two sides may run different versions of Python. So these messages, and those of `wire.py` with
+their answers, hold only Interlock's own classes and built-in values: a `Path`, for one, is pickled
+differently in 3.13.
 """
 
 import signal

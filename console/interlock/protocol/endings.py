@@ -7,7 +7,7 @@ from interlock.protocol import long_errors
 from interlock.protocol.interrupts import Question
 from interlock.protocol.states import Owner
 from interlock.protocol.values import Json
-from interlock.protocol.wire import Held
+from interlock.protocol.verdicts import Held
 
 
 @dataclass(frozen=True)

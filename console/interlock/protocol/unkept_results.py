@@ -1,7 +1,7 @@
 """What the journal holds for a call that has happened, when it cannot hold the call's result."""
 
+from interlock.protocol.past_calls import Stored
 from interlock.protocol.values import MEGABYTE
-from interlock.protocol.wire import Stored
 
 # The result could not be encoded, or could not be written.
 NOT_KEPT: Stored = ("", b"")

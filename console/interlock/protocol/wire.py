@@ -6,32 +6,27 @@ of a transaction, holding the locks that a cancel needs. It asks its worker inst
 
 import uuid
 from dataclasses import dataclass, field
-from decimal import Decimal
-from typing import Generic, Protocol, TypeAlias, TypeVar
+from typing import Generic, Protocol, TypeVar
 
 from interlock.protocol.interrupts import Question, Shape
 from interlock.protocol.options import Options
+from interlock.protocol.past_calls import Past, Stored
 from interlock.protocol.pieces import Piece, Reference
-from interlock.protocol.prices import Prices, Used
-from interlock.protocol.states import EffectKind, EffectStatus, Owner
+from interlock.protocol.prices import Used
+from interlock.protocol.states import EffectKind, EffectStatus
 from interlock.protocol.values import Json
+from interlock.protocol.verdicts import (
+    Allowance,
+    Amend,
+    Barred,
+    Halt,
+    Held,
+    Replay,
+    Tell,
+    Verdict,
+)
 
 Reply = TypeVar("Reply")
-# A tool's whole return value, as the checkpoint serializer writes it: a format name and bytes.
-Stored: TypeAlias = tuple[str, bytes]
-# The format of a result that a person typed.
-TYPED = "typed"
-
-
-@dataclass(frozen=True, kw_only=True)
-class Past:
-    """An earlier call, for its `reconcile` or `compensate` function."""
-
-    effect_id: str
-    tool: str
-    args: Json
-    tries: int
-    result: Stored | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,100 +76,6 @@ class Job:
     pieces: frozenset[bytes]
     rewind: Rewind | None
     compensates: Past | None
-
-
-# The guard's verdicts.
-
-
-@dataclass(frozen=True)
-class Proceed:
-    effect_id: str
-
-
-@dataclass(frozen=True)
-class Replay:
-    result: Stored
-
-
-@dataclass(frozen=True)
-class Duplicate:
-    """An identical call has happened, with this result."""
-
-    result: Stored
-
-
-@dataclass(frozen=True)
-class Tell:
-    """The tool does not run, and the model reads this instead."""
-
-    text: str
-    is_error: bool = True
-    unknown: bool = False
-
-
-@dataclass(frozen=True)
-class TimedOut:
-    """This try was killed at its deadline in an earlier attempt. The agent's code is told now."""
-
-    error: str
-
-
-@dataclass(frozen=True)
-class Wait:
-    """This call, or its twin, is in flight: ask again."""
-
-
-@dataclass(frozen=True)
-class Reconcile:
-    past: Past
-
-
-@dataclass(frozen=True)
-class Held:
-    """A call waits until a person has settled an unknown effect: its own, or its twin's.
-
-    Without an effect, it waits for the review that a rule wants, and the executor adds that.
-    """
-
-    effect_id: str
-    call_key: str
-    question: Question | None = field(default=None, compare=False)
-
-
-@dataclass(frozen=True)
-class Amend:
-    """A reviewer has edited the call. Ask again, with these arguments."""
-
-    args: Json
-
-
-@dataclass(frozen=True)
-class Halt:
-    """Nothing more may start, and the run fails for this reason unless it is being cancelled."""
-
-    reason: str
-    owner: Owner = Owner.EXECUTOR
-
-
-@dataclass(frozen=True)
-class Barred:
-    """As things stand, the guard would not let this proposed call start."""
-
-    reason: str
-
-
-@dataclass(frozen=True)
-class Allowance:
-    """What the run has left to spend. `cost` and `prices` come only under a cost budget."""
-
-    tokens: int
-    cost: Decimal | None = None
-    prices: Prices = field(default_factory=Prices)
-
-
-Verdict: TypeAlias = (
-    Proceed | Replay | Duplicate | Tell | TimedOut | Wait | Reconcile | Held | Amend | Halt
-)
 
 
 # An executor's requests. Each can be repeated after an outage without counting twice.

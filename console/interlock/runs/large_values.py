@@ -10,9 +10,9 @@ from interlock import models
 from interlock.database import prepared
 from interlock.protocol import pieces
 from interlock.protocol.cutting import Cutter
+from interlock.protocol.past_calls import Stored
 from interlock.protocol.pieces import Piece, Reference
 from interlock.protocol.values import Json
-from interlock.protocol.wire import Stored
 
 
 @prepared.query

@@ -25,7 +25,7 @@ from interlock.protocol.decisions import NOT_EXECUTED
 from interlock.protocol.errors import NotFound, Outdated
 from interlock.protocol.outside import Verdict
 from interlock.protocol.states import Owner, RunStatus
-from interlock.protocol.wire import Halt
+from interlock.protocol.verdicts import Halt
 from interlock.runs import agents, dispatch, threads
 from interlock.runs.transitions import lock_run, move
 

@@ -7,7 +7,8 @@ from interlock.protocol import values
 from interlock.protocol.decisions import NOT_EXECUTED
 from interlock.protocol.interrupts import Shape
 from interlock.protocol.values import Json
-from interlock.protocol.wire import Amend, Begin, Tell
+from interlock.protocol.verdicts import Amend, Tell
+from interlock.protocol.wire import Begin
 
 
 def check(run: Run, reviews: list[Review], call: Begin) -> Tell | Amend | None:

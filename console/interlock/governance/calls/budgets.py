@@ -15,7 +15,8 @@ from interlock.models import Attempt, Run, RunUsage
 from interlock.protocol import repeats
 from interlock.protocol.prices import Prices, Used
 from interlock.protocol.states import Owner, RunStatus
-from interlock.protocol.wire import Allowance, Halt, Overspent, Spend
+from interlock.protocol.verdicts import Allowance, Halt
+from interlock.protocol.wire import Overspent, Spend
 from interlock.runs.transitions import lock_run_for
 
 # For a locked run.

@@ -10,9 +10,11 @@ from interlock.governance.masks import masked_values
 from interlock.models import Attempt, Effect, Review, Ruling, Run, Veto
 from interlock.protocol.decisions import NOT_EXECUTED, DecisionType
 from interlock.protocol.interrupts import Shape
+from interlock.protocol.past_calls import Past
 from interlock.protocol.rules import Then
 from interlock.protocol.states import EffectStatus, ReviewKind, ReviewStatus
-from interlock.protocol.wire import Begin, Past, Replay, Tell
+from interlock.protocol.verdicts import Replay, Tell
+from interlock.protocol.wire import Begin
 from interlock.runs import large_values
 
 UNKNOWN = (

@@ -6,7 +6,8 @@ from interlock.governance.calls import call_history
 from interlock.governance.masks import masked_values
 from interlock.models import Effect, Proposal
 from interlock.protocol.states import EffectKind, EffectStatus, RunStatus
-from interlock.protocol.wire import LostCall, Recall, Replay, Tell
+from interlock.protocol.verdicts import Replay, Tell
+from interlock.protocol.wire import LostCall, Recall
 
 UNSEEN = Tell(
     f"{call_history.UNKNOWN} The graph's own code had it, and left no result.", unknown=True

@@ -15,8 +15,7 @@ from interlock.governance.rules import rulings, versions
 from interlock.models import Attempt, Effect, Run
 from interlock.protocol.decisions import DecisionType
 from interlock.protocol.states import EffectKind, EffectStatus, Owner, RunStatus
-from interlock.protocol.wire import (
-    Begin,
+from interlock.protocol.verdicts import (
     Duplicate,
     Halt,
     Held,
@@ -28,6 +27,7 @@ from interlock.protocol.wire import (
     Verdict,
     Wait,
 )
+from interlock.protocol.wire import Begin
 from interlock.runs import large_values
 from interlock.runs.transitions import lock_run_for
 

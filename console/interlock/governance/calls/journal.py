@@ -14,8 +14,10 @@ from interlock.governance.calls import budgets, call_history
 from interlock.governance.masks import masking
 from interlock.models import Attempt, Effect, Run
 from interlock.protocol import unkept_results, values
+from interlock.protocol.past_calls import Stored
 from interlock.protocol.states import EffectStatus, Owner
-from interlock.protocol.wire import Begin, Finish, Proceed, Stored
+from interlock.protocol.verdicts import Proceed
+from interlock.protocol.wire import Begin, Finish
 from interlock.runs import large_values
 from interlock.runs.transitions import lock_run_for
 

@@ -14,18 +14,8 @@ from interlock.protocol import values
 from interlock.protocol.decisions import DecisionType, could_repeat
 from interlock.protocol.rules import Judgement, Then
 from interlock.protocol.states import Owner, RunStatus
-from interlock.protocol.wire import (
-    Amend,
-    Barred,
-    Begin,
-    Halt,
-    HandOver,
-    Held,
-    Proposed,
-    Screen,
-    Tell,
-    Unguarded,
-)
+from interlock.protocol.verdicts import Amend, Barred, Halt, Held, Tell
+from interlock.protocol.wire import Begin, HandOver, Proposed, Screen, Unguarded
 from interlock.runs.transitions import lock_run_for
 
 _CUT_SHORT = ("lost", "crashed")

@@ -19,7 +19,8 @@ from interlock.protocol.interrupts import Question
 from interlock.protocol.rules import Then
 from interlock.protocol.states import Owner, RunStatus
 from interlock.protocol.values import Json
-from interlock.protocol.wire import Amend, Begin, Halt, Tell
+from interlock.protocol.verdicts import Amend, Halt, Tell
+from interlock.protocol.wire import Begin
 from interlock.runs import lifecycle
 from interlock.runs.transitions import lock_run_for
 

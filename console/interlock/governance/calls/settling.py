@@ -8,8 +8,9 @@ from interlock.governance.calls import journal
 from interlock.governance.reviews import cards
 from interlock.models import Attempt, Effect
 from interlock.protocol.decisions import Decision, DecisionType
+from interlock.protocol.past_calls import TYPED, Stored
 from interlock.protocol.states import EffectStatus, Owner, ReviewStatus
-from interlock.protocol.wire import TYPED, Reconciled, Stored
+from interlock.protocol.wire import Reconciled
 from interlock.runs.transitions import lock_run_for
 
 

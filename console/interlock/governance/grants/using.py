@@ -22,7 +22,8 @@ from interlock.protocol import values
 from interlock.protocol.decisions import NOT_EXECUTED, Decision, DecisionType
 from interlock.protocol.interrupts import Question
 from interlock.protocol.states import EffectKind, EffectStatus, Owner, ReviewStatus, Role
-from interlock.protocol.wire import Begin, Held, Tell
+from interlock.protocol.verdicts import Held, Tell
+from interlock.protocol.wire import Begin
 
 
 @prepared.query

@@ -9,7 +9,7 @@ from interlock.governance.outside import answers, closing, finding
 from interlock.governance.reviews import cards
 from interlock.governance.rules import versions
 from interlock.models import Effect, OutsideCall, Review, Run
-from interlock.protocol import schemas, values, wire
+from interlock.protocol import schemas, values, verdicts, wire
 from interlock.protocol.decisions import APPROVALS, NOT_EXECUTED, DecisionType
 from interlock.protocol.errors import Invalid, TooMany
 from interlock.protocol.outside import (
@@ -32,33 +32,33 @@ def judge(run: Run, call: OutsideCall, asked: Asked) -> Answer:
     begin = _begin(run, call, asked)
     call.call_digest = begin.digest
     verdict = _verdict(run, begin)
-    if isinstance(verdict, wire.Amend):
+    if isinstance(verdict, verdicts.Amend):
         begin = _begin(run, call, dataclasses.replace(asked, args=verdict.args))
         verdict = _verdict(run, begin)
     match verdict:
-        case wire.Proceed():
+        case verdicts.Proceed():
             return _hand_out(run, call, begin)
-        case wire.Held(effect_id=""):
+        case verdicts.Held(effect_id=""):
             return _open_card(run, call, asked, begin)
-        case wire.Held():
+        case verdicts.Held():
             return _hold_behind(run, call, verdict)
-        case wire.Wait():
+        case verdicts.Wait():
             return answers.behind_twin(call)
-        case wire.Duplicate():
+        case verdicts.Duplicate():
             return _give_earlier_result(run, call, begin)
-        case wire.Tell(unknown=True):
+        case verdicts.Tell(unknown=True):
             return answers.of(call, Verdict.UNKNOWN, message=verdict.text, is_about_twin=True)
-        case wire.Tell():
+        case verdicts.Tell():
             final = Verdict.REFUSED if verdict.is_error else Verdict.ANSWERED
             return closing.refuse(call, verdict.text, final)
-        case wire.Halt():
+        case verdicts.Halt():
             return _halt(run, call, begin, verdict)
     raise AssertionError(f"The guard gives only a hosted call the verdict {verdict}.")
 
 
-def _verdict(run: Run, begin: wire.Begin) -> wire.Verdict:
+def _verdict(run: Run, begin: wire.Begin) -> verdicts.Verdict:
     if run.active_time >= run.limits.active_time:
-        return wire.Halt(run.limits.spent("active_time"), Owner.POLICY)
+        return verdicts.Halt(run.limits.spent("active_time"), Owner.POLICY)
     return guard.judge(run, None, begin)
 
 
@@ -146,7 +146,7 @@ def _was_approved_as_another(run: Run, call: OutsideCall) -> bool:
     return last not in (None, call.definition)
 
 
-def _hold_behind(run: Run, call: OutsideCall, held: wire.Held) -> Answer:
+def _hold_behind(run: Run, call: OutsideCall, held: verdicts.Held) -> Answer:
     """An agent that keeps asking opens no second card while the operator has one."""
     effect = Effect.objects.get(pk=held.effect_id)
     if not effect.reviews.filter(status=ReviewStatus.PENDING).exists():
@@ -163,7 +163,7 @@ def _give_earlier_result(run: Run, call: OutsideCall, begin: wire.Begin) -> Answ
     return answers.about(call, twin)
 
 
-def _halt(run: Run, call: OutsideCall, begin: wire.Begin, halt: wire.Halt) -> Answer:
+def _halt(run: Run, call: OutsideCall, begin: wire.Begin, halt: verdicts.Halt) -> Answer:
     refusals.record(run, begin, halt.reason, halt.owner)
     blocked = "This thread's calls are refused until an operator releases it."
     call.is_open = False

@@ -17,8 +17,9 @@ from interlock.protocol import values
 from interlock.protocol.decisions import Decision, DecisionType
 from interlock.protocol.errors import Conflict, NotFound
 from interlock.protocol.outside import JSON_FORMAT, Outcome
+from interlock.protocol.past_calls import Stored
 from interlock.protocol.states import EffectStatus, Owner, RunStatus
-from interlock.protocol.wire import Finish, Stored
+from interlock.protocol.wire import Finish
 from interlock.runs import large_values, outside_runs
 
 _LATE = "Its caller reported this late."

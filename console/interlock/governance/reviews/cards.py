@@ -17,7 +17,7 @@ from interlock.protocol.decisions import SETTLEMENTS, Decision, DecisionType
 from interlock.protocol.interrupts import Question, Shape
 from interlock.protocol.rules import Then
 from interlock.protocol.states import EffectStatus, Owner, ReviewKind, ReviewStatus
-from interlock.protocol.wire import Held
+from interlock.protocol.verdicts import Held
 
 _OPENED_BY = {ReviewKind.TOOL_CALL: Owner.MODEL, ReviewKind.UNKNOWN_OUTCOME: Owner.EXECUTOR}
 

@@ -17,7 +17,8 @@ from interlock.protocol.interrupts import Question, Shape
 from interlock.protocol.rules import BY_DEFAULT, Judgement, Terms, Then, is_among, stricter
 from interlock.protocol.states import EffectStatus, Owner, ReviewKind
 from interlock.protocol.values import Json
-from interlock.protocol.wire import Begin, Held, Proposed, Tell
+from interlock.protocol.verdicts import Held, Tell
+from interlock.protocol.wire import Begin, Proposed
 
 _ACTIONS = {Then.ALLOW: "policy.allowed", Then.REVIEW: "policy.held", Then.DENY: "policy.denied"}
 

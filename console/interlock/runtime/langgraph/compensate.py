@@ -6,8 +6,8 @@ from langgraph.errors import GraphInterrupt
 from interlock.policy.rules import COMPENSATE
 from interlock.protocol import values
 from interlock.protocol.endings import Ending, Failed, Paused, Succeeded
+from interlock.protocol.past_calls import Past
 from interlock.protocol.states import EffectKind
-from interlock.protocol.wire import Past
 from interlock.runtime.langgraph.guard import arguments, current, results, running
 from interlock.runtime.langgraph.guard.calls import Call
 from interlock.runtime.langgraph.guard.state import Guard

@@ -14,7 +14,7 @@ from langgraph.store.base import BaseStore
 from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command, Interrupt
 
-from interlock.protocol import endings, values, wire
+from interlock.protocol import endings, values, verdicts, wire
 from interlock.protocol.endings import Ending, Failed, Lost, Paused
 from interlock.protocol.interrupts import Question
 from interlock.protocol.states import Owner
@@ -186,7 +186,7 @@ class _Driver:
                 return Failed(problem)
             may_be_decided = self.declarations.policy.rules or not self.job.is_first
             answers = self.host.ask(wire.Answers(questions)) if may_be_decided else {}
-            if isinstance(answers, wire.Halt):
+            if isinstance(answers, verdicts.Halt):
                 self.meter.halt(answers)
             if not answers:
                 return Paused(questions, held)

@@ -8,15 +8,8 @@ from interlock.protocol import durations, previews
 from interlock.protocol.clock import WorkClock
 from interlock.protocol.endings import Ending, Failed, Lost, Paused
 from interlock.protocol.states import Owner
-from interlock.protocol.wire import (
-    Begin,
-    Finish,
-    Previewing,
-    Proceed,
-    Reconcile,
-    Reconciled,
-    Request,
-)
+from interlock.protocol.verdicts import Proceed, Reconcile
+from interlock.protocol.wire import Begin, Finish, Previewing, Reconciled, Request
 
 # A `reconcile` function only looks something up, and a person can be asked instead.
 _RECONCILE_SECONDS = 60

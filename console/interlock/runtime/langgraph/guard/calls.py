@@ -13,7 +13,7 @@ from langchain_core.tools import BaseTool, ToolException
 from langgraph.errors import GraphInterrupt
 from langgraph.types import Interrupt
 
-from interlock.protocol import wire
+from interlock.protocol import past_calls, verdicts, wire
 from interlock.protocol.states import EffectKind, EffectStatus
 from interlock.protocol.unkept_results import words_for
 from interlock.protocol.values import Json
@@ -115,7 +115,7 @@ class Call:
     def _answers_a_model(self) -> bool:
         return self.call_id is not None or self.proposal is not None
 
-    def steps(self) -> Iterator[RunBody | Sleep | wire.Reconcile]:
+    def steps(self) -> Iterator[RunBody | Sleep | verdicts.Reconcile]:
         """What the caller must do, blocking or awaiting as it likes, until there is a `result`."""
         retries = self._count_entry()
         if self._follows_a_caught_pause(retries):
@@ -124,18 +124,18 @@ class Call:
             self.entry = uuid.uuid4().hex
             request = self._request(retries)
             match verdict := self.guard.host.ask(request):
-                case wire.Amend(args):
+                case verdicts.Amend(args):
                     self._amend(args)
-                case wire.Held(effect_id=""):
+                case verdicts.Held(effect_id=""):
                     raise self._pause_for_review(verdict, request)
-                case wire.Proceed(effect_id):
+                case verdicts.Proceed(effect_id):
                     self.effect_id = effect_id
                     yield RunBody()
                     if not self.done and self.declaration.kind == EffectKind.IDEMPOTENT:
                         yield Sleep(_RETRY_SECONDS)
-                case wire.Reconcile():
+                case verdicts.Reconcile():
                     yield verdict
-                case wire.Wait():
+                case verdicts.Wait():
                     yield Sleep(_POLL_SECONDS)
                 case _:
                     self.result = self._instead(verdict)
@@ -145,11 +145,11 @@ class Call:
         """Before the project's own middleware. A call that may not go on to it is then `done`."""
         request = self._request(0)
         match verdict := self.guard.host.ask(wire.Screen(request, is_gated)):
-            case wire.Amend(args):
+            case verdicts.Amend(args):
                 self._amend(args)
-            case wire.Held():
+            case verdicts.Held():
                 raise self._pause_for_review(verdict, request)
-            case wire.Tell() | wire.Halt():
+            case verdicts.Tell() | verdicts.Halt():
                 self.result, self.done = self._instead(verdict), True
 
     def _count_entry(self) -> int:
@@ -167,7 +167,7 @@ class Call:
         self.args, self.edited = args, True
         self.digest = arguments.digest(self.name, self.tool, args)
 
-    def _pause_for_review(self, held: wire.Held, request: wire.Begin) -> GraphInterrupt:
+    def _pause_for_review(self, held: verdicts.Held, request: wire.Begin) -> GraphInterrupt:
         question = reviewing.question(
             request,
             self.tool,
@@ -215,32 +215,36 @@ class Call:
             return self.facts
         return arguments.facts(self.tool, self.args, self.tool_input)
 
-    def _instead(self, verdict: wire.Verdict) -> Any:
+    def _instead(self, verdict: verdicts.Verdict) -> Any:
         """The result of a call that does not run. Code gets exceptions where a model gets words."""
         match verdict:
-            case wire.Duplicate(stored) if self.call_id is not None:
+            case verdicts.Duplicate(stored) if self.call_id is not None:
                 return results.told(results.already_executed(stored), self.name, self.call_id)
-            case wire.Replay(stored) | wire.Duplicate(stored) if words := words_for(stored):
+            case verdicts.Replay(stored) | verdicts.Duplicate(stored) if words := words_for(stored):
                 return self._too_large(words)
-            case wire.Replay(stored) | wire.Duplicate(stored) if results.is_kept(stored):
+            case verdicts.Replay(stored) | verdicts.Duplicate(stored) if results.is_kept(stored):
                 return results.replayed(stored, self.name, self.call_id)
-            case wire.Tell() if self.call_id is not None:
+            case verdicts.Tell() if self.call_id is not None:
                 return results.told(verdict, self.name, self.call_id)
-            case wire.Tell():
+            case verdicts.Tell():
                 return self._refuse(verdict)
-            case wire.TimedOut(error):
+            case verdicts.TimedOut(error):
                 raise TimeoutError(error)
-            case wire.Held():
+            case verdicts.Held():
                 raise self._pause(verdict)
-        lost = wire.Halt(f"{self.name} has run, and its result could not be stored.")
-        return self.guard.meter.halt(verdict if isinstance(verdict, wire.Halt) else lost)
+        lost = verdicts.Halt(f"{self.name} has run, and its result could not be stored.")
+        return self.guard.meter.halt(verdict if isinstance(verdict, verdicts.Halt) else lost)
 
     def _too_large(self, words: str) -> Any:
         if self.call_id is not None:
-            return results.told(wire.Tell(words, is_error=False), self.name, self.call_id)
-        return words if self.proposal else self.guard.meter.halt(wire.Halt(f"{self.name}: {words}"))
+            return results.told(verdicts.Tell(words, is_error=False), self.name, self.call_id)
+        return (
+            words
+            if self.proposal
+            else self.guard.meter.halt(verdicts.Halt(f"{self.name}: {words}"))
+        )
 
-    def _refuse(self, tell: wire.Tell) -> str:
+    def _refuse(self, tell: verdicts.Tell) -> str:
         """Code that carries out a model's call, and has let this error through once, gets its text
         to pass on as the result."""
         error = GivenUp(tell.text) if tell.unknown else ToolException(tell.text)
@@ -250,7 +254,7 @@ class Call:
             task.refusals.append(error)
         raise error
 
-    def _pause(self, held: wire.Held) -> GraphInterrupt:
+    def _pause(self, held: verdicts.Held) -> GraphInterrupt:
         self._stop_if_a_resume_could_repeat()
         self.guard.held[held] = self.task
         pause = GraphInterrupt([Interrupt(f"{self.name} waits for a person.", HELD)])
@@ -350,12 +354,12 @@ class Call:
         recorded = self.guard.host.ask(outcome.as_finish(self.effect_id))
         self.done = recorded != EffectStatus.UNKNOWN or outcome.reaches_the_agent
 
-    def about(self, past: wire.Past) -> EffectCall:
+    def about(self, past: past_calls.Past) -> EffectCall:
         args = arguments.as_received(self.tool, past.args)
         return EffectCall(name=past.tool, args=args, idempotency_key=past.effect_id)
 
     @contextmanager
-    def reconciling(self, past: wire.Past) -> Iterator[None]:
+    def reconciling(self, past: past_calls.Past) -> Iterator[None]:
         """Around the `reconcile` function, whose finding goes in `result`."""
         try:
             with setting(decorator.current_key, past.effect_id):

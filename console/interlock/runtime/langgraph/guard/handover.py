@@ -12,7 +12,7 @@ from typing import Any
 from langchain_core.messages import AIMessage, ToolMessage
 
 from interlock.policy.rules import matches
-from interlock.protocol import masks, wire
+from interlock.protocol import masks, verdicts, wire
 from interlock.protocol.states import Owner
 from interlock.runtime.langgraph import histories
 from interlock.runtime.langgraph.guard import (
@@ -151,9 +151,9 @@ def _hand_over(guard: Guard, loop: Any, open_ones: list[Proposal], *, is_reply: 
             is_safe_to_repeat=proposal.is_safe_to_repeat,
         )
         match guard.host.ask(request):
-            case wire.Halt() as halt:
+            case verdicts.Halt() as halt:
                 guard.meter.halt(halt)
-            case wire.Barred(reason):
+            case verdicts.Barred(reason):
                 bar(guard, proposal, reason)
 
 
@@ -180,4 +180,4 @@ def _stop_unless_guarded(guard: Guard, name: str, reason: str) -> None:
             f"{reason} The graph's code went straight to the function behind {name}, so the run "
             f"was stopped before it. Call the tool itself, as in {name}.invoke(call)."
         )
-        guard.meter.halt(wire.Halt(said, Owner.POLICY))
+        guard.meter.halt(verdicts.Halt(said, Owner.POLICY))

@@ -9,8 +9,9 @@ from langgraph.errors import GraphBubbleUp, ParentCommand
 
 from interlock.protocol import error_classes, long_errors
 from interlock.protocol.error_classes import Evidence
+from interlock.protocol.past_calls import Stored
 from interlock.protocol.states import EffectKind, EffectStatus
-from interlock.protocol.wire import Finish, Stored
+from interlock.protocol.wire import Finish
 from interlock.runtime.langgraph.guard import results, shells
 from interlock.runtime.langgraph.guard.state import Halted
 from interlock.runtime.langgraph.versions import is_invalid_resume

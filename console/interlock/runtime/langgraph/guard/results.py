@@ -16,8 +16,9 @@ from pydantic import ValidationError
 
 from interlock.conf import variables
 from interlock.protocol import unkept_results, values
+from interlock.protocol.past_calls import TYPED, Stored
 from interlock.protocol.unkept_results import NOT_KEPT, TOO_LARGE
-from interlock.protocol.wire import TYPED, Stored, Tell
+from interlock.protocol.verdicts import Tell
 from interlock.runtime.langgraph import histories
 
 _serializer = JsonPlusSerializer()

@@ -12,7 +12,7 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 
 from interlock.protocol import masks
-from interlock.protocol.wire import Reconcile
+from interlock.protocol.verdicts import Reconcile
 from interlock.runtime.langgraph.guard.calls import Call, RunBody, Sleep
 from interlock.runtime.langgraph.patches import standard_output
 from interlock.sdk.declarations import EffectCall

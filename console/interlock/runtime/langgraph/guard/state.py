@@ -13,7 +13,8 @@ from interlock.protocol import values
 from interlock.protocol.endings import Failed
 from interlock.protocol.prices import Used
 from interlock.protocol.values import Json
-from interlock.protocol.wire import Allowance, Halt, Held, Host, Overspent, Spend
+from interlock.protocol.verdicts import Allowance, Halt, Held
+from interlock.protocol.wire import Host, Overspent, Spend
 from interlock.runtime.langgraph.guard.proposals import Proposals
 from interlock.runtime.langgraph.guard.tasks import Numbers, Tasks
 from interlock.runtime.langgraph.loading.declared import Declarations

@@ -4,7 +4,7 @@ from typing import NoReturn
 
 from interlock.protocol import facts, values
 from interlock.protocol.decisions import could_repeat
-from interlock.protocol.wire import Halt
+from interlock.protocol.verdicts import Halt
 from interlock.runtime.langgraph import histories
 from interlock.runtime.langgraph.guard import binding
 from interlock.runtime.langgraph.guard.proposals import Proposal

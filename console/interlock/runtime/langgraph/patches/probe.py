@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 from langchain_core.messages import AIMessage
 from langgraph.graph import START, MessagesState, StateGraph
 
-from interlock.protocol import wire
+from interlock.protocol import verdicts, wire
 from interlock.runtime.langgraph.guard import current
 from interlock.runtime.langgraph.guard.state import Guard, Meter
 from interlock.runtime.langgraph.loading.declared import Declarations
@@ -26,9 +26,9 @@ class Probe:
         self._requests.append(request)
         match request:
             case wire.Begin() if len(self.asked(wire.Begin)) <= self._allows:
-                return wire.Proceed("probe")
+                return verdicts.Proceed("probe")
             case wire.Begin() | wire.Screen():
-                return wire.Tell("refused")
+                return verdicts.Tell("refused")
             case wire.Finish(status=status):
                 return status
         return None

@@ -10,8 +10,10 @@ from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.pregel import Pregel
 from langgraph.types import Overwrite
 
+from interlock.protocol.past_calls import Stored
 from interlock.protocol.values import Json
-from interlock.protocol.wire import Host, LostCall, LostCalls, Replay, Stored
+from interlock.protocol.verdicts import Replay
+from interlock.protocol.wire import Host, LostCall, LostCalls
 from interlock.runtime.langgraph import histories, versions
 from interlock.runtime.langgraph.guard import provider_calls, results
 from interlock.runtime.langgraph.loading import own_code

@@ -10,7 +10,9 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, ToolMessage
 
-from interlock.protocol.wire import Host, LostCall, Recall, Replay, Stored, Tell
+from interlock.protocol.past_calls import Stored
+from interlock.protocol.verdicts import Replay, Tell
+from interlock.protocol.wire import Host, LostCall, Recall
 from interlock.runtime.langgraph import histories
 from interlock.runtime.langgraph.guard import proposals, provider_calls, results
 
