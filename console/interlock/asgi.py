@@ -21,7 +21,7 @@ _whole, _lean = get_asgi_application(), token_routes.LeanHandler()
 
 async def _http(scope: Any, receive: Any, send: Any) -> None:
     method, path = scope["method"], scope["path"]
-    if path.startswith(door.PREFIX):
+    if door.is_for_gateway(path):
         await door.serve(scope, receive, send)
         return
     lane = control.lane_of(method, path)

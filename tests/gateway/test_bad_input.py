@@ -62,6 +62,12 @@ def test_a_malformed_call(agent, params):
     assert agent.runs() == []
 
 
+@pytest.mark.parametrize("path", ["/mcp", "/mcp/"])
+def test_an_address_without_a_server(console, agent, path):
+    status, words = refusal(console.http.post(path, json=LISTING, headers=ACCEPT | agent.headers))
+    assert (status, "/mcp/NAME" in words) == (404, True)
+
+
 def test_only_post_is_served(console, agent):
     answer = console.http.get("/mcp/desk", headers=ACCEPT | agent.headers)
     assert (answer.status_code, answer.headers["allow"]) == (405, "POST")

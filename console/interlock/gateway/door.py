@@ -17,12 +17,12 @@ from interlock.gateway import callers
 from interlock.gateway.callers import Caller
 from interlock.governance.gateway import requests
 from interlock.protocol import origins, values
-from interlock.protocol.errors import Invalid, Refusal, SignedOut, TooLarge
+from interlock.protocol.errors import Invalid, NotFound, Refusal, SignedOut, TooLarge
 from interlock.protocol.values import MAX_BODY, Json
 from interlock.serving import control, rate_limit, sizes
 from interlock.serving.leaving import unless_client_leaves
 
-PREFIX = "/mcp/"
+_PREFIX = "/mcp/"
 
 Send = Callable[[dict[str, Any]], Awaitable[None]]
 
@@ -41,6 +41,10 @@ class _NotAllowed(Refusal):
 
 class _Unavailable(Refusal):
     status = 503
+
+
+def is_for_gateway(path: str) -> bool:
+    return f"{path}/".startswith(_PREFIX)
 
 
 async def serve(scope: Any, receive: Any, send: Send) -> None:
@@ -93,9 +97,11 @@ async def _let_in(request: ASGIRequest, message: Json) -> Caller:
     is_cancel = _is_cancel(message)
     if not is_cancel:
         rate_limit.check(request)
+    if not (server := request.path[len(_PREFIX) :].removesuffix("/")):
+        raise NotFound("Name a server: use /mcp/NAME for the entry [mcp.NAME] of interlock.toml.")
 
     def let_in() -> Caller:
-        caller = callers.identify(request, request.path.removeprefix(PREFIX).removesuffix("/"))
+        caller = callers.identify(request, server)
         if is_cancel:
             key = caller.key_of(message["params"]["requestId"])
             with origins.through(origins.Via.MCP, UUID(caller.wanted.token_id)):
