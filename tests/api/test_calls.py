@@ -10,7 +10,7 @@ import pytest
 from interlock.accounts.people import create_token
 from interlock.models import Review
 from tests.support.console import Run, eventually
-from tests.support.outside import Caller
+from tests.support.outside import Caller, lose_token
 
 CALL = {"tool": "pay", "args": {"amount": 70}, "thread": "order 1", "call_id": "one"}
 
@@ -121,6 +121,22 @@ def test_a_cancel_answers_those_who_wait(remote):
         remote.second_card()
         remote.run.cancel()
         assert asking.result()["verdict"] == "refused"
+
+
+@pytest.mark.parametrize(("how", "words"), [("expired", "expired on"), ("revoked", "No valid")])
+def test_a_token_that_is_lost_while_its_caller_waits_collects_no_approval(remote, how, words):
+    console, lasting = remote.console, remote.headers
+    secret = console.command("token", "create", "remote").stdout.strip()
+    remote.headers = {"authorization": f"Bearer {secret}"}
+    with ThreadPoolExecutor(1) as pool:
+        asking = pool.submit(remote.ask, call_id="two", wait=50)
+        card = remote.second_card()
+        lose_token(console, secret, how)
+        console.decide(card, "approve")
+        assert words in str(asking.result())
+    assert remote.run.effects() == []
+    remote.headers = lasting
+    assert remote.ask(call_id="two")["verdict"] == "proceed"
 
 
 def test_an_approval_is_not_spent_on_a_caller_that_has_left(remote):

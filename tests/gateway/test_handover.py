@@ -72,10 +72,19 @@ class Request:
         lambda request, shop: request.lapse("wanted_until"),
         lambda request, shop: requests.cancel(request.id.hex, is_unique=False),
         lambda request, shop: Token.objects.all().delete(),
+        lambda request, shop: Token.objects.update(expires_at=Now() - timedelta(hours=1)),
         lambda request, shop: shop.set_policy(ENTRY.replace("shop", "other"), rule("allow")),
         lambda request, shop: shop.set_policy(ENTRY.replace('"bank"', '"b"'), rule("allow")),
     ],
-    ids=["left", "web lost", "cancelled", "revoked", "no longer named", "another server"],
+    ids=[
+        "left",
+        "web lost",
+        "cancelled",
+        "revoked",
+        "expired",
+        "no longer named",
+        "another server",
+    ],
 )
 def test_nothing_starts_if_the_request_has_lost_its_ground(shop, meanwhile):
     request = Request()

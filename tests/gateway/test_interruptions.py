@@ -9,6 +9,7 @@ import pytest
 
 from tests.support.console import eventually, is_running, kill
 from tests.support.gateway import Agent, http_server, request, result_of, said, wait_until_served
+from tests.support.outside import lose_token
 
 
 def cancel_notice(id=1):
@@ -63,6 +64,38 @@ def test_nothing_runs_for_a_caller_that_has_hung_up_until_it_comes_back(agent, w
     assert not agent.call("desk", "look").is_error
     assert (bench.read(), agent.run.effects()) == ([], [("look", "succeeded")])
     assert said(agent.call("desk", "pay", amount=7, **work)) == "receipt for 7"
+
+
+@pytest.mark.parametrize(("how", "words"), [("expired", "expired on"), ("revoked", "No valid")])
+def test_nothing_runs_for_a_token_that_is_lost_while_its_caller_waits(
+    console, agent, work, bench, how, words
+):
+    secret = console.command("token", "create", "shop").stdout.strip()
+    headers = {"authorization": f"Bearer {secret}"}
+    with agent.connection("desk", "pay", headers, amount=7, **work) as waiting:
+        agent.run.card()
+        lose_token(console, secret, how)
+        agent.run.decide("approve")
+        assert words in result_of(waiting)["content"][0]["text"]
+    assert (bench.read(), agent.run.effects()) == ([], [])
+    assert said(agent.call("desk", "pay", amount=7, **work)) == "receipt for 7"
+
+
+def test_a_revoked_token_does_not_get_the_result_of_a_call_that_it_came_back_to(
+    console, agent, work, bench
+):
+    secret = console.command("token", "create", "shop").stdout.strip()
+    with agent.connection("desk", "work", **work):
+        began(bench)
+    eventually(agent.has_left)
+    with agent.connection("desk", "work", {"authorization": f"Bearer {secret}"}, **work) as back:
+        query = "SELECT 1 FROM interlock_gatewayrequest WHERE run_id = %s"
+        eventually(lambda: len(console.sql(query, agent.run.id)) == 2, 90)
+        lose_token(console, secret, "revoked")
+        bench.touch("release")
+        [told] = result_of(back)["content"]
+    assert ("No valid token" in told["text"], "not executed" in told["text"]) == (True, False)
+    assert (said(agent.call("desk", "work", **work)), bench.read()) == ("worked", ["began"])
 
 
 @pytest.mark.parametrize("has_ended", [False, True])

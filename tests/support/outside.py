@@ -8,7 +8,7 @@ from django.db.models import F
 from interlock.accounts.services import add_service
 from interlock.governance.outside import asking, reporting
 from interlock.governance.reviews.deciding import decide
-from interlock.models import OutsideCall, Review, Run
+from interlock.models import OutsideCall, Review, Run, Token
 from interlock.protocol.outside import Asked, Outcome
 from interlock.protocol.states import EffectStatus
 from tests.support import rows
@@ -50,6 +50,14 @@ class Caller:
     def settle(self, type, **more):
         card = Review.objects.get(kind="unknown_outcome", status="pending")
         return decide(person=self.people.otto, review_id=card.pk, body={"type": type, **more})
+
+
+def lose_token(console, secret, how):
+    change = {
+        "expired": "UPDATE interlock_token SET expires_at = now()",
+        "revoked": "DELETE FROM interlock_token",
+    }[how]
+    assert console.sql(f"{change} WHERE digest = %s RETURNING id", Token.digest_of(secret))
 
 
 def let_pass(**span):

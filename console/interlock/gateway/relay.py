@@ -81,12 +81,23 @@ class Relay:
             await asyncio.sleep(_LOOK_SECONDS)
         else:
             return None
-        known = await self._do(partial(requests.standing, self._id))
-        return known or await self._through_worker(is_again=True)
+        return await self._do(self._standing) or await self._through_worker()
 
-    async def _through_worker(self, *, is_again: bool = False) -> Reply:
+    def _standing(self) -> Reply | None:
+        known = requests.standing(self._id)
+        try:
+            # Its token or its server's entry may have changed while it waited.
+            callers.identify(self._caller.request, self._caller.upstream.name)
+        except Refusal as refusal:
+            if known:
+                # The call may have run for another request.
+                return Reply(Stage.SAID, gateway.error(refusal.message))
+            return gateway.not_run(refusal.message)
+        return known
+
+    async def _through_worker(self) -> Reply:
         with replies.expected(self._id) as has_news:
-            reply = await self._do(partial(self._queue, is_again=is_again))
+            reply = await self._do(self._queue)
             queued_at = time.monotonic()
             while reply is None:
                 await has_news.wait()
@@ -94,15 +105,9 @@ class Relay:
                 reply = await self._do(partial(self._look, queued_at))
         return reply
 
-    def _queue(self, *, is_again: bool) -> Reply | None:
-        caller = self._caller
-        if is_again:
-            try:
-                # Its token or its server's entry may have changed while it waited.
-                callers.identify(caller.request, caller.upstream.name)
-            except Refusal as refusal:
-                return gateway.not_run(refusal.message)
-        return requests.queue(self._id, self._key, self._wanted, is_unique=bool(caller.session))
+    def _queue(self) -> Reply | None:
+        is_unique = bool(self._caller.session)
+        return requests.queue(self._id, self._key, self._wanted, is_unique=is_unique)
 
     def _look(self, queued_at: float) -> Reply | None:
         hold = self._caller.upstream.hold

@@ -36,7 +36,8 @@ def _locked(request_id: UUID) -> QuerySet[GatewayRequest]:
 
 @prepared.query
 def _token(token_id: UUID) -> QuerySet[Token]:
-    return Token.objects.filter(pk=token_id, person__is_active=True).select_related("person")
+    valid = Token.objects.filter(person__is_active=True).exclude(expires_at__lte=Now())
+    return valid.filter(pk=token_id).select_related("person")
 
 
 def admit(request_id: UUID, wanted: Wanted, upstream: Upstream, tool: Json) -> Answer | None:
@@ -83,7 +84,7 @@ def _admit(request_id: UUID, wanted: Wanted, upstream: Upstream, asked: Asked) -
     if request.is_cancelled or request.wanted_until is None or request.wanted_until < now:
         raise Refusal("Its caller was no longer known to be waiting.")
     if (token := prepared.first(_token(UUID(wanted.token_id)))) is None:
-        raise Refusal("This token has been revoked.")
+        raise Refusal("This token has expired, or has been revoked.")
     if requests.upstream_for(wanted.service, wanted.server) != upstream:
         raise Refusal(f"[mcp.{upstream.name}] has just been changed. Make the call again.")
     answer = _of_closed_call(request, token.person, asked) or asking.ask(token.person, asked)
