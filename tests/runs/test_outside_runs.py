@@ -2,9 +2,10 @@ import pytest
 from django.db import DatabaseError, transaction
 
 from interlock.governance.outside import deadlines
-from interlock.models import AuditEntry, Review, Run, Thread
+from interlock.models import AuditEntry, Effect, Review, Run, Thread
 from interlock.protocol import origins
 from interlock.protocol.errors import Forbidden, Outdated
+from interlock.protocol.states import Owner
 from interlock.runs import lifecycle, outside_runs, retention, stops
 from tests.support import rows, store_tables
 from tests.support.outside import Caller, let_pass, rule
@@ -126,6 +127,19 @@ def test_a_pruned_threads_name_may_be_used_again_but_not_its_call_ids(shop):
     deadlines.enforce()
     retention.forget_conversation(Thread.objects.get().pk)
     assert (shop.ask().verdict, shop.ask(call_id="two").verdict) == ("refused", "proceed")
+
+
+@pytest.mark.parametrize("status", ["succeeded", "failed"])
+def test_a_call_id_that_is_replayed_after_pruning_is_told_whether_it_succeeded(shop, status):
+    store_tables.create()
+    shop.set_policy(rule("allow"))
+    shop.report(shop.ask(), status)
+    let_pass(hours=2)
+    deadlines.enforce()
+    assert retention.prune(Thread.objects.get().pk, -1, owner=Owner.POLICY)
+    for answer in shop.ask(), shop.ask(amount=7):
+        assert (answer.verdict, "succeeded" in answer.message) == ("refused", status == "succeeded")
+    assert Effect.objects.count() == 1
 
 
 def test_a_hosted_run_may_not_skip_the_queue(people):

@@ -14,6 +14,7 @@ from interlock.runs import large_values
 _PENDING = "This call is waiting for a person's decision, and has not run."
 _IN_FLIGHT = "This call, or an identical one, is running. Do not start it again."
 _ALREADY_EXECUTED = "ALREADY_EXECUTED: this call, or an identical one, has succeeded."
+_RESULT_IS_GONE = "It succeeded then, and its result is no longer kept. Do not repeat it."
 
 
 def of(call: OutsideCall, verdict: Verdict, **more: Any) -> Answer:
@@ -24,7 +25,9 @@ def standing(call: OutsideCall) -> Answer | None:
     """None if the guard has to look at the call again."""
     if call.run.thread.pruned_at:
         gone = f"This call was asked about before, on a thread that was {call.run.thread.fate}."
-        return of(call, Verdict.REFUSED, message=f"{gone} It is not run now.")
+        has_succeeded = call.effect and call.effect.status == EffectStatus.SUCCEEDED
+        fate = _RESULT_IS_GONE if has_succeeded else "It is not run now."
+        return of(call, Verdict.REFUSED, message=f"{gone} {fate}")
     if call.verdict:
         return final(call)
     if call.effect and call.effect.status != EffectStatus.FAILED:
