@@ -288,7 +288,7 @@ def problems(schema: Json, value: Json, root: str) -> dict[str, str]:
         # The empty registry keeps jsonschema from fetching a remote $ref.
         validator = kind(schema, registry=Registry(), format_checker=_FORMATS)
         errors = list(validator.iter_errors(value))
-    except (SchemaError, Unresolvable, RecursionError):
+    except (SchemaError, Unresolvable, RecursionError, OverflowError, re.error):
         return {root: "This cannot be checked, because the agent's schema for it is broken."}
     found: dict[str, str] = {}
     for error in errors:

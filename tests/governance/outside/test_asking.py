@@ -219,7 +219,15 @@ def test_a_schema_that_cannot_be_read_is_refused(shop, schema):
     assert not Run.objects.exists()
 
 
-@pytest.mark.parametrize("schema", [{"$ref": "#"}, {"properties": {"to": {"pattern": r"\p{L}"}}}])
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"$ref": "#"},
+        {"properties": {"to": {"pattern": r"\p{L}"}}},
+        {"properties": {"to": {"pattern": "a{99999999999}"}}},
+        {"$schema": "http://json-schema.org/draft-04/schema#", "patternProperties": {r"\p{L}": {}}},
+    ],
+)
 def test_a_schema_that_cannot_check_an_edit_leaves_the_other_decisions(shop, schema):
     with pytest.raises(Invalid, match="cannot be checked"):
         shop.decide(shop.ask(schema=schema), "edit", args={"amount": 7})
