@@ -6,7 +6,7 @@ from interlock.models import AuditEntry, Effect, Review, Run, Thread
 from interlock.protocol import origins
 from interlock.protocol.errors import Forbidden, Outdated
 from interlock.protocol.states import Owner
-from interlock.runs import lifecycle, outside_runs, retention, stops
+from interlock.runs import lifecycle, outside_runs, pending_cancels, retention, stops
 from tests.support import rows, store_tables
 from tests.support.outside import Caller, let_pass, rule
 
@@ -54,6 +54,12 @@ def test_a_cancel_of_many_blocks_their_threads(shop, people):
     with origins.through(origins.Via.WEB):
         lifecycle.cancel_each(person=people.otto, run_ids=[shop.ask().run_id], reason="")
     assert shop.ask(call_id="two").verdict == "refused"
+
+
+def test_a_call_that_carries_out_a_pending_cancel_finds_its_thread_blocked(shop):
+    with origins.through(origins.Via.WEB):
+        pending_cancels.note([shop.ask().run_id], actor="otto", reason="")
+    assert (shop.ask(call_id="two").verdict, state()) == ("refused", ("cancelled", None))
 
 
 def test_a_release_is_for_the_block_that_was_shown(shop, people):
