@@ -5,6 +5,7 @@ import uuid
 import pytest
 from django.utils.html import strip_tags
 
+from interlock.accounts.services import add_service
 from interlock.governance.calls import guard
 from interlock.governance.reviews import deciding
 from interlock.governance.rules import suggestions
@@ -72,6 +73,14 @@ def test_a_version_shows_what_it_changed_as_text(client, page):
     shown = client.get(f"/rules/versions/{PolicyVersion.objects.latest('number').number}").text
     changed = [strip_tags(line) for _, line in re.findall("<(del|ins)>(.*?)</\\1>", shown)]
     assert changed == ["then = &quot;review&quot;", "then = &quot;deny&quot; # &lt;b&gt;"]
+
+
+def test_a_version_that_only_adds_a_service_names_the_one_in_force(page):
+    rows.set_rule('then = "review"')
+    first = PolicyVersion.objects.get().number
+    assert "the same text" not in page("/rules")
+    add_service("shop")
+    assert f"from adding a service, with the same text as version {first}<" in page("/rules")
 
 
 def test_a_draft_is_tried_with_its_limits_and_changes_nothing(page, people):

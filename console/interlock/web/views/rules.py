@@ -30,6 +30,7 @@ def index(request: HttpRequest, person: Person) -> HttpResponse:
     context = {
         "in_force": [(each, list(map(RuleRow, overview.matches(each)))) for each in in_force],
         "current": {each.version.number for each in in_force},
+        "by_digest": {each.version.digest: each.version.number for each in in_force},
         "default_rule": DEFAULT_RULE,
         "by_default": overview.reviewed_by_default(),
         "warnings": agents.policy_warnings(),
