@@ -339,3 +339,14 @@ def test_empty_pages_offer_to_start_only_where_an_agent_is_hosted(read):
     assert all(offer in read(path) for path, offer in offers.items())
     Worker.objects.update(agents=[])
     assert not any(offer in read(path) for path, offer in offers.items())
+
+
+def test_the_timeline_says_what_a_held_call_needs(caller, read):
+    assert "It needs 1 approval." in read(f"/runs/{caller.ask().run_id}")
+
+
+def test_the_pages_about_threads_are_under_runs(caller, client, people):
+    thread_id = Run.objects.get(pk=caller.ask().run_id).thread_id
+    client.force_login(people.ana)
+    for path in "/blocked", f"/threads/{thread_id}/erase":
+        assert '<a href="/runs" aria-current="page">' in client.get(path).text

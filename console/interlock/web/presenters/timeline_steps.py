@@ -111,6 +111,9 @@ def _recorded(entry: AuditEntry, run: Run, result: elsewhere.Result | None) -> S
         data = {"answer": detail["answer"]}
     elif entry.action == "review.opened" and detail.get("kind") == ReviewKind.QUESTION:
         data = None if entry.erased_by else {"question": questions.in_words(detail.get("question"))}
+    text = remark(entry)
+    if text == detail.get("needs"):
+        text = f"It needs {text}."
     return Step(
         key=str(entry.seq),
         at=entry.at,
@@ -118,7 +121,7 @@ def _recorded(entry: AuditEntry, run: Run, result: elsewhere.Result | None) -> S
         headline=_headline(entry, {}, run.is_outside),
         owner=entry.owner,
         tone=tone,
-        text=long_texts.preview(remark(entry)),
+        text=long_texts.preview(text),
         data=data,
         result=result,
         damaged=bool(entry.damage),
