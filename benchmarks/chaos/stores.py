@@ -9,7 +9,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -59,7 +59,9 @@ def _keep() -> None:
     linux.die_with(os.getppid(), signal.SIGTERM)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     lock = os.open(variables.make_data_dir() / "parts.lock", os.O_CREAT | os.O_RDWR)
-    postgres, redis = services.postgres(lock), services.redis(lock)
+    # These say so when they must fetch a program, and the output is for the addresses alone.
+    with redirect_stdout(sys.stderr):
+        postgres, redis = services.postgres(lock), services.redis(lock)
     try:
         for part, ready in (postgres, services.postgres_is_ready), (redis, services.redis_is_ready):
             part.start()
