@@ -134,3 +134,10 @@ def test_an_erased_question_is_left_out_of_the_timeline(client, people):
     assert "<dt>question</dt>" in client.get(f"/runs/{review.run_id}").text
     erase(people, review)
     assert "<dt>question</dt>" not in client.get(f"/runs/{review.run_id}").text
+
+
+def test_a_draft_is_not_tried_on_erased_calls(client, people):
+    review, _ = pay(people), pay(people)
+    erase(people, review)
+    draft = '[[rules]]\nname = "new"\ntool = "transfer"\nwhen = "args.amount > 1"\nthen = "deny"'
+    assert "1 of 1 call would have changed" in client.post("/rules/draft", {"text": draft}).text

@@ -107,6 +107,8 @@ def _batches(since: datetime, agent: str) -> Iterator[list[Run]]:
     effects = Effect.objects.only("run", "call_key", "tool", "args", "kind", "created_at")
     reviews = Review.objects.filter(kind=ReviewKind.TOOL_CALL)
     runs = Run.objects.filter(created_at__gte=since, **{"agent": agent} if agent else {})
+    # An erased call has no arguments left to judge.
+    runs = runs.filter(thread__erased_at__isnull=True)
     runs = runs.select_related("requester").defer("input", "output", "trace")
     runs = runs.prefetch_related(
         Prefetch("effects", effects.order_by("created_at")),
