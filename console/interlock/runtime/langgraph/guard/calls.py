@@ -238,11 +238,9 @@ class Call:
     def _too_large(self, words: str) -> Any:
         if self.call_id is not None:
             return results.told(verdicts.Tell(words, is_error=False), self.name, self.call_id)
-        return (
-            words
-            if self.proposal
-            else self.guard.meter.halt(verdicts.Halt(f"{self.name}: {words}"))
-        )
+        if self.proposal:
+            return words
+        return self.guard.meter.halt(verdicts.Halt(f"{self.name}: {words}"))
 
     def _refuse(self, tell: verdicts.Tell) -> str:
         """Code that carries out a model's call, and has let this error through once, gets its text
