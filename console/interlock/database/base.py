@@ -37,6 +37,9 @@ class DatabaseWrapper(base.DatabaseWrapper):
         if not self.pool or (is_fresh and not connection.is_suspect):
             return connection
         try:
+            # The pool rolls back a connection that was closed in a transaction, but leaves
+            # autocommit off. The check would then begin a transaction.
+            connection.autocommit = True
             connection.check()
         except psycopg.Error:
             # The others died with it. The pool's own check would find them one by one, and
